@@ -1,0 +1,13 @@
+//! The engine of tfscore: `source -> feed -> model -> fetch -> sink`, with Arrow between the steps.
+//!
+//! This crate knows neither JNI nor Spark, and is not a public interface.
+
+pub mod batch;
+pub mod error;
+pub mod names;
+pub mod runtime;
+pub mod schema;
+pub mod storage;
+pub mod tensor;
+
+pub use error::{Error, Result};
