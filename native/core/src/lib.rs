@@ -3,6 +3,7 @@
 //! This crate knows neither JNI nor Spark, and is not a public interface.
 
 pub mod batch;
+pub mod checksum;
 pub mod error;
 pub mod names;
 pub mod runtime;
