@@ -1,0 +1,70 @@
+# Needs Rust, a JDK, Python and make. Everything else is installed inside the checkout.
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python
+GRADLE := scripts/gradle --console=plain
+# With any other profile or set of packages, Cargo would compile the dependencies again.
+CARGO_FLAGS := --release --workspace --locked
+# Named by content, so that neither a checkout nor a rebase causes an install.
+REQUIREMENTS := .venv/.requirements-$(firstword $(shell cksum requirements-dev.txt))
+
+export PYTHONPATH := $(CURDIR)/python
+
+.NOTPARALLEL:
+.PHONY: build native venv demo test test-all lint format bench soak fuzz dist host-jars jars lock
+
+build: venv native
+	$(GRADLE) jar
+
+native:
+	cargo build $(CARGO_FLAGS)
+
+venv: $(BIN)/tfscore $(REQUIREMENTS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv==0.13.15
+
+$(REQUIREMENTS): | $(BIN)/uv
+	$(INSTALL) --no-deps --requirement requirements-dev.txt
+	rm -f .venv/.requirements-*
+	touch $@
+
+$(BIN)/tfscore: | $(BIN)/uv
+	$(INSTALL) --editable .
+
+demo: build
+	$(BIN)/python -m examples.demo
+
+test: build lint
+	cargo test $(CARGO_FLAGS)
+	$(GRADLE) test
+	$(BIN)/python -m pytest $(ARGS)
+
+test-all: test dist
+	$(BIN)/python -m pytest -m all $(ARGS)
+
+lint: venv native
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
+	$(GRADLE) scalafmtCheck
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+format: venv
+	cargo fmt --all
+	$(GRADLE) scalafmt
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: build
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: build
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --native-tls --universal --python-version 3.11 --group dev \
+		--no-annotate --custom-compile-command 'make lock' --output-file requirements-dev.txt

@@ -1,0 +1,21 @@
+"""Scores Spark DataFrames and record files with TensorFlow models.
+
+Importing this package imports neither PySpark nor TensorFlow.
+"""
+
+from tfscore._errors import TfScoreError
+from tfscore._export import from_keras, from_session
+from tfscore._load import load
+from tfscore._model import Model, Report
+from tfscore._session import configure, session
+
+__all__ = [
+    "Model",
+    "Report",
+    "TfScoreError",
+    "configure",
+    "from_keras",
+    "from_session",
+    "load",
+    "session",
+]

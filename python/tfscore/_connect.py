@@ -1,0 +1,90 @@
+"""Reaches the JVM from a Spark Connect client, through an ML Transformer that the jar registers."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from pyspark.errors import PySparkException
+
+from tfscore import _jars
+from tfscore._errors import TfScoreError
+
+_CALL = "io.tfscore.internal.connect.Call"
+_OUR_EXCEPTION = "(io.tfscore.TfScoreException) "
+
+
+class ConnectBackend:
+    """A model on the server, which keeps no state for it: each request names the pinned model."""
+
+    def __init__(self, spark: Any, path: str, options: dict[str, Any]) -> None:
+        self._spark = spark
+        self._load = options
+        attach(spark)
+        self.description: dict[str, Any] = self._ask("load", path=path)
+        self._model = self.description["model"]
+
+    def predict(self, df: Any, options: dict[str, Any]) -> Any:
+        scored = _transform(df, "predict", model=self._model, load=self._load, options=options)
+        with translated_errors():
+            _ = scored.schema  # Connect analyses lazily; a mistake should raise from this call.
+        return scored
+
+    def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any:
+        request = {"inputs": inputs, "output": output, "options": options}
+        return self._ask("predictFiles", model=self._model, **request)
+
+    def write(self, df: Any, output: str, options: dict[str, Any]) -> Any:
+        return self._ask("write", df, model=self._model, output=output, options=options)
+
+    def predict_instances(self, instances: list[Any], options: dict[str, Any]) -> Any:
+        request = {"instances": instances, "options": options}
+        return self._ask("predictInstances", model=self._model, **request)
+
+    def _ask(self, call: str, df: Any = None, **request: Any) -> Any:
+        df = self._spark.range(0) if df is None else df
+        with translated_errors():
+            (row,) = _transform(df, call, load=self._load, **request).collect()
+        return json.loads(row["result"])
+
+
+def attach(spark: Any) -> None:
+    """Uploads the jar to this session, unless the server has it."""
+    if int(spark.version.split(".")[0]) < 4:
+        raise TfScoreError(
+            f"The Spark Connect server is Spark {spark.version}; tfscore needs Spark 4 there. "
+            "On Spark 3.5, use a session that is not a Connect client."
+        )
+    try:
+        _ = _transform(spark.range(0), "none").schema
+    except PySparkException as error:
+        if "CONNECT_ML.UNSUPPORTED_EXCEPTION" in str(error):
+            spark.addArtifacts(str(_jars.jar_for(spark=spark.version, scala="2.13")))
+
+
+@contextlib.contextmanager
+def translated_errors() -> Iterator[None]:
+    """Raises a TfScoreError in place of the server's report of a TfScoreException."""
+    try:
+        yield
+    except PySparkException as error:
+        _, found, message = str(error).partition(_OUR_EXCEPTION)
+        if not found:
+            raise
+        raise TfScoreError(message.partition("\n\nJVM stacktrace:")[0]) from None
+
+
+def _transform(df: Any, call: str, **request: Any) -> Any:
+    from pyspark.ml.connect.proto import TransformerRelation
+    from pyspark.sql.connect import proto
+    from pyspark.sql.connect.dataframe import DataFrame
+
+    values = {"call": call, "request": json.dumps(request)}
+    params = {name: proto.Expression.Literal(string=value) for name, value in values.items()}
+    relation = TransformerRelation(
+        df._plan, _CALL, proto.MlParams(params=params), uid=uuid.uuid4().hex, is_model=False
+    )
+    return DataFrame(relation, df.sparkSession)

@@ -1,0 +1,120 @@
+"""Scores a model that is still in memory, by exporting it. Only this module imports TensorFlow."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tfscore._errors import TfScoreError
+from tfscore._load import load, scratch_folder
+from tfscore._model import Model
+from tfscore._options import PathLike, Paths, convert
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def from_keras(
+    model: Any,
+    *,
+    export_dir: PathLike | None = None,
+    op_libraries: Paths | None = None,
+    optimize: bool | None = None,
+    spark: SparkSession | None = None,
+) -> Model:
+    """Exports a built Keras 2 or Keras 3 model with its present weights, and loads the export.
+
+    The export goes to a temporary folder that Spark ships, or to `export_dir`, which a Spark
+    Connect server on another machine needs.
+    """
+    import tensorflow as tf
+
+    if not (hasattr(model, "layers") and hasattr(model, "built")):
+        raise TfScoreError(
+            f"model is a {type(model).__name__}; expected a Keras model. "
+            "For a saved model, use tfscore.load."
+        )
+    if not model.built:
+        raise TfScoreError(
+            f"The Keras model '{model.name}' is not built, so its inputs are unknown. "
+            "Give it an Input layer, or call it on a batch first."
+        )
+    folder, location = _destination(export_dir)
+    if isinstance(model, tf.Module):  # Keras 2
+        tf.saved_model.save(model, folder)
+    else:
+        with contextlib.redirect_stdout(io.StringIO()):
+            model.export(folder)
+    return load(
+        location,
+        signature="serving_default",
+        op_libraries=op_libraries,
+        optimize=optimize,
+        spark=spark,
+    )
+
+
+def from_session(
+    sess: Any,
+    inputs: Any,
+    outputs: Any,
+    *,
+    export_dir: PathLike | None = None,
+    op_libraries: Paths | None = None,
+    optimize: bool | None = None,
+    spark: SparkSession | None = None,
+) -> Model:
+    """Exports a TF1 session with its present variables, tables and assets, and loads the export.
+
+    `inputs` and `outputs` are each a dict from a key to a tensor, a list of tensors, or one tensor;
+    a tensor may be given by name. Without a dict, the key is the name of the tensor's op.
+    """
+    import tensorflow as tf
+
+    v1 = tf.compat.v1
+    if not isinstance(getattr(sess, "graph", None), tf.Graph):
+        raise TfScoreError(f"sess is a {type(sess).__name__}; expected a tf.compat.v1.Session")
+    folder, location = _destination(export_dir)
+    with sess.graph.as_default():
+        signature = v1.saved_model.predict_signature_def(
+            _tensors(sess.graph, inputs), _tensors(sess.graph, outputs)
+        )
+        builder = v1.saved_model.Builder(folder)
+        builder.add_meta_graph_and_variables(
+            sess,
+            ["serve"],
+            signature_def_map={"serving_default": signature},
+            assets_collection=v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
+            main_op=v1.tables_initializer(),
+            clear_devices=True,
+        )
+        builder.save()
+    return load(location, op_libraries=op_libraries, optimize=optimize, spark=spark)
+
+
+def _destination(export_dir: PathLike | None) -> tuple[str, str]:
+    """Where TensorFlow writes, and the same place as Spark must be told it."""
+    if export_dir is not None:
+        folder = convert("export_dir", export_dir)
+        return folder, folder
+    folder = str(scratch_folder() / "model")
+    return folder, f"file:{folder}"
+
+
+def _tensors(graph: Any, tensors: Any) -> dict[str, Any]:
+    if isinstance(tensors, Mapping):
+        return {key: _tensor(graph, each) for key, each in tensors.items()}
+    listed = tensors if isinstance(tensors, (list, tuple)) else [tensors]
+    found = [_tensor(graph, each) for each in listed]
+    return {tensor.name.removesuffix(":0"): tensor for tensor in found}
+
+
+def _tensor(graph: Any, tensor: Any) -> Any:
+    if not isinstance(tensor, str):
+        return tensor
+    try:
+        return graph.get_tensor_by_name(tensor if ":" in tensor else f"{tensor}:0")
+    except (KeyError, ValueError) as error:
+        raise TfScoreError(error.args[0]) from None

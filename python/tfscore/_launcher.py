@@ -1,0 +1,63 @@
+"""The `tfscore` script. The commands live in the class io.tfscore.Main; this only launches it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, NoReturn
+
+from tfscore import _classic, _jars, _settings
+from tfscore._errors import TfScoreError
+from tfscore._session import is_connect, running_session, session
+from tfscore._settings import EXTENSION, EXTENSIONS, PYTHON, with_item
+
+
+def main() -> None:
+    """Runs the command line: in the Spark that this process has, else under spark-submit."""
+    arguments = sys.argv[1:]
+    if "DATABRICKS_RUNTIME_VERSION" in os.environ or _has_session():
+        _run_here(arguments)
+        return
+    try:
+        _submit(arguments)
+    except TfScoreError as error:
+        print(f"tfscore: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _has_session() -> bool:
+    return "pyspark" in sys.modules and running_session() is not None
+
+
+def _run_here(arguments: list[str]) -> None:
+    """Fails by raising, and never exits: Databricks takes any exit of a wheel task for failure."""
+    spark = session()
+    if is_connect(spark):
+        raise TfScoreError(
+            "The tfscore command needs the driver's JVM, which Spark Connect does not give. "
+            "Call tfscore.load(...).predict_files(...) instead, or use dedicated compute."
+        )
+    jvm = _classic.attach(spark)
+    gateway: Any = spark.sparkContext._gateway
+    array = gateway.new_array(jvm.java.lang.String, len(arguments))
+    for index, argument in enumerate(arguments):
+        array[index] = argument
+    _classic.call(jvm.io.tfscore.Main.main, array)
+
+
+def _submit(arguments: list[str]) -> NoReturn:
+    home = _jars.spark_home()
+    jar = _jars.jar_for_home(home)
+    # Main reads --master and --conf too, but by then the driver's memory and class path are fixed.
+    settings = _settings.from_arguments(arguments)
+    known = {**_settings.from_defaults(home), **settings}
+    settings[PYTHON] = known.get(PYTHON, sys.executable)
+    settings[EXTENSIONS] = with_item(known.get(EXTENSIONS), EXTENSION)
+
+    submit = str(home / "bin" / "spark-submit")
+    flags = [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
+    command = [submit, *flags, "--class", "io.tfscore.Main", str(jar), *arguments]
+    try:
+        os.execve(submit, command, {**os.environ, "SPARK_HOME": str(home)})
+    except OSError as error:
+        raise TfScoreError(f"Cannot run {submit}: {error.strerror}. Check SPARK_HOME.") from None

@@ -1,0 +1,68 @@
+"""Loads a model, by way of a local copy where the JVM may not read it."""
+
+from __future__ import annotations
+
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tfscore._errors import TfScoreError
+from tfscore._model import Model
+from tfscore._options import Names, PathLike, Paths, convert, encode
+from tfscore._session import is_connect, load_backend, session
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+# Databricks may refuse these to JVM code, but never to Python.
+_VOLUMES = Path("/Volumes")
+
+
+def load(
+    path: PathLike,
+    *,
+    signature: str | None = None,
+    tags: Names | None = None,
+    version: int | None = None,
+    op_libraries: Paths | None = None,
+    optimize: bool | None = None,
+    spark: SparkSession | None = None,
+) -> Model:
+    """Reads a model's description and pins its version; executors load the weights later.
+
+    `path` is on any file system that Spark can read. `spark` defaults to `tfscore.session()`.
+    """
+    location = convert("path", path)
+    options = encode(
+        signature=signature,
+        tags=tags,
+        version=version,
+        op_libraries=op_libraries,
+        optimize=optimize,
+    )
+    spark = spark or session()
+    local = Path(location.removeprefix("dbfs:"))
+    try:
+        return Model(load_backend(spark, location, options))
+    except Exception:  # A refusal has no one type: it may even look like a missing file.
+        if is_connect(spark) or not (local.is_relative_to(_VOLUMES) and local.exists()):
+            raise
+
+    staged = scratch_folder() / local.name
+    if local.is_dir():
+        shutil.copytree(local, staged, copy_function=shutil.copyfile)
+    else:
+        shutil.copyfile(local, staged)
+    try:
+        return Model(load_backend(spark, f"file:{staged}", options))
+    except TfScoreError as error:
+        raise TfScoreError(f"{error}\n({staged} is a copy of {location})", error.kind) from None
+
+
+def scratch_folder() -> Path:
+    """A private folder that lasts as long as the process: a lazy DataFrame outlives its Model."""
+    folder = tempfile.mkdtemp(prefix="tfscore-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

@@ -1,0 +1,215 @@
+"""A loaded model, and the report of a job."""
+
+from __future__ import annotations
+
+import dataclasses
+import html
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+from tfscore import _instances
+from tfscore._errors import TfScoreError
+from tfscore._options import Names, PathLike, Paths, Specs, convert, encode
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+    from pyspark.sql.types import StructType
+
+
+class Backend(Protocol):
+    """A route to a model in the JVM. All but DataFrames travels as JSON values."""
+
+    description: dict[str, Any]
+
+    def predict(self, df: DataFrame, options: dict[str, Any]) -> DataFrame: ...
+    def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any: ...
+    def write(self, df: DataFrame, output: str, options: dict[str, Any]) -> Any: ...
+    def predict_instances(self, instances: list[Any], options: dict[str, Any]) -> Any: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What a job wrote. The seconds of its steps are summed over tasks; `seconds` is wall time."""
+
+    rows: int
+    null_rows: int
+    failed_rows: int
+    files: list[str] = dataclasses.field(repr=False)
+    seconds: float
+    lost_bytes: int
+    batches: int
+    resumed_parts: int
+    read_seconds: float
+    decode_seconds: float
+    model_seconds: float
+    encode_seconds: float
+    write_seconds: float
+
+
+class Model:
+    """A TensorFlow model, pinned to the version and content that `tfscore.load` found."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def predict(
+        self,
+        df: DataFrame,
+        *,
+        feed: Specs | None = None,
+        fetch: Specs | None = None,
+        batch_size: int | None = None,
+        on_error: str | None = None,
+        max_errors: int | None = None,
+    ) -> DataFrame:
+        """Lazily scores a DataFrame or a stream: its columns, then the fetched ones."""
+        options = encode(
+            feed=feed, fetch=fetch, batch_size=batch_size, on_error=on_error, max_errors=max_errors
+        )
+        return self._backend.predict(_spark_frame(df), options)
+
+    def predict_files(
+        self,
+        inputs: Paths,
+        output: PathLike,
+        *,
+        feed: Specs | None = None,
+        fetch: Specs | None = None,
+        batch_size: int | None = None,
+        on_error: str | None = None,
+        max_errors: int | None = None,
+        input_format: str | None = None,
+        input_options: Mapping[str, object] | None = None,
+        schema: StructType | PathLike | None = None,
+        shards: int | None = None,
+        keep: Names | None = None,
+        output_format: str | None = None,
+        output_options: Mapping[str, object] | None = None,
+        compression: str | None = None,
+        mode: str | None = None,
+        layout: str | None = None,
+        layout_options: Mapping[str, object] | None = None,
+        part_name: str | None = None,
+    ) -> Report:
+        """Scores files, folders or globs into part files in the folder `output`."""
+        options = encode(
+            feed=feed,
+            fetch=fetch,
+            batch_size=batch_size,
+            on_error=on_error,
+            max_errors=max_errors,
+            input_format=input_format,
+            input_options=input_options,
+            schema=schema,
+            shards=shards,
+            keep=keep,
+            output_format=output_format,
+            output_options=output_options,
+            compression=compression,
+            mode=mode,
+            layout=layout,
+            layout_options=layout_options,
+            part_name=part_name,
+        )
+        paths = convert("inputs", inputs), convert("output", output)
+        return _report(self._backend.predict_files(*paths, options))
+
+    def write(
+        self,
+        df: DataFrame,
+        output: PathLike,
+        *,
+        feed: Specs | None = None,
+        fetch: Specs | None = None,
+        batch_size: int | None = None,
+        on_error: str | None = None,
+        max_errors: int | None = None,
+        shards: int | None = None,
+        keep: Names | None = None,
+        output_format: str | None = None,
+        output_options: Mapping[str, object] | None = None,
+        compression: str | None = None,
+        mode: str | None = None,
+        layout: str | None = None,
+        layout_options: Mapping[str, object] | None = None,
+        part_name: str | None = None,
+    ) -> Report:
+        """Scores a DataFrame into part files in the folder `output`."""
+        options = encode(
+            feed=feed,
+            fetch=fetch,
+            batch_size=batch_size,
+            on_error=on_error,
+            max_errors=max_errors,
+            shards=shards,
+            keep=keep,
+            output_format=output_format,
+            output_options=output_options,
+            compression=compression,
+            mode=mode,
+            layout=layout,
+            layout_options=layout_options,
+            part_name=part_name,
+        )
+        return _report(self._backend.write(_spark_frame(df), convert("output", output), options))
+
+    def predict_instances(
+        self,
+        instances: Iterable[Any],
+        *,
+        feed: Specs | None = None,
+        fetch: Specs | None = None,
+        batch_size: int | None = None,
+        on_error: str | None = None,
+        max_errors: int | None = None,
+    ) -> list[dict[str, Any]]:
+        """Scores dicts, or bare values for a lone input, on the driver with no Spark job."""
+        if isinstance(instances, (str, bytes, Mapping)) or not isinstance(instances, Iterable):
+            raise TfScoreError(
+                f"instances is a {type(instances).__name__}; expected a list with an item a row"
+            )
+        options = encode(
+            feed=feed, fetch=fetch, batch_size=batch_size, on_error=on_error, max_errors=max_errors
+        )
+        reply = self._backend.predict_instances([_instances.encode(i) for i in instances], options)
+        return [_instances.decode(row, reply["schema"]) for row in reply["rows"]]
+
+    def __repr__(self) -> str:
+        return str(self._backend.description["table"])
+
+    def _repr_html_(self) -> str:
+        summary = self._backend.description["summary"]
+        rows = [
+            _html_row("td", role, port["name"], port["dtype"], _shape(port), port["sparkType"])
+            for role in ("input", "output")
+            for port in summary.get(f"{role}s") or []
+        ]
+        if not rows:  # No signature is chosen, and the text lists the choices.
+            return f"<pre>{html.escape(repr(self))}</pre>"
+        caption = html.escape(" ".join(filter(None, [summary["path"], summary["signature"]])))
+        head = _html_row("th", "", "name", "dtype", "shape", "Spark type")
+        return f"<table><caption>{caption}</caption>{head}{''.join(rows)}</table>"
+
+
+def _report(reply: dict[str, Any]) -> Report:
+    return Report(**{field.name: reply[field.name] for field in dataclasses.fields(Report)})
+
+
+def _spark_frame(df: DataFrame) -> DataFrame:
+    if not hasattr(type(df), "sparkSession"):
+        raise TfScoreError(
+            f"df is a {type(df).__module__}.{type(df).__name__}; expected a Spark DataFrame. "
+            "Use spark.createDataFrame, or predict_instances for a few rows."
+        )
+    return df
+
+
+def _shape(port: dict[str, Any]) -> str:
+    shape = port["shape"]
+    if shape is None:
+        return "unknown rank"
+    return "[" + ", ".join("?" if size in (None, -1) else str(size) for size in shape) + "]"
+
+
+def _html_row(tag: str, *cells: object) -> str:
+    return "<tr>" + "".join(f"<{tag}>{html.escape(str(c))}</{tag}>" for c in cells) + "</tr>"

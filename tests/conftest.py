@@ -1,0 +1,62 @@
+"""Fixtures of the end-to-end tests, which run on real Spark and real TensorFlow."""
+
+import os
+
+import pytest
+from pyspark.sql import SparkSession
+
+import tfscore
+from tests.support import ROOT, commands
+
+os.environ.update(commands.environment())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def spark_defaults(tmp_path_factory):
+    """Makes every Spark that a test starts, in any process, small and local."""
+    folder = tmp_path_factory.mktemp("spark-conf")
+    settings = {
+        **commands.LOCAL_SETTINGS,
+        "spark.master": "local[2]",
+        "spark.sql.warehouse.dir": folder / "warehouse",
+        # Short runs never earn back the optimising compiler's time.
+        "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.executor.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    }
+    lines = [f"{key} {value}\n" for key, value in settings.items()]
+    (folder / "spark-defaults.conf").write_text("".join(lines))
+    os.environ["SPARK_CONF_DIR"] = str(folder)
+
+
+@pytest.fixture(scope="session")
+def spark(spark_defaults):
+    """One local[2] Spark for all tests. A test that changes a setting puts it back."""
+    session = tfscore.configure(SparkSession.builder.config("spark.driver.memory", "2g"))
+    session = session.getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """Models and records from other projects, which are kept outside this repository."""
+    folder = ROOT.parent / "shared" / "corpus"
+    if not folder.is_dir():
+        pytest.skip(f"the corpus of third-party models and records is not at {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mlp(tmp_path_factory):
+    """The path of a SavedModel from `x` [N, 4] to `y` [N, 2]."""
+    from tests.support.models import export_mlp
+
+    return export_mlp(tmp_path_factory.mktemp("mlp") / "model")
+
+
+@pytest.fixture(scope="session")
+def mnist_job(tmp_path_factory):
+    """A `tests.support.models.MnistJob`."""
+    from tests.support.models import make_mnist_job
+
+    return make_mnist_job(tmp_path_factory.mktemp("mnist"))
