@@ -1,0 +1,153 @@
+package io.tfscore
+
+import scala.annotation.varargs
+
+import com.fasterxml.jackson.databind.JsonNode
+import com.fasterxml.jackson.databind.node.ObjectNode
+import org.apache.spark.sql.types.StructType
+
+import internal.{Json, Usage}
+
+/**
+ * The options of a call. Each method returns a changed copy.
+ *
+ * {{{
+ * Options().feed("x", "normalize(image, 0, 255)").fetch("digit", "argmax(logits)")
+ * }}}
+ * In Java, start from `new Options()`.
+ */
+@SerialVersionUID(1L)
+final class Options private (private val text: String) extends Serializable {
+  def this() = this("{}")
+
+  /** The signature to run; a lone signature, or `serving_default`, needs no name. */
+  def signature(key: String): Options = set("signature", key)
+
+  /** The tags of the graph to load. */
+  @varargs def tags(tags: String*): Options = set("tags", tags)
+
+  /** The version to load from a folder of numbered versions; by default the highest. */
+  def version(version: Long): Options = set("version", version)
+
+  /** Libraries of custom ops, which are shipped to the executors. */
+  @varargs def opLibraries(paths: String*): Options = set("op_libraries", paths)
+
+  /** Whether the graph may be optimised when it is loaded. */
+  def optimize(enabled: Boolean): Options = set("optimize", enabled)
+
+  /** Adds a feed: the model's `input` gets `spec`, a column or a function of columns. */
+  def feed(input: String, spec: String): Options = feed(input -> spec)
+
+  /** Adds feeds, as `input -> spec`. */
+  def feed(feeds: (String, String)*): Options = append("feed", feeds)
+
+  /** Adds a fetch: the new `column` holds `spec`, an output or a function of one. */
+  def fetch(column: String, spec: String): Options = fetch(column -> spec)
+
+  /** Adds fetches, as `column -> spec`, in the order of their columns. */
+  def fetch(fetches: (String, String)*): Options = append("fetch", fetches)
+
+  /** The rows in one call of the model; by default it is chosen by measurement. */
+  def batchSize(rows: Int): Options = set("batch_size", rows)
+
+  /** What becomes of a bad row: `fail` (the default), `keep` or `skip`. */
+  def onError(policy: String): Options = set("on_error", policy)
+
+  /** How many bad rows are borne; -1 for no limit. */
+  def maxErrors(rows: Long): Options = set("max_errors", rows)
+
+  /** `tfrecord`, `text`, `parquet`, `json` or `csv`; by default it is detected. */
+  def inputFormat(format: String): Options = set("input_format", format)
+
+  /** Adds an option of the input format. */
+  def inputOption(key: String, value: String): Options = put("input_options", key, value)
+
+  /** The schema of the input files. */
+  def schema(schema: StructType): Options = set("schema", schema.json)
+
+  /** The same as DDL, as `struct<...>`, as JSON, or as the path of a GDMix metadata file. */
+  def schema(schema: String): Options = set("schema", schema)
+
+  /** Writes exactly this many parts. */
+  def shards(count: Int): Options = set("shards", count)
+
+  /** The input columns to write before the fetched ones. */
+  @varargs def keep(columns: String*): Options = set("keep", columns)
+
+  /** `json` (the default), `text`, `csv`, `avro`, `parquet` or `tfrecord`. */
+  def outputFormat(format: String): Options = set("output_format", format)
+
+  /** Adds an option of the output format. */
+  def outputOption(key: String, value: String): Options = put("output_options", key, value)
+
+  /** The codec of the part files. */
+  def compression(codec: String): Options = set("compression", codec)
+
+  /** For an output that exists: `error` (the default), `overwrite`, `append` or `resume`. */
+  def mode(mode: String): Options = set("mode", mode)
+
+  /** A fixed layout of the output records, such as `gdmix`. */
+  def layout(layout: String): Options = set("layout", layout)
+
+  /** Adds an option of the layout. */
+  def layoutOption(key: String, value: String): Options = put("layout_options", key, value)
+
+  /** The names of the part files: a template with `{index}` and `{count}`. */
+  def partName(template: String): Options = set("part_name", template)
+
+  override def equals(other: Any): Boolean = other match {
+    case that: Options => json == that.json
+    case _ => false
+  }
+
+  override def hashCode: Int = json.hashCode
+
+  // Values may hold credentials.
+  override def toString: String = names.mkString("Options(", ", ", ")")
+
+  /** A fresh copy, under the snake_case names. */
+  private[tfscore] def json: ObjectNode = Json.parse(text).asInstanceOf[ObjectNode]
+
+  private[tfscore] def only(kept: Seq[String]): Options =
+    Options.fromJson(Json.obj(Json.fields(json).filter(field => kept.contains(field._1)): _*))
+
+  /** Refuses an option that `call` would otherwise ignore. */
+  private[tfscore] def checkFor(call: String, allowed: Seq[String]): Unit =
+    for (name <- names.find(!allowed.contains(_))) {
+      throw Usage(s"$call has no option '$name'; its options are ${allowed.mkString(", ")}.")
+    }
+
+  private def names: Seq[String] = Json.fields(json).map(_._1)
+
+  private def set(name: String, value: Any): Options = {
+    val changed = json
+    changed.replace(name, Json.of(value))
+    Options.fromJson(changed)
+  }
+
+  private def append(name: String, pairs: Seq[(String, String)]): Options =
+    set(name, Json.elements(json.path(name)) ++ pairs.map(Json.of))
+
+  private def put(name: String, key: String, value: String): Options =
+    set(name, Json.obj(Json.fields(json.path(name)) :+ (key -> Json.of(value)): _*))
+}
+
+object Options {
+
+  /** No options. */
+  def apply(): Options = new Options()
+
+  private[tfscore] val loading = Seq("signature", "tags", "version", "op_libraries", "optimize")
+  private[tfscore] val scoring = Seq("feed", "fetch", "batch_size", "on_error", "max_errors")
+  private[tfscore] val reading = Seq("input_format", "input_options", "schema", "shards")
+  private[tfscore] val writing = Seq("keep", "output_format", "output_options", "compression") ++
+    Seq("mode", "layout", "layout_options", "part_name")
+
+  /** Takes an object under the snake_case names; a null is an option that was not given. */
+  private[tfscore] def fromJson(json: JsonNode): Options = {
+    if (!json.isObject) throw Usage(s"Options are a JSON object; found ${json.getNodeType}.")
+    new Options(Json.obj(Json.fields(json).filterNot(_._2.isNull): _*).toString)
+  }
+
+  private[tfscore] def fromJson(json: String): Options = fromJson(Json.parse(json))
+}

@@ -1,0 +1,133 @@
+package io.tfscore
+package internal
+
+import java.io.{BufferedOutputStream, File}
+import java.nio.charset.StandardCharsets.UTF_8
+import java.nio.file.Files
+import java.util.{UUID, WeakHashMap}
+import java.util.concurrent.ConcurrentHashMap
+import java.util.zip.{Deflater, ZipEntry, ZipOutputStream}
+
+import scala.collection.mutable
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.Path
+import org.apache.hadoop.io.IOUtils
+import org.apache.spark.SparkEnv
+import org.apache.spark.sql.SparkSession
+
+/** A file or folder at `original` on the driver, and at `inArchives` wherever Spark unpacked it. */
+private[tfscore] final case class Shipped(original: String, inArchives: Option[String]) {
+  def locate(): File = inArchives match {
+    case Some(name) if !Shipped.onDriver || !new File(original).exists =>
+      // Each session gets a copy, but a process must not load two copies of an op library.
+      Shipped.found.compute(name, (_, old) => if (old != null && old.exists) old else search(name))
+    case _ => new File(original)
+  }
+
+  private def search(name: String): File = {
+    val places = Environment.archiveDirs.map(new File(_, name))
+    places.find(_.exists).getOrElse {
+      throw new TfScoreException(
+        "model",
+        s"Spark did not deliver $original to this executor (it is not at " +
+          s"${places.mkString(" or ")}). Put it on a file system that executors can read.")
+    }
+  }
+}
+
+private[tfscore] object Shipped {
+  private val found = new ConcurrentHashMap[String, File]()
+
+  private def onDriver: Boolean = Option(SparkEnv.get).forall(_.executorId == "driver")
+}
+
+/** Sends executors the files that only the driver may be able to see, as Spark archives. */
+private[tfscore] object Shipping {
+  private val sent = new WeakHashMap[SparkSession, mutable.Set[String]]()
+
+  /** Pins the model for jobs on `spark`. */
+  def pin(spark: SparkSession, conf: Configuration, ref: JsonNode): PinnedModel = {
+    val root = ref.path("root").asText
+    val model = Option(root).filter(_ => !spark.sparkContext.isLocal && isLocal(root, conf)).map {
+      _ =>
+        val entries = Json.strings(ref.path("files")).map { file =>
+          file.stripPrefix(root).stripPrefix("/") -> new Path(file)
+        }
+        val name = send(spark, conf, s"model ${ref.path("fingerprint").asText}", entries)
+        Shipped(new Path(root).toUri.getPath, Some(name))
+    }
+    PinnedModel(ref.toString, model, opLibraries(ref).map(opLibrary(spark, conf, _)))
+  }
+
+  /** Pins the model for this process, and sends nothing that it can read in place. */
+  def pinHere(spark: SparkSession, conf: Configuration, ref: JsonNode): PinnedModel = {
+    val libraries = opLibraries(ref).map { path =>
+      if (isLocal(path, conf)) inPlace(path) else opLibrary(spark, conf, path)
+    }
+    PinnedModel(ref.toString, None, libraries)
+  }
+
+  /** A path with no scheme is the driver's own file, as it is for `tf.load_op_library`. */
+  private def opLibraries(ref: JsonNode): Seq[String] =
+    Json.strings(ref.path("opLibraries")).map { path =>
+      if (new Path(path).toUri.getScheme == null) s"file:${new File(path).getAbsolutePath}" else path
+    }
+
+  private def opLibrary(spark: SparkSession, conf: Configuration, library: String): Shipped = {
+    val path = new Path(library)
+    val files = path.getFileSystem(conf)
+    if (!files.exists(path)) {
+      throw Usage(s"There is no op library at ${path.toUri.getPath}; check op_libraries.")
+    }
+    val local = isLocal(library, conf)
+    if (local && spark.sparkContext.isLocal) inPlace(library)
+    else {
+      val status = files.getFileStatus(path)
+      val identity = s"ops $library ${status.getLen} ${status.getModificationTime}"
+      val name = s"${send(spark, conf, identity, Seq(path.getName -> path))}/${path.getName}"
+      Shipped(if (local) path.toUri.getPath else s"the op library ${path.getName}", Some(name))
+    }
+  }
+
+  private def inPlace(path: String) = Shipped(new Path(path).toUri.getPath, None)
+
+  private def isLocal(path: String, conf: Configuration): Boolean =
+    new Path(path).getFileSystem(conf).getUri.getScheme == "file"
+
+  /** Returns the name of the folder that Spark unpacks the entries into. */
+  private def send(
+      spark: SparkSession,
+      conf: Configuration,
+      identity: String,
+      entries: Seq[(String, Path)]): String = synchronized {
+    val contents = (identity +: entries.map(_._1)).mkString("\n")
+    val name = s"tfscore-${UUID.nameUUIDFromBytes(contents.getBytes(UTF_8))}"
+    val names = sent.computeIfAbsent(spark, _ => mutable.Set.empty)
+    if (!names(name)) {
+      val archive = Scratch.localDir.resolve(s"$name.zip")
+      if (!Files.exists(archive)) {
+        val partial = Scratch.localDir.resolve(s"$name.partial")
+        zip(entries, conf, partial)
+        Files.move(partial, archive)
+      }
+      spark.sparkContext.addArchive(s"${archive.toUri}#$name")
+      names += name
+    }
+    name
+  }
+
+  private def zip(entries: Seq[(String, Path)], conf: Configuration, to: java.nio.file.Path): Unit = {
+    val out = new ZipOutputStream(new BufferedOutputStream(Files.newOutputStream(to), 1 << 20))
+    try {
+      out.setLevel(Deflater.NO_COMPRESSION) // Weights barely compress.
+      for ((name, path) <- entries) {
+        out.putNextEntry(new ZipEntry(name))
+        val in = path.getFileSystem(conf).open(path)
+        try IOUtils.copyBytes(in, out, 1 << 20, false)
+        finally in.close()
+      }
+    } finally out.close()
+  }
+}
