@@ -5,9 +5,11 @@
 pub mod batch;
 pub mod checksum;
 pub mod error;
+pub mod example;
 pub mod names;
 pub mod runtime;
 pub mod schema;
+pub mod sink;
 pub mod storage;
 pub mod tensor;
 

@@ -1,0 +1,144 @@
+//! CSV, quoted as in RFC 4180. Nested values are written as JSON.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use super::cells::{Cells, Values};
+use super::codec::Codec;
+use super::options::Options;
+use super::stream::Stream;
+use super::{Format, Output, Sink, SinkSpec, json, needs_nothing, scalars};
+use crate::{Result, usage};
+
+pub(super) const FORMAT: Format = Format {
+    name: "csv",
+    options: &["header", "sep", "nullValue", "escapeFormulas", "bom"],
+    codecs: Codec::STREAMS,
+    extension: |codec| format!(".csv{}", Codec::suffix(codec)),
+    prepare: needs_nothing,
+    open,
+};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+fn open(spec: &SinkSpec, schema: SchemaRef, out: Output) -> Result<Box<dyn Sink>> {
+    json::check(&schema)?;
+    let dialect = Dialect::new(&spec.options, schema.fields().len())?;
+    let mut stream = Stream::new(out, spec.codec)?;
+    let out = stream.next_row()?;
+    if spec.options.flag("bom", false)? {
+        out.extend_from_slice(BYTE_ORDER_MARK);
+    }
+    if spec.options.flag("header", true)? {
+        for (index, field) in schema.fields().iter().enumerate() {
+            if index > 0 {
+                out.push(dialect.separator);
+            }
+            dialect.write_text(out, field.name().as_bytes());
+        }
+        out.push(b'\n');
+    }
+    Ok(Box::new(CsvSink { dialect, stream, scratch: Vec::new() }))
+}
+
+struct CsvSink {
+    dialect: Dialect,
+    stream: Stream,
+    /// A value before it is quoted.
+    scratch: Vec<u8>,
+}
+
+impl Sink for CsvSink {
+    fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        let columns = Cells::of_batch(rows)?;
+        for row in 0..rows.num_rows() {
+            let out = self.stream.next_row()?;
+            for (index, column) in columns.iter().enumerate() {
+                if index > 0 {
+                    out.push(self.dialect.separator);
+                }
+                self.dialect.write_cell(out, column, row, &mut self.scratch);
+            }
+            out.push(b'\n');
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.stream.finish()
+    }
+}
+
+struct Dialect {
+    separator: u8,
+    null: Vec<u8>,
+    escapes_formulas: bool,
+}
+
+impl Dialect {
+    fn new(options: &Options, columns: usize) -> Result<Self> {
+        let separator = match options.get("sep").unwrap_or(",") {
+            "," => b',',
+            ";" => b';',
+            "|" => b'|',
+            "\t" | "\\t" => b'\t',
+            other => {
+                return Err(usage!("The output option sep is '{other}'; expected , ; | or \\t."));
+            }
+        };
+        let null = match options.get("nullValue").unwrap_or_default() {
+            null if null.contains([char::from(separator), '"', '\n', '\r']) => {
+                return Err(usage!(
+                    "The output option nullValue holds the separator, a quote or a line end; \
+                     choose a plain word such as NULL."
+                ));
+            }
+            // Readers drop a blank line, and the row with it.
+            "" if columns == 1 => "\"\"",
+            null => null,
+        };
+        let escapes_formulas = options.flag("escapeFormulas", false)?;
+        Ok(Self { separator, null: null.into(), escapes_formulas })
+    }
+
+    fn write_cell(&self, out: &mut Vec<u8>, column: &Cells, row: usize, scratch: &mut Vec<u8>) {
+        scratch.clear();
+        match &column.values {
+            _ if column.is_null(row) => out.extend_from_slice(&self.null),
+            Values::String(strings) => self.write_text(out, strings.value(row).as_bytes()),
+            Values::Binary(_) => {
+                scalars::write(scratch, &column.values, row);
+                self.write_text(out, scratch);
+            }
+            Values::List(..) | Values::Struct(..) | Values::Map(..) => {
+                json::write_value(scratch, column, row);
+                self.write_text(out, scratch);
+            }
+            values => scalars::write(out, values, row),
+        }
+    }
+
+    fn write_text(&self, out: &mut Vec<u8>, text: &[u8]) {
+        let is_formula = self.escapes_formulas
+            && matches!(text.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..]);
+        if !is_formula && !self.needs_quotes(text) {
+            return out.extend_from_slice(text);
+        }
+        out.extend_from_slice(if is_formula { b"\"'" } else { b"\"" });
+        let mut start = 0;
+        for quote in memchr::memchr_iter(b'"', text) {
+            out.extend_from_slice(&text[start..=quote]);
+            start = quote;
+        }
+        out.extend_from_slice(&text[start..]);
+        out.push(b'"');
+    }
+
+    /// Any separator is quoted, not only ours: a spreadsheet splits at the one of its locale.
+    fn needs_quotes(&self, text: &[u8]) -> bool {
+        matches!(text, [] | [b' ', ..] | [.., b' '])
+            || text.iter().any(|byte| matches!(byte, ..0x20 | b'"' | b',' | b';' | b'|'))
+            || text.starts_with(BYTE_ORDER_MARK)
+            || text == self.null
+    }
+}
