@@ -1,0 +1,182 @@
+package io.tfscore
+package internal
+package files
+
+import java.net.URI
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.hadoop.fs.Path
+import org.apache.spark.network.util.JavaUtils
+import org.apache.spark.sql.{DataFrame, SparkSession}
+import org.apache.spark.sql.functions.col
+import org.apache.spark.sql.types.StructType
+import org.slf4j.LoggerFactory
+
+import io.HadoopHost
+
+/** The jobs that write part files. Whatever can be refused is, before the output is touched. */
+private[tfscore] object FileJob {
+  private val log = LoggerFactory.getLogger("io.tfscore")
+  private val Modes = Seq("error", "overwrite", "append", "resume")
+
+  /** What only the command line asks for. */
+  final case class Extras(
+      schemaHint: Option[StructType] = None,
+      onProgress: Option[Progress => Unit] = None)
+
+  def predictFiles(
+      spark: SparkSession,
+      model: PinnedModel,
+      inputs: Seq[String],
+      output: String,
+      options: Options,
+      extras: Extras = Extras()): Report = Failures.translated {
+    options.checkFor("predict_files", Options.scoring ++ Options.reading ++ Options.writing)
+    new FileJob(spark, model, output, options).predictFiles(inputs, extras)
+  }
+
+  def write(df: DataFrame, model: PinnedModel, output: String, options: Options): Report =
+    Failures.translated {
+      options.checkFor("write", Options.scoring ++ Options.writing :+ "shards")
+      new FileJob(df.sparkSession, model, output, options).write(df)
+    }
+}
+
+private final class FileJob(spark: SparkSession, model: PinnedModel, path: String, options: Options) {
+  import FileJob._
+
+  private val started = System.nanoTime
+  private val context = spark.sparkContext
+  private val env = Environment(spark)
+  private val mode = Words.choose("mode", options.json.path("mode").asText("error"), Modes)
+  private val shards = Json.optional(options.json, "shards").map { value =>
+    if (value.isIntegralNumber && value.canConvertToInt && value.asInt > 0) value.asInt
+    else throw Usage(s"shards is $value; expected a whole number of 1 or more.")
+  }
+  private val readAhead = HadoopHost.readAheadBytes(env.settings.get)
+  private val folder = new OutputFolder(path, env.hadoopConf)
+
+  if (mode == "error" && folder.existed) {
+    throw Usage(
+      s"The output '${folder.path}' already exists. Choose another folder, or the mode " +
+        "overwrite, append or resume.")
+  }
+  if (mode == "append" && OutputFolder.isUnfinished(folder.names)) {
+    throw Usage(s"The output '${folder.path}' is that of a job that has not finished; finish it.")
+  }
+
+  def predictFiles(inputs: Seq[String], extras: Extras): Report = {
+    val listing = Listing(inputs, env.hadoopConf)
+    protect(listing.files.map(_.getPath))
+    if (mode == "resume") checkApart(listing)
+    val host = new HadoopHost(env.hadoopConf)
+    try {
+      val files = new Requests(env, host, listing)
+      val input = Input.describe(spark, files, options, extras.schemaHint)
+      val plan = Plan.make(env, Some(model), input.schema, input.source, writes = true, options)
+      val planned = planTasks(files, input)
+      val names = partNames(plan, planned.size)
+      val (output, tasks) =
+        if (mode != "resume") (committed(plan, names), planned)
+        else {
+          val record = ResumeRecord.of(model, options, listing, input.schema, planned, names)
+          val resumable = new ResumableOutput(folder, record)
+          (resumable, resumable.record.tasks)
+        }
+      host.close()
+      val sizes = tasks.map(Json.elements(_).map(s => s.path("end").asLong - s.path("start").asLong))
+      val rdd = context.parallelize(tasks.map(_.toString), tasks.size)
+      val intake = input.intake(plan)
+      report(
+        output,
+        new PartsRun(env, model, plan, rdd, intake, sizes.map(_.sum).toVector, output, extras.onProgress))
+    } finally host.close()
+  }
+
+  def write(df: DataFrame): Report = {
+    if (mode == "resume") {
+      throw Usage("mode=resume needs input files, which can be read again; use predict_files.")
+    }
+    if (df.isStreaming) {
+      throw Usage("write cannot take a stream; call predict, then writeStream or foreachBatch.")
+    }
+    val plan = Plan.make(env, Some(model), df.schema, None, writes = true, options)
+    protect(df.inputFiles.toSeq.map(file => new Path(new URI(file))))
+    // By position, since a DataFrame's names may repeat or hold dots.
+    val needed = df.toDF(df.schema.indices.map(i => s"c$i"): _*).select(plan.inputs.map(i => col(s"c$i")): _*)
+    val rows = shards.fold(needed)(needed.repartition(_)).queryExecution.toRdd
+    val count = shards.getOrElse(rows.getNumPartitions.max(1))
+    // A plan that Spark knows to be empty has no partitions, or one.
+    val rdd = if (rows.getNumPartitions == count) rows else rows.union(emptyParts(count - rows.getNumPartitions))
+    val output = committed(plan, partNames(plan, count))
+    val intake = Intake.Rows(needed.schema)
+    report(output, new PartsRun(env, model, plan, rdd, intake, Vector.fill(count)(1L), output, None))
+  }
+
+  private def emptyParts(count: Int) =
+    context.parallelize(Seq.empty[org.apache.spark.sql.catalyst.InternalRow], count)
+
+  /** Refuses to replace a folder that holds what the job reads. */
+  private def protect(inputs: => Seq[Path]): Unit = if (mode == "overwrite" && folder.existed) {
+    val modelFiles = (model.path +: Json.strings(model.json.path("files"))).map(new Path(_))
+    for ((role, paths) <- Seq("input" -> inputs, "model" -> modelFiles)) {
+      for (inside <- folder.findInside(paths)) {
+        throw Usage(
+          s"The output '${folder.path}' contains the job's $role '$inside', which overwriting " +
+            "would destroy. Choose another folder.")
+      }
+    }
+  }
+
+  /** A rerun would take the finished parts for input. */
+  private def checkApart(listing: Listing): Unit = {
+    val searched = listing.folders.toSet
+    val chain = Iterator.iterate(folder.path)(_.getParent).takeWhile(_ != null).toVector
+    val visible = chain.take(chain.takeWhile(path => !Listing.isHidden(path.getName)).size + 1)
+    for (input <- visible.find(searched)) {
+      throw Usage(s"mode=resume needs an output outside the input folder '$input'.")
+    }
+  }
+
+  private def planTasks(files: Requests, input: Input): Seq[JsonNode] = {
+    val slots = context.defaultParallelism / context.getConf.getDouble("spark.task.cpus", 1)
+    val taskBytes = JavaUtils.byteStringAsBytes(spark.conf.get("spark.sql.files.maxPartitionBytes"))
+    val tasks = Json.elements(
+      files.call(
+        "planTasks",
+        "source" -> input.splitter,
+        "shards" -> shards,
+        "parallelism" -> slots.toInt.max(1),
+        "maxTaskBytes" -> taskBytes))
+    if (tasks.isEmpty) Seq(Json.array(Nil)) else tasks
+  }
+
+  private def partNames(plan: Plan, count: Int): Seq[String] = {
+    val fields = Seq("plan" -> plan.json, "count" -> count)
+    Json.strings(Engine.call("partNames", env.runtime(None), NoFiles, fields: _*)).toVector
+  }
+
+  private def committed(plan: Plan, names: Seq[String]): Output = {
+    if (mode == "append" && options.json.has("part_name")) {
+      log.warn("part_name is not used in mode append, where each part needs a name of its own.")
+    }
+    new CommittedOutput(spark, folder, mode, names, plan.extension)
+  }
+
+  private def report(output: Output, run: PartsRun[_]): Report = {
+    val description = Option(context.getLocalProperty("spark.job.description"))
+    val properties = Seq(
+      "spark.job.description" -> description.getOrElse(s"tfscore: write ${folder.path.getName}"),
+      HadoopHost.ReadAheadSetting -> readAhead.toString)
+    val before = properties.map { case (name, _) => name -> context.getLocalProperty(name) }
+    val written =
+      try {
+        for ((name, value) <- properties) context.setLocalProperty(name, value)
+        run.run()
+      } finally for ((name, value) <- before) context.setLocalProperty(name, value)
+    def total(parts: Seq[Part]) = parts.map(_.counters).foldLeft(Counters.zero)(_ + _)
+    val files = (output.finished ++ written).sortBy(_.index).map(p => folder.child(p.name).toString)
+    val seconds = (System.nanoTime - started) / 1e9
+    new Report(total(written), total(output.finished), files, seconds, output.finished.size)
+  }
+}

@@ -1,0 +1,99 @@
+package io.tfscore
+package internal
+package files
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{FileStatus, FileSystem, Path}
+
+import io.Locations
+
+/**
+ * The files of a job, sorted, each once.
+ *
+ * @param folders the folders that were searched
+ */
+private[tfscore] final case class Listing(files: Seq[FileStatus], folders: Seq[Path]) {
+  def json: JsonNode =
+    Json.array(files.map(file => Json.obj("path" -> file.getPath.toString, "length" -> file.getLen)))
+}
+
+private[tfscore] object Listing {
+
+  // In these the files on disk are not the table's rows: some are old, or were never committed.
+  private val TableLogs = Map(
+    "_delta_log" -> "a Delta table",
+    ".hoodie" -> "a Hudi table",
+    "_spark_metadata" -> "the output of a streaming query")
+
+  /** Expands files, globs and folders of any depth. Each input must hold a file. */
+  def apply(inputs: Seq[String], conf: Configuration): Listing = {
+    if (inputs.isEmpty) throw Usage("No input was given; name a file, a folder or a glob.")
+    val found = inputs.flatMap(expand(_, conf))
+    val byPath = found.map(status => status.getPath.toString -> status).toMap
+    val (folders, files) = byPath.toVector.sortBy(_._1).map(_._2).partition(_.isDirectory)
+    Listing(files, folders.map(_.getPath))
+  }
+
+  /** Spark's rule for markers, and the folder markers of Amazon EMR. */
+  def isHidden(name: String): Boolean =
+    name.startsWith(".") || (name.startsWith("_") && !name.contains("=")) ||
+      name.endsWith("._COPYING_") || name.endsWith("_$folder$")
+
+  private def expand(input: String, conf: Configuration): Seq[FileStatus] = {
+    if (input.isEmpty) throw Usage("An input path is empty; name a file, a folder or a glob.")
+    val path = Locations.qualify(input, conf)
+    val fs = path.getFileSystem(conf)
+    // A name that exists is taken as it is, even if it looks like a marker or a glob.
+    val roots = Locations.status(fs, path).fold(matches(fs, path))(Seq(_))
+    if (roots.isEmpty) throw Usage(s"No file matches the input '$path'.${nearby(fs, path)}")
+    val found = roots.flatMap(descend(fs, _))
+    if (found.forall(_.isDirectory)) {
+      throw Usage(
+        s"No file matches the input '$path': it holds none, apart from names that start with " +
+          "_ or a dot, which are skipped.")
+    }
+    found
+  }
+
+  private def matches(fs: FileSystem, pattern: Path): Seq[FileStatus] = {
+    val all =
+      try Option(fs.globStatus(pattern)).fold(Seq.empty[FileStatus])(_.toSeq)
+      catch {
+        case e: java.io.IOException if String.valueOf(e.getMessage).contains("file pattern") =>
+          throw Usage(s"The input '$pattern' is not a valid glob. ${e.getMessage}")
+      }
+    all.filterNot(status => ancestry(status.getPath).zip(ancestry(pattern)).exists {
+      case (name, asked) => isHidden(name) && !isHidden(asked.take(1))
+    })
+  }
+
+  private def ancestry(path: Path): Seq[String] = path.toUri.getPath.split('/').toSeq.reverse
+
+  private def descend(fs: FileSystem, status: FileStatus): Seq[FileStatus] =
+    if (!status.isDirectory) Seq(status)
+    else {
+      val children = fs.listStatus(status.getPath).toSeq
+      checkFolder(status.getPath, children.map(_.getPath.getName))
+      status +: children.filterNot(child => isHidden(child.getPath.getName)).flatMap(descend(fs, _))
+    }
+
+  private def checkFolder(folder: Path, names: Seq[String]): Unit = {
+    for (table <- names.flatMap(TableLogs.get).headOption) {
+      throw Usage(
+        s"The input '$folder' is $table, whose files are not all part of it. Read it with " +
+          "spark.read, and score it with the model's write.")
+    }
+    if (OutputFolder.isUnfinished(names)) {
+      throw Usage(s"The input '$folder' is the output of a job that has not finished; finish it.")
+    }
+  }
+
+  private def nearby(fs: FileSystem, path: Path): String = {
+    val parent = Option(path.getParent).flatMap(Locations.status(fs, _)).filter(_.isDirectory)
+    parent.fold("") { folder =>
+      val names = fs.listStatus(folder.getPath).map(_.getPath.getName).filterNot(isHidden).sorted
+      if (names.isEmpty) "" else s" Its folder holds: ${Words.some(names.toSeq)}."
+    }
+  }
+}
