@@ -22,6 +22,8 @@ private[tfscore] final case class Counters(values: Map[String, Long]) {
   def +(other: Counters): Counters =
     Counters((values.keySet ++ other.values.keySet).map(k => k -> (apply(k) + other(k))).toMap)
 
+  def -(other: Counters): Counters = this + Counters(other.values.map { case (k, v) => k -> -v })
+
   def json: JsonNode = Json.of(values)
 }
 

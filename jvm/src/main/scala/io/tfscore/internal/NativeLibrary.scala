@@ -14,6 +14,8 @@ private[tfscore] object NativeLibrary {
   private val fileName = "libtfscore.so"
   @volatile private var loaded = false
 
+  def isLoaded: Boolean = loaded
+
   /** Loads the library once. A failure is not remembered, so every caller gets its message. */
   def load(): Unit = if (!loaded) synchronized {
     if (!loaded) {

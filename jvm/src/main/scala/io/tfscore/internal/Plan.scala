@@ -28,7 +28,7 @@ private[tfscore] final case class Plan(
 
   /** The same job with only these fetched columns. */
   def prune(env: Environment, kept: Seq[String]): Plan =
-    Plan.fromReply(Engine.call("prune", env.runtime(None), NoFiles, "plan" -> json, "outputs" -> kept))
+    Plan.fromReply(Engine.withFiles("prune", env, None, "plan" -> json, "outputs" -> kept))
 }
 
 private[tfscore] object Plan {
@@ -43,10 +43,10 @@ private[tfscore] object Plan {
       writes: Boolean,
       options: Options): Plan = {
     val names = Options.scoring ++ (if (writes) Options.writing.filter(_ != "mode") else Nil)
-    val reply = Engine.call(
+    val reply = Engine.withFiles(
       "plan",
-      env.runtime(model),
-      NoFiles,
+      env,
+      model,
       "model" -> model.map(_.json),
       "schema" -> schema,
       "source" -> source,

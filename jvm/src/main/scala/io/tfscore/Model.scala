@@ -1,0 +1,105 @@
+package io.tfscore
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
+import org.apache.spark.sql.types.StructType
+
+import internal.{Engine, Environment, Instances, PinnedModel, Plan, Shipping}
+import internal.files.FileJob
+import internal.sql.Predict
+
+/**
+ * A model from [[TfScore.load]], pinned to the version and the content that it had then.
+ *
+ * A mistake in a call throws a [[TfScoreException]] before any task starts.
+ */
+final class Model private[tfscore] (spark: SparkSession, private[tfscore] val loaded: JsonNode) {
+
+  /** Lazily appends every output to `df`, feeding each input the column of its name. */
+  def predict(df: Dataset[_]): DataFrame = predict(df, Options())
+
+  /** Lazily appends the fetched columns; the pairs are `input -> spec` and `column -> spec`. */
+  def predict(
+      df: Dataset[_],
+      feed: Seq[(String, String)] = Nil,
+      fetch: Seq[(String, String)] = Nil): DataFrame =
+    predict(df, Options().feed(feed: _*).fetch(fetch: _*))
+
+  /** The same, with `feed`, `fetch`, `batchSize`, `onError` or `maxErrors`. */
+  def predict(df: Dataset[_], options: Options): DataFrame = {
+    options.checkFor("predict", Options.scoring)
+    Predict(df.toDF(), pinned, options)
+  }
+
+  /** Scores a file, a folder or a glob into part files under `output`. */
+  def predictFiles(input: String, output: String): Report = predictFiles(input, output, Options())
+
+  /** The same, with the options of scoring, reading and writing. */
+  def predictFiles(input: String, output: String, options: Options): Report =
+    predictFiles(Seq(input), output, options)
+
+  /** The same, for several inputs. */
+  def predictFiles(inputs: Seq[String], output: String, options: Options): Report =
+    FileJob.predictFiles(spark, pinned, inputs, output, options)
+
+  /** The same, for Java. */
+  def predictFiles(inputs: java.util.List[String], output: String, options: Options): Report =
+    predictFiles(inputs.toArray(Array.empty[String]).toVector, output, options)
+
+  /** Scores `df` into part files under `output`. */
+  def write(df: Dataset[_], output: String): Report = write(df, output, Options())
+
+  /** The same, with the options of scoring and writing, and `shards`. */
+  def write(df: Dataset[_], output: String, options: Options): Report =
+    FileJob.write(df.toDF(), pinned, output, options)
+
+  /** Scores maps, or bare values for a lone input, on the driver with no Spark job. */
+  def predictInstances(instances: Seq[Any]): Seq[Map[String, Any]] =
+    predictInstances(instances, Options())
+
+  /** The same, with the options of scoring. */
+  def predictInstances(instances: Seq[Any], options: Options): Seq[Map[String, Any]] =
+    Instances.toScala(predictJson(Instances.toJson(instances), options))
+
+  /** The same, for Java. */
+  def predictInstances(
+      instances: java.util.List[_]): java.util.List[java.util.Map[String, AnyRef]] =
+    predictInstances(instances, Options())
+
+  /** The same, for Java, with the options of scoring. */
+  def predictInstances(
+      instances: java.util.List[_],
+      options: Options): java.util.List[java.util.Map[String, AnyRef]] =
+    Instances.toJava(predictJson(Instances.toJson(instances), options))
+
+  /** The inputs and outputs, as a table. */
+  override def toString: String = loaded.path("table").asText
+
+  /** Ships the model, the first time that a job needs it. */
+  private[tfscore] lazy val pinned: PinnedModel =
+    Shipping.pin(spark, Environment(spark).hadoopConf, loaded.get("model"))
+
+  /** Returns `{rows, schema}`. */
+  private[tfscore] def predictJson(instances: JsonNode, options: Options): JsonNode = {
+    options.checkFor("predict_instances", Options.scoring)
+    val env = Environment(spark)
+    val here = pinnedHere(env)
+    Engine.withFiles(
+      "predictInstances",
+      env,
+      Some(here),
+      "model" -> here.json,
+      "instances" -> instances,
+      "options" -> options.json)
+  }
+
+  /** The schema that `predict` would give. */
+  private[tfscore] def schemaOf(input: StructType, options: Options): StructType = {
+    val env = Environment(spark)
+    val plan = Plan.make(env, Some(pinnedHere(env)), input, None, writes = false, options)
+    StructType(input.fields ++ plan.outputs.dropRight(if (plan.onError == "skip") 1 else 0))
+  }
+
+  private def pinnedHere(env: Environment) =
+    Shipping.pinHere(spark, env.hadoopConf, loaded.get("model"))
+}

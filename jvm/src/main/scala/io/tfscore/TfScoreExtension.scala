@@ -1,0 +1,44 @@
+package io.tfscore
+
+import java.util.WeakHashMap
+
+import org.apache.spark.sql.{SparkSessionExtensions, SparkSessionExtensionsProvider}
+import org.apache.spark.sql.catalyst.FunctionIdentifier
+import org.apache.spark.sql.catalyst.expressions.{Expression, ExpressionInfo}
+import org.slf4j.LoggerFactory
+
+import internal.sql.{ScoreLess, TableFunction, TfPredict, TfPredictExec, TfPredictStrategy}
+
+/**
+ * Adds the SQL function `tf_predict`, and lets filters pass `predict` early enough to reach a V2
+ * source. Spark applies it unasked when the jar is on its class path as a session starts.
+ */
+class TfScoreExtension extends SparkSessionExtensionsProvider {
+  override def apply(extensions: SparkSessionExtensions): Unit =
+    if (TfScoreExtension.isFirstUse(extensions)) {
+      val name = "tf_predict"
+      val info = new ExpressionInfo(getClass.getName, name)
+      extensions.injectTableFunction(
+        (FunctionIdentifier(name), info, (arguments: Seq[Expression]) => TableFunction(arguments)))
+      try {
+        // These see every query, so they are added only if they can be linked.
+        Seq(classOf[TfPredict], classOf[TfPredictExec]).foreach { node =>
+          Class.forName(node.getName, true, node.getClassLoader)
+        }
+        val (rule, strategy) = (ScoreLess, TfPredictStrategy)
+        extensions.injectOptimizerRule(_ => rule)
+        extensions.injectPlannerStrategy(_ => strategy)
+      } catch {
+        case e: LinkageError =>
+          LoggerFactory.getLogger("io.tfscore").warn(s"tfscore's rules do not fit this Spark: $e")
+      }
+    }
+}
+
+private object TfScoreExtension {
+  // Spark applies it twice when `spark.sql.extensions` names it too.
+  private val extended = new WeakHashMap[SparkSessionExtensions, String]()
+
+  private def isFirstUse(extensions: SparkSessionExtensions): Boolean =
+    synchronized(extended.put(extensions, "") == null)
+}

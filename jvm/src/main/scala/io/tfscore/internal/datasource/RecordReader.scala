@@ -1,0 +1,91 @@
+package io.tfscore
+package internal
+package datasource
+
+import java.io.Closeable
+
+import org.apache.spark.TaskContext
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
+import org.apache.spark.sql.execution.datasources.PartitionedFile
+import org.apache.spark.sql.execution.vectorized.{ColumnVectorUtils, ConstantColumnVector}
+import org.apache.spark.sql.types.StructType
+import org.apache.spark.sql.vectorized.ColumnarBatch
+
+import arrow.BatchReader
+import internal.io.HadoopHost
+
+/** Reads ranges of files as rows or as columnar batches. Each task has its own copy. */
+private final class RecordReader(
+    env: Environment,
+    plan: Plan,
+    schema: StructType,
+    partitionSchema: StructType,
+    asBatches: Boolean)
+    extends (PartitionedFile => Iterator[InternalRow])
+    with Serializable {
+
+  @transient private lazy val reader = new BatchReader(schema)
+  @transient private lazy val toUnsafe =
+    UnsafeProjection.create((schema.fields ++ partitionSchema.fields).map(_.dataType))
+
+  override def apply(file: PartitionedFile): Iterator[InternalRow] = {
+    val split = Json.obj(
+      "path" -> file.toPath.toString,
+      "start" -> file.start,
+      "end" -> (file.start + file.length),
+      "length" -> file.fileSize)
+    val host = new HadoopHost(env.hadoopConf)
+    val task = NativeTask.owning(host)(plan, env, None, Some(Json.array(Seq(split))))
+    Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit](_ => task.close()))
+    val sizes = Iterator.continually(task.next()).takeWhile(_ != null).map(reader.load)
+    val items =
+      if (asBatches) batches(sizes, file.partitionValues)
+      else rows(sizes, file.partitionValues)
+    // Spark passes batches through an iterator that is declared to be of rows.
+    new Closing(items, task).asInstanceOf[Iterator[InternalRow]]
+  }
+
+  private def batches(sizes: Iterator[Int], partition: InternalRow) =
+    sizes.map { size =>
+      val constants = partitionSchema.indices.map { at =>
+        val column = new ConstantColumnVector(size, partitionSchema(at).dataType)
+        ColumnVectorUtils.populate(column, partition, at)
+        column
+      }
+      new ColumnarBatch(reader.columns ++ constants, size)
+    }
+
+  private def rows(sizes: Iterator[Int], partition: InternalRow) = {
+    val joined = new JoinedRow
+    sizes.flatMap(Iterator.tabulate(_)(at => toUnsafe(joined(reader.row(at), partition))))
+  }
+}
+
+/** Frees a file's task at the file's end, or when Spark moves on from it. */
+private final class Closing(items: Iterator[AnyRef], task: NativeTask)
+    extends Iterator[AnyRef]
+    with Closeable {
+
+  private[this] var isClosed = false
+
+  override def hasNext: Boolean = {
+    val more =
+      try !isClosed && items.hasNext
+      catch {
+        // Under ignoreCorruptFiles, Spark carries on without closing this.
+        case failure: Exception =>
+          close()
+          throw failure
+      }
+    if (!more) close()
+    more
+  }
+
+  override def next(): AnyRef = items.next()
+
+  override def close(): Unit = {
+    isClosed = true
+    task.close()
+  }
+}

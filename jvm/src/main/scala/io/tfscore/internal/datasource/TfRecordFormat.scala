@@ -1,0 +1,115 @@
+package io.tfscore
+package internal
+package datasource
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{FileStatus, Path}
+import org.apache.hadoop.mapreduce.Job
+import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.execution.datasources.{FileFormat, OutputWriterFactory, PartitionedFile}
+import org.apache.spark.sql.sources.{DataSourceRegister, Filter}
+import org.apache.spark.sql.types._
+
+/** `format("tfrecord")`. Spark lists, splits and commits; the native library reads and writes. */
+class TfRecordFormat extends FileFormat with DataSourceRegister with Serializable {
+  override def shortName(): String = "tfrecord"
+
+  override def inferSchema(
+      spark: SparkSession,
+      options: Map[String, String],
+      files: Seq[FileStatus]): Option[StructType] =
+    if (files.isEmpty) None
+    else {
+      val env = Environment(spark, spark.sessionState.newHadoopConfWithOptions(options))
+      val sorted = files.map(file => (file.getPath.toString, file.getLen)).sorted
+      val described = Engine.withFiles(
+        "describeFiles",
+        env,
+        None,
+        "files" -> sorted.map { case (path, length) => Json.obj("path" -> path, "length" -> length) },
+        "format" -> "tfrecord",
+        "options" -> readOptions(options))
+      Some(Json.schema(described.get("schema")))
+    }
+
+  /**
+   * Only the content tells whether a file is compressed, and the driver does not open every file:
+   * the task of a first range reads the whole of a file that turns out to be so.
+   */
+  override def isSplitable(spark: SparkSession, options: Map[String, String], path: Path): Boolean =
+    !option(options, "split").exists(_.equalsIgnoreCase("false")) &&
+      !Seq(".gz", ".gzip", ".deflate", ".zlib", ".zz").exists(path.getName.endsWith)
+
+  override def supportBatch(spark: SparkSession, schema: StructType): Boolean =
+    schema.forall(field => isColumnar(field.dataType))
+
+  override def buildReaderWithPartitionValues(
+      spark: SparkSession,
+      dataSchema: StructType,
+      partitionSchema: StructType,
+      requiredSchema: StructType,
+      filters: Seq[Filter],
+      options: Map[String, String],
+      hadoopConf: Configuration): PartitionedFile => Iterator[InternalRow] = {
+    val env = Environment(spark, hadoopConf)
+    val source = Engine.withFiles(
+      "describeFiles",
+      env,
+      None,
+      "files" -> Nil,
+      "format" -> "tfrecord",
+      "options" -> readOptions(options),
+      "schema" -> dataSchema).get("source")
+    val plan = Plan.make(env, None, requiredSchema, Some(source), writes = false, Options())
+    val asBatches = option(options, FileFormat.OPTION_RETURNING_BATCH).contains("true")
+    new RecordReader(env, plan, requiredSchema, partitionSchema, asBatches)
+  }
+
+  override def prepareWrite(
+      spark: SparkSession,
+      job: Job,
+      options: Map[String, String],
+      dataSchema: StructType): OutputWriterFactory = {
+    val env = Environment(spark, job.getConfiguration)
+    val writing = Json.obj(
+      "keep" -> dataSchema.map(_.name),
+      "output_format" -> "tfrecord",
+      "output_options" -> Json.obj("recordType" -> option(options, "recordType")),
+      "compression" -> option(options, "codec").orElse(option(options, "compression")))
+    val plan = Plan.make(env, None, dataSchema, None, writes = true, Options.fromJson(writing))
+    new RecordWriters(env, plan)
+  }
+
+  override def toString: String = "TFRecord"
+
+  // Spark compares formats to reuse a scan, and to append to a table.
+  override def equals(other: Any): Boolean = other.isInstanceOf[TfRecordFormat]
+
+  override def hashCode: Int = classOf[TfRecordFormat].getName.hashCode
+
+  private def option(options: Map[String, String], name: String): Option[String] =
+    options.collectFirst { case (key, value) if key.equalsIgnoreCase(name) => value }
+
+  /** The other options are Spark's and Hadoop's. */
+  private def readOptions(options: Map[String, String]): Map[String, String] =
+    Seq("recordType", "split", "batched", "sampleFiles", "sampleRecords")
+      .flatMap(name => option(options, name).map(name -> _))
+      .toMap
+
+  private def isColumnar(dataType: DataType): Boolean = dataType match {
+    case ArrayType(element, _) => isColumnar(element)
+    case _: NumericType | _: StringType | BinaryType | BooleanType | DateType => true
+    case _ => false
+  }
+}
+
+/** The plural that TensorFlow's own Spark connector used. */
+final class TfRecordsFormat extends TfRecordFormat {
+  override def shortName(): String = "tfrecords"
+}
+
+/** A name that stays ours when another library claims `tfrecord`. */
+final class QualifiedTfRecordFormat extends TfRecordFormat {
+  override def shortName(): String = "tfscore.tfrecord"
+}

@@ -1,0 +1,47 @@
+package io.tfscore
+package internal
+package sql
+
+import java.util.Collections
+
+import org.apache.spark.sql.{DataFrame, Row, SparkSession}
+import org.apache.spark.sql.catalyst.expressions.{Alias, AttributeReference, IsNull}
+import org.apache.spark.sql.catalyst.plans.logical.{Filter, Project}
+import org.apache.spark.sql.types.StructType
+
+/** `predict` as a node of Spark's plans. */
+private[tfscore] object PlanNode {
+  def predict(df: DataFrame, scorer: Scorer): DataFrame = {
+    val child = df.queryExecution.analyzed
+    val fetched = scorer.plan.outputs.map(field => AttributeReference(field.name, field.dataType)())
+    val node = TfPredict(scorer, scorer.plan.inputs.map(child.output), fetched, Set.empty, child)
+    val (rows, shown) =
+      if (scorer.plan.onError == "skip") (Filter(IsNull(fetched.last), node), fetched.init)
+      else (node, fetched)
+    // In a self-join Spark gives new ids to aliases, but not to the columns of an unknown node.
+    val columns = child.output ++ shown.map(column => Alias(column, column.name)())
+    Shims.frame(df.sparkSession, Project(columns, rows))
+  }
+
+  /**
+   * Teaches a session the node, and plans a query over no rows, so that a Spark whose internals
+   * differ throws its `LinkageError` here and not in the user's action.
+   */
+  def install(spark: SparkSession, scorer: Scorer, schema: StructType): Unit = synchronized {
+    val methods = spark.experimental
+    val (strategies, rules) = (methods.extraStrategies, methods.extraOptimizations)
+    if (!strategies.contains(TfPredictStrategy) || !rules.contains(ScoreLessLate)) {
+      try {
+        methods.extraStrategies = (strategies :+ TfPredictStrategy).distinct
+        methods.extraOptimizations = (rules :+ ScoreLessLate).distinct
+        val empty = spark.createDataFrame(Collections.emptyList[Row](), schema)
+        predict(empty, scorer).queryExecution.toRdd: Unit
+      } catch {
+        case failure: Throwable =>
+          methods.extraStrategies = strategies
+          methods.extraOptimizations = rules
+          throw failure
+      }
+    }
+  }
+}

@@ -1,0 +1,78 @@
+package io.tfscore
+package internal
+package sql
+
+import org.apache.spark.sql.catalyst.expressions.{And, AttributeSet, Expression, IntegerLiteral}
+import org.apache.spark.sql.catalyst.optimizer.{CollapseProject, ColumnPruning, PushDownPredicates}
+import org.apache.spark.sql.catalyst.plans.logical.{Filter, LocalLimit, LogicalPlan, Project}
+import org.apache.spark.sql.catalyst.rules.Rule
+
+/** Spares a [[TfPredict]] the rows, the columns and the outputs that the query does not use. */
+private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
+  override def apply(plan: LogicalPlan): LogicalPlan =
+    if (!plan.exists(_.isInstanceOf[TfPredict])) plan
+    else {
+      plan.transformDown {
+        case filter @ Filter(_, node: TfPredict) if node.scorer.plan.deterministic =>
+          pushFilter(filter, node)
+        case project @ Project(_, node: TfPredict) =>
+          project.withNewChildren(Seq(prune(node, project.references)))
+        case project @ Project(_, filter @ Filter(_, node: TfPredict)) =>
+          val pruned = prune(node, project.references ++ filter.references)
+          project.withNewChildren(Seq(filter.withNewChildren(Seq(pruned))))
+        case limit @ LocalLimit(rows, node: TfPredict) =>
+          limit.withNewChildren(Seq(pushLimit(rows, node)))
+        case limit @ LocalLimit(rows, project @ Project(_, node: TfPredict)) =>
+          limit.withNewChildren(Seq(project.withNewChildren(Seq(pushLimit(rows, node)))))
+      }
+    }
+
+  private def pushFilter(filter: Filter, node: TfPredict): LogicalPlan = {
+    // A random condition must still see the rows that it saw, so nothing overtakes one.
+    val (movable, fixed) = conjuncts(filter.condition).span(_.deterministic)
+    val (below, above) = movable.partition(_.references.subsetOf(node.child.outputSet))
+    if (below.isEmpty) filter
+    else {
+      val scored = node.copy(child = Filter(below.reduce(And(_, _)), node.child))
+      (above ++ fixed).reduceOption(And(_, _)).fold[LogicalPlan](scored)(Filter(_, scored))
+    }
+  }
+
+  private def conjuncts(condition: Expression): Seq[Expression] = condition match {
+    case And(left, right) => conjuncts(left) ++ conjuncts(right)
+    case other => Seq(other)
+  }
+
+  private def prune(node: TfPredict, needed: AttributeSet): LogicalPlan = {
+    val used = node.fetched.filter(needed.contains)
+    if (used.isEmpty) node.child
+    else {
+      val consumed = node.inputs.indices.filterNot(at => needed.contains(node.inputs(at))).toSet
+      // Where bad rows are borne, any output can make a row bad, and so change the others.
+      if (used.size == node.fetched.size || node.scorer.plan.onError != "fail") {
+        node.copy(consumed = consumed)
+      } else {
+        TfPredict(node.scorer.withOutputs(used.map(_.name)), node.inputs, used, consumed, node.child)
+      }
+    }
+  }
+
+  private def pushLimit(limit: Expression, node: TfPredict): TfPredict = limit match {
+    case IntegerLiteral(rows)
+        if !node.isStreaming && node.child.maxRowsPerPartition.forall(_ > rows) =>
+      node.copy(child = LocalLimit(limit, node.child))
+    case _ => node
+  }
+}
+
+/**
+ * [[ScoreLess]] for a session without our extension. There it runs after Spark's own rules, so it
+ * runs again those that carry its filters and projections on to the scan.
+ */
+private[tfscore] object ScoreLessLate extends Rule[LogicalPlan] {
+  override def apply(plan: LogicalPlan): LogicalPlan = {
+    val changed = ScoreLess(plan)
+    if (changed.fastEquals(plan)) plan
+    else CollapseProject(ColumnPruning(PushDownPredicates(changed)))
+  }
+}

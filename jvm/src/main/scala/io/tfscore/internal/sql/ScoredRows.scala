@@ -1,0 +1,95 @@
+package io.tfscore
+package internal
+package sql
+
+import org.apache.spark.TaskContext
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
+import org.apache.spark.sql.types.StructType
+
+import arrow.{BatchReader, BatchWriter}
+import internal.io.HadoopHost
+
+/**
+ * One partition, scored a batch at a time as it is read: the `carried` columns of each row, then
+ * the fetched ones. Only the `inputs` cross to the native library.
+ *
+ * @param report is given the counters so far, about once a second and at the end
+ */
+private final class ScoredRows(
+    scorer: Scorer,
+    rows: Iterator[InternalRow],
+    schema: StructType,
+    inputs: Seq[Int],
+    carried: Seq[Int],
+    report: Counters => Unit)
+    extends Iterator[InternalRow] {
+
+  private[this] val fed = new BatchWriter(StructType(inputs.map(schema(_))), inputs.toArray)
+  private[this] val waiting = new WaitingRows(schema, carried)
+  private[this] val fetched = new BatchReader(scorer.plan.outputs)
+  private[this] val joined = new JoinedRow
+  private[this] val toUnsafe =
+    UnsafeProjection.create((carried.map(schema(_)) ++ scorer.plan.outputs).map(_.dataType).toArray)
+
+  // Opened at the first row, so that an empty partition loads no model.
+  private[this] var task: NativeTask = _
+  private[this] var isClosed = false
+  private[this] var scored = 0
+  private[this] var position = 0
+  private[this] var fillNanos = 0L
+  private[this] var reportedAt = System.nanoTime()
+
+  // Listeners run last first. This one must follow those of any thread that reads these rows.
+  TaskContext.get().addTaskCompletionListener[Unit](_ => close())
+
+  override def hasNext: Boolean = position < scored || scoreBatch()
+
+  override def next(): InternalRow = {
+    if (!hasNext) throw new NoSuchElementException("The partition has no more rows.")
+    position += 1
+    toUnsafe(joined(waiting.take(), fetched.row(position - 1)))
+  }
+
+  private def scoreBatch(): Boolean =
+    if (isClosed || !rows.hasNext) {
+      close()
+      false
+    } else {
+      if (task == null) {
+        val host = new HadoopHost(scorer.env.hadoopConf)
+        task = NativeTask.owning(host)(scorer.plan, scorer.env, Some(scorer.model), None)
+      }
+      val started = System.nanoTime()
+      fill(task.rowsWanted, scorer.plan.batchBytes)
+      fillNanos += System.nanoTime() - started
+      scored = fetched.load(task.push(fed))
+      position = 0
+      if (started - reportedAt > 1000000000L) reportNow()
+      true
+    }
+
+  private def fill(wantedRows: Int, mostBytes: Long): Unit = {
+    waiting.clear()
+    do {
+      val row = rows.next()
+      fed.append(row)
+      waiting.add(row)
+    } while (fed.rows < wantedRows && fed.bytes + waiting.bytes < mostBytes && rows.hasNext)
+  }
+
+  private def reportNow(): Unit = {
+    report(task.counters + Counters(Map("readNanos" -> fillNanos)))
+    reportedAt = System.nanoTime()
+  }
+
+  private def close(): Unit = if (!isClosed) {
+    isClosed = true
+    if (task != null) {
+      // A task that has failed may have no counters, and its own error is the one to show.
+      try reportNow()
+      catch { case _: TfScoreException => () }
+      finally task.close()
+    }
+  }
+}

@@ -1,0 +1,76 @@
+package io.tfscore
+package internal
+package sql
+
+import java.util.Locale
+
+import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.catalyst.expressions.{
+  Expression,
+  FunctionTableSubqueryArgumentExpression,
+  NamedArgumentExpression
+}
+import org.apache.spark.sql.catalyst.plans.logical.{LocalRelation, LogicalPlan}
+import org.apache.spark.sql.catalyst.util.{ArrayData, MapData}
+import org.apache.spark.sql.types._
+
+/** The SQL function `tf_predict`. */
+private[tfscore] object TableFunction {
+  private val Example =
+    "tf_predict(TABLE(events), '/models/m', feed => map('x', 'pixels'), fetch => map('p', 'y'))"
+
+  def apply(arguments: Seq[Expression]): LogicalPlan = {
+    val named = arguments.collect { case NamedArgumentExpression(name, value) =>
+      name.toLowerCase(Locale.ROOT) -> value
+    }
+    for (name <- named.map(_._1).diff(named.map(_._1).distinct)) {
+      throw Usage(s"tf_predict was given '$name' twice.")
+    }
+    val (paths, settings) = named.partition(_._1 == "path")
+    arguments.filterNot(_.isInstanceOf[NamedArgumentExpression]) ++ paths.map(_._2) match {
+      case Seq(table: FunctionTableSubqueryArgumentExpression, path) if isText(path) =>
+        if (table.children.nonEmpty || Shims.isRepartitioned(table)) {
+          throw Usage(
+            "tf_predict takes a plain TABLE(...), with no PARTITION BY, no ORDER BY and no " +
+              "column of an outer query. Put those inside it.")
+        }
+        val options = Json.obj(settings.map { case (name, value) => name -> read(name, value) }: _*)
+        score(table.plan, path.eval().toString, Options.fromJson(options))
+      case _ => throw Usage(s"tf_predict takes a table, a model's path, then options: $Example")
+    }
+  }
+
+  private def score(table: LogicalPlan, path: String, options: Options): LogicalPlan = {
+    options.checkFor("tf_predict", Options.loading ++ Options.scoring)
+    val spark = SparkSession.active
+    val model = TfScore.load(spark, path, options.only(Options.loading))
+    // The table may name the query's CTEs, so it cannot be analysed alone: a stand-in is scored.
+    val standIn = Shims.frame(spark, LocalRelation(table.output))
+    def graft(plan: LogicalPlan): LogicalPlan =
+      if (plan.children.isEmpty) table else plan.withNewChildren(plan.children.map(graft))
+    graft(model.predict(standIn, options.only(Options.scoring)).queryExecution.analyzed)
+  }
+
+  private def isText(value: Expression): Boolean =
+    value.foldable && value.dataType.isInstanceOf[StringType] && value.eval() != null
+
+  private def read(name: String, argument: Expression): Any = {
+    def refuse() = Usage(
+      s"The option '$name' of tf_predict must be a constant string, integer, boolean, array or " +
+        s"map, as in $Example")
+    def plain(value: Any, dataType: DataType): Any = (value, dataType) match {
+      case (null, _) => None
+      case (_, _: StringType) => value.toString
+      case (_, BooleanType) => value
+      case (number: Number, ByteType | ShortType | IntegerType | LongType) => number.longValue
+      case (array: ArrayData, ArrayType(element, _)) => all(array, element)
+      case (map: MapData, MapType(keyType, valueType, _)) =>
+        all(map.keyArray(), keyType).zip(all(map.valueArray(), valueType))
+      case _ => throw refuse()
+    }
+    def all(array: ArrayData, element: DataType): Seq[Any] =
+      array.toObjectArray(element).toVector.map(plain(_, element))
+    if (!argument.foldable) throw refuse()
+    plain(argument.eval(), argument.dataType)
+  }
+}

@@ -1,0 +1,72 @@
+package io.tfscore
+package internal
+package sql
+
+import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, SortOrder}
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
+import org.apache.spark.sql.catalyst.plans.physical.Partitioning
+import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy, UnaryExecNode}
+import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
+
+/** Runs [[TfPredict]], keeping the partitions of its child and the order of their rows. */
+private[tfscore] final case class TfPredictExec(
+    scorer: Scorer,
+    inputs: Seq[Attribute],
+    carried: Seq[Attribute],
+    fetched: Seq[Attribute],
+    child: SparkPlan)
+    extends UnaryExecNode {
+
+  override def output: Seq[Attribute] = carried ++ fetched
+
+  override def producedAttributes: AttributeSet = AttributeSet(fetched)
+
+  override def outputPartitioning: Partitioning = child.outputPartitioning
+
+  override def outputOrdering: Seq[SortOrder] =
+    child.outputOrdering.takeWhile(_.references.subsetOf(outputSet))
+
+  /** Keyed by the names of the counters. */
+  override lazy val metrics: Map[String, SQLMetric] = {
+    val counts = Map(
+      "inputRows" -> "number of input rows",
+      "rows" -> "number of output rows",
+      "nullRows" -> "number of null rows",
+      "failedRows" -> "number of failed rows",
+      "batches" -> "number of batches")
+    val steps = Seq("read", "decode", "model", "encode", "write")
+    counts.map { case (key, label) => key -> SQLMetrics.createMetric(sparkContext, label) } ++
+      steps.map(s => s"${s}Nanos" -> SQLMetrics.createNanoTimingMetric(sparkContext, s"$s time"))
+  }
+
+  override protected def doExecute(): RDD[InternalRow] = {
+    def ordinals(columns: Seq[Attribute]) =
+      columns.map(column => child.output.indexWhere(_.exprId == column.exprId)).toVector
+    // Copied out, so that tasks do not carry the whole plan.
+    val (job, meters, rowType) = (scorer, metrics, child.schema)
+    val (fed, kept) = (ordinals(inputs), ordinals(carried))
+    child.execute().mapPartitions { rows =>
+      var reported = Counters.zero
+      val report = (counters: Counters) => {
+        for ((name, meter) <- meters) meter.add(counters(name) - reported(name))
+        reported = counters
+      }
+      new ScoredRows(job, rows, rowType, fed, kept, report)
+    }
+  }
+
+  override protected def stringArgs: Iterator[Any] = Iterator(scorer, inputs, output)
+
+  override protected def withNewChildInternal(newChild: SparkPlan): TfPredictExec =
+    copy(child = newChild)
+}
+
+private[tfscore] object TfPredictStrategy extends SparkStrategy {
+  override def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
+    case node: TfPredict =>
+      Seq(TfPredictExec(node.scorer, node.inputs, node.carried, node.fetched, planLater(node.child)))
+    case _ => Nil
+  }
+}

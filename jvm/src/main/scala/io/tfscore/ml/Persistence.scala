@@ -1,0 +1,83 @@
+package io.tfscore
+package ml
+
+import java.io.ByteArrayOutputStream
+import java.nio.charset.StandardCharsets.UTF_8
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{FileUtil, Path}
+import org.apache.hadoop.io.IOUtils
+import org.apache.spark.ml.util.{DefaultParamsReadable, MLReader, MLWriter}
+import org.apache.spark.sql.SparkSession
+
+import internal.{Environment, Json, Usage}
+
+/** A model's files in a saved stage, and the `modelPath` and `version` that they stand for. */
+private final case class SavedCopy(path: String, choice: (Option[String], Option[Long]))
+
+/** A saved stage is Spark's `metadata/`, the model under `model/`, and a manifest. */
+private object Stage {
+  val FormatVersion = 1
+  val Manifest = "tfscore.json"
+
+  def conf(spark: SparkSession): Configuration = Environment(spark).hadoopConf
+
+  def qualified(path: String, conf: Configuration): Path =
+    new Path(path).getFileSystem(conf).makeQualified(new Path(path))
+}
+
+private final class StageWriter(stage: TfScoreModel, params: MLWriter) extends MLWriter {
+  // Read before an overwrite removes anything.
+  private lazy val model = stage.model(sparkSession).loaded.get("model")
+
+  override def save(path: String): Unit = {
+    val conf = Stage.conf(sparkSession)
+    val source = Stage.qualified(model.path("root").asText, conf)
+    if (s"$source/".startsWith(s"${Stage.qualified(path, conf)}/")) {
+      throw Usage("This stage reads its model from the folder that it would replace; save elsewhere.")
+    }
+    super.save(path)
+  }
+
+  override protected def saveImpl(path: String): Unit = {
+    val conf = Stage.conf(sparkSession)
+    val files = new Path(path).getFileSystem(conf)
+    def inStage(file: String) =
+      s"model/${file.stripPrefix(model.path("root").asText).stripPrefix("/")}".stripSuffix("/")
+
+    params.session(sparkSession).save(path)
+    for (file <- Json.strings(model.path("files"))) {
+      val from = new Path(file)
+      FileUtil.copy(from.getFileSystem(conf), from, files, new Path(path, inStage(file)), false, conf)
+    }
+    val manifest =
+      Json.obj("formatVersion" -> Stage.FormatVersion, "model" -> inStage(model.path("path").asText))
+    val out = files.create(new Path(path, Stage.Manifest))
+    try out.write(manifest.toString.getBytes(UTF_8))
+    finally out.close()
+  }
+}
+
+private final class StageReader extends MLReader[TfScoreModel] {
+  override def load(path: String): TfScoreModel = {
+    val conf = Stage.conf(sparkSession)
+    val folder = Stage.qualified(path, conf)
+    val files = folder.getFileSystem(conf)
+    val file = new Path(folder, Stage.Manifest)
+    if (!files.exists(file)) {
+      throw Usage(s"${folder.toUri.getPath} is not a saved TfScoreModel: it has no ${Stage.Manifest}.")
+    }
+    val bytes = new ByteArrayOutputStream
+    IOUtils.copyBytes(files.open(file), bytes, 4096, true)
+    val manifest = Json.parse(new String(bytes.toByteArray, UTF_8))
+    val found = manifest.path("formatVersion").asInt
+    if (found != Stage.FormatVersion) {
+      throw Usage(
+        s"${folder.toUri.getPath} was saved in format $found, but this tfscore reads format " +
+          s"${Stage.FormatVersion}; upgrade tfscore.")
+    }
+    val stage = new DefaultParamsReadable[TfScoreModel] {}.read.session(sparkSession).load(path)
+    stage.saved = Some(SavedCopy(s"$folder/${manifest.path("model").asText}", stage.choice))
+    stage
+  }
+}

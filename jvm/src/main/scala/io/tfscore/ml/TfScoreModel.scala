@@ -1,0 +1,117 @@
+package io.tfscore
+package ml
+
+import org.apache.spark.ml.Transformer
+import org.apache.spark.ml.param._
+import org.apache.spark.ml.util.{DefaultParamsWritable, Identifiable, MLReadable, MLReader, MLWriter}
+import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
+import org.apache.spark.sql.types.StructType
+
+import internal.{Json, Usage}
+
+/**
+ * `predict` as a stage of a Spark ML pipeline. The Params are the options of `load` and `predict`.
+ *
+ * A saved stage holds a copy of the model's files, and scores with that copy once it is loaded.
+ */
+final class TfScoreModel(override val uid: String) extends Transformer with DefaultParamsWritable {
+  def this() = this(Identifiable.randomUID("TfScoreModel"))
+
+  val modelPath = new Param[String](this, "modelPath", "where the model is")
+  val signature = new Param[String](this, "signature", "the signature to run")
+  val tags = new StringArrayParam(this, "tags", "the tags of the graph to load")
+  val version = new LongParam(this, "version", "the version to load from a folder of versions")
+  val opLibraries = new StringArrayParam(this, "opLibraries", "libraries of custom ops")
+  val optimize = new BooleanParam(this, "optimize", "whether the graph may be optimised")
+  val feed = new StringArrayParam(this, "feed", "the feeds, each as input=spec")
+  val fetch = new StringArrayParam(this, "fetch", "the new columns in order, each as column=spec")
+  val batchSize = new IntParam(this, "batchSize", "the rows in one call of the model")
+  val onError = new Param[String](this, "onError", "what becomes of a bad row: fail, keep or skip")
+  val maxErrors = new LongParam(this, "maxErrors", "the bad rows borne by a task; -1 for no limit")
+
+  def setModelPath(value: String): this.type = set(modelPath, value)
+  def setSignature(value: String): this.type = set(signature, value)
+  def setTags(value: Array[String]): this.type = set(tags, value)
+  def setVersion(value: Long): this.type = set(version, value)
+  def setOpLibraries(value: Array[String]): this.type = set(opLibraries, value)
+  def setOptimize(value: Boolean): this.type = set(optimize, value)
+  def setFeed(value: Array[String]): this.type = set(feed, value)
+  def setFeed(feeds: (String, String)*): this.type = setFeed(joined(feeds))
+  def setFetch(value: Array[String]): this.type = set(fetch, value)
+  def setFetch(fetches: (String, String)*): this.type = setFetch(joined(fetches))
+  def setBatchSize(value: Int): this.type = set(batchSize, value)
+  def setOnError(value: String): this.type = set(onError, value)
+  def setMaxErrors(value: Long): this.type = set(maxErrors, value)
+
+  def getModelPath: String = $(modelPath)
+  def getSignature: String = $(signature)
+  def getTags: Array[String] = $(tags)
+  def getVersion: Long = $(version)
+  def getOpLibraries: Array[String] = $(opLibraries)
+  def getOptimize: Boolean = $(optimize)
+  def getFeed: Array[String] = $(feed)
+  def getFetch: Array[String] = $(fetch)
+  def getBatchSize: Int = $(batchSize)
+  def getOnError: String = $(onError)
+  def getMaxErrors: Long = $(maxErrors)
+
+  override def transform(dataset: Dataset[_]): DataFrame =
+    model(dataset.sparkSession).predict(dataset, scoring)
+
+  override def transformSchema(schema: StructType): StructType =
+    model(SparkSession.active).schemaOf(schema, scoring)
+
+  override def copy(extra: ParamMap): TfScoreModel = {
+    val copied = defaultCopy[TfScoreModel](extra)
+    copied.saved = saved
+    copied
+  }
+
+  override def write: MLWriter = new StageWriter(this, super.write)
+
+  /** The copy that this stage was loaded with. It is used until another model is chosen. */
+  private[ml] var saved: Option[SavedCopy] = None
+
+  private[ml] def choice: (Option[String], Option[Long]) = (get(modelPath), get(version))
+
+  private[ml] def model(spark: SparkSession): Model = {
+    val copy = saved.filter(_.choice == choice)
+    val path = copy.map(_.path).orElse(get(modelPath)).getOrElse {
+      throw Usage("This TfScoreModel has no model; set its modelPath.")
+    }
+    val options = Json.obj(
+      "signature" -> get(signature),
+      "tags" -> get(tags).map(_.toVector),
+      "version" -> get(version).filter(_ => copy.isEmpty),
+      "op_libraries" -> get(opLibraries).map(_.toVector),
+      "optimize" -> get(optimize))
+    TfScore.load(spark, path, Options.fromJson(options))
+  }
+
+  private def scoring: Options = Options.fromJson(Json.obj(
+    "feed" -> pairs(feed),
+    "fetch" -> pairs(fetch),
+    "batch_size" -> get(batchSize),
+    "on_error" -> get(onError),
+    "max_errors" -> get(maxErrors)))
+
+  private def joined(pairs: Seq[(String, String)]): Array[String] = pairs.map {
+    case (target, _) if target.contains("=") =>
+      throw Usage(s"In a TfScoreModel, the name '$target' cannot hold '='.")
+    case (target, spec) => s"$target=$spec"
+  }.toArray
+
+  private def pairs(param: StringArrayParam): Option[Seq[(String, String)]] =
+    get(param).map(_.toVector.map { entry =>
+      entry.split("=", 2) match {
+        case Array(target, spec) => target.trim -> spec.trim
+        case _ => throw Usage(s"Each ${param.name} reads target=spec, but one is '$entry'.")
+      }
+    })
+}
+
+object TfScoreModel extends MLReadable[TfScoreModel] {
+  override def read: MLReader[TfScoreModel] = new StageReader
+
+  override def load(path: String): TfScoreModel = super.load(path)
+}

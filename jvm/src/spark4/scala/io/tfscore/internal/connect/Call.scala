@@ -1,0 +1,69 @@
+package io.tfscore
+package internal
+package connect
+
+import java.util.{Collections, LinkedHashMap, Map => JavaMap}
+
+import scala.util.Try
+
+import org.apache.spark.ml.Transformer
+import org.apache.spark.ml.param.{Param, ParamMap}
+import org.apache.spark.ml.util.Identifiable
+import org.apache.spark.sql.{DataFrame, Dataset, Row}
+import org.apache.spark.sql.types.{StringType, StructType}
+
+/**
+ * How a Spark Connect client calls tfscore: a server runs any Transformer that a jar lists.
+ *
+ * `predict` gives the scored frame; every other call gives one row with the JSON column `result`.
+ */
+final class Call(override val uid: String) extends Transformer {
+  def this() = this(Identifiable.randomUID("tfscore"))
+
+  val call = new Param[String](this, "call", "the name of the call")
+  val request = new Param[String](this, "request", "its arguments, as JSON")
+
+  override def transform(df: Dataset[_]): DataFrame = {
+    val spark = df.sparkSession
+    val arguments = Json.parse($(request))
+    def json(name: String) = Json.optional(arguments, name).fold("{}")(_.toString)
+    def text(name: String) = arguments.path(name).asText
+    def model = new Model(spark, Json.obj("model" -> arguments.get("model")))
+    def reply(result: String) =
+      spark.createDataFrame(Collections.singletonList(Row(result)), Call.Reply)
+
+    $(call) match {
+      case "load" =>
+        reply(PythonBridge.describe(PythonBridge.load(spark, text("path"), json("load"))))
+      case "predict" => PythonBridge.predict(model, df, json("options"))
+      case "predictInstances" =>
+        reply(once(PythonBridge.predictInstances(model, json("instances"), json("options"))))
+      case "predictFiles" =>
+        reply(once(PythonBridge.predictFiles(model, json("inputs"), text("output"), json("options"))))
+      case "write" => reply(once(PythonBridge.write(model, df, text("output"), json("options"))))
+      case other =>
+        throw Usage(s"The server's tfscore has no call '$other'; give both sides the same version.")
+    }
+  }
+
+  override def transformSchema(schema: StructType): StructType =
+    throw Usage("This Transformer only carries calls; use TfScoreModel in a pipeline.")
+
+  override def copy(extra: ParamMap): Call = defaultCopy(extra)
+
+  /** The server transforms anew each time that it analyses or runs a frame, under the same uid. */
+  private def once(effect: => String): String =
+    Call.outcomes.computeIfAbsent(uid, _ => new Call.Outcome(effect)).result.get
+}
+
+private object Call {
+  private val Reply = new StructType().add("result", StringType)
+
+  private final class Outcome(effect: => String) {
+    lazy val result: Try[String] = Try(effect)
+  }
+
+  private val outcomes = Collections.synchronizedMap(new LinkedHashMap[String, Outcome] {
+    override def removeEldestEntry(eldest: JavaMap.Entry[String, Outcome]): Boolean = size > 256
+  })
+}
