@@ -7,6 +7,7 @@ pub mod checksum;
 pub mod error;
 pub mod example;
 pub mod names;
+pub mod proto;
 pub mod runtime;
 pub mod schema;
 pub mod sink;
