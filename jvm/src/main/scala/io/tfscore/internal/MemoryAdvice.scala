@@ -25,7 +25,7 @@ private[tfscore] object MemoryAdvice {
     }
   }
 
-  private def overheadMiB(conf: SparkConf): Long = {
+  def overheadMiB(conf: SparkConf): Long = {
     // A bare number is in MiB in these settings.
     def mebibytes(key: String, default: String) =
       org.apache.spark.network.util.JavaUtils.byteStringAsMb(conf.get(key, default))

@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package files
 
-import java.io.IOException
+import java.io.{IOException, PrintWriter, StringWriter}
 
 import scala.util.Try
 import scala.util.control.NonFatal
@@ -36,6 +36,12 @@ private[tfscore] object Failures {
       // The causes would repeat what was hidden.
       if (message == e.getMessage) e else new TfScoreException(e.kind, message)
     }
+  }
+
+  def trace(failure: Throwable): String = {
+    val text = new StringWriter()
+    failure.printStackTrace(new PrintWriter(text))
+    redact(text.toString)
   }
 
   /** Hides the credentials of any URI in `text`. */

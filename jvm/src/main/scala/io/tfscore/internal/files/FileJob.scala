@@ -31,15 +31,11 @@ private[tfscore] object FileJob {
       output: String,
       options: Options,
       extras: Extras = Extras()): Report = Failures.translated {
-    options.checkFor("predict_files", Options.scoring ++ Options.reading ++ Options.writing)
     new FileJob(spark, model, output, options).predictFiles(inputs, extras)
   }
 
   def write(df: DataFrame, model: PinnedModel, output: String, options: Options): Report =
-    Failures.translated {
-      options.checkFor("write", Options.scoring ++ Options.writing :+ "shards")
-      new FileJob(df.sparkSession, model, output, options).write(df)
-    }
+    Failures.translated(new FileJob(df.sparkSession, model, output, options).write(df))
 }
 
 private final class FileJob(spark: SparkSession, model: PinnedModel, path: String, options: Options) {

@@ -4,6 +4,8 @@ package files
 
 import java.util.Locale
 
+import scala.util.Try
+
 /** How lists and numbers appear in messages. */
 private[tfscore] object Words {
   private val MostShown = 5
@@ -19,11 +21,12 @@ private[tfscore] object Words {
 
   def seconds(value: Double): String = "%.1f s".formatLocal(Locale.ROOT, value)
 
-  /** Refuses a name that is not among `choices`, suggesting the nearest. */
-  def choose(kind: String, name: String, choices: Seq[String]): String = {
-    if (!choices.contains(name)) {
-      Engine.call("unknown", Json.obj(), NoFiles, "kind" -> kind, "name" -> name, "choices" -> choices)
-    }
-    name
+  /** The error for a name that is not among `choices`, which suggests the nearest. */
+  def unknown(kind: String, name: String, choices: Seq[String]): Throwable = {
+    val fields = Seq("kind" -> kind, "name" -> name, "choices" -> choices)
+    Try(Engine.call("unknown", Json.obj(), NoFiles, fields: _*)).failed.get
   }
+
+  def choose(kind: String, name: String, choices: Seq[String]): String =
+    if (choices.contains(name)) name else throw unknown(kind, name, choices)
 }

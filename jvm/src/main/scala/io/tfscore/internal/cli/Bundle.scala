@@ -1,0 +1,77 @@
+package io.tfscore
+package internal
+package cli
+
+import java.io.{BufferedOutputStream, OutputStream}
+import java.nio.file.{Files, Path, Paths, StandardCopyOption}
+import java.util.UUID
+import java.util.zip.{Deflater, GZIPOutputStream, ZipEntry, ZipOutputStream}
+
+import org.apache.commons.compress.archivers.tar.{TarArchiveEntry, TarArchiveOutputStream}
+
+import files.Words
+
+/** `tfscore bundle`. */
+private[cli] object Bundle extends Command {
+  override val name = "bundle"
+  override val purpose = "pack TensorFlow's libraries, for executors that have no TensorFlow"
+  override val synopsis = "--output FILE"
+  override val flags: Seq[Flag] = Seq(Flag("output", "FILE", "a local .tar.gz, .tgz or .zip file"))
+
+  override val examples: String =
+    """  tfscore bundle --output tensorflow.tar.gz
+      |  tfscore predict ... --conf spark.archives=tensorflow.tar.gz""".stripMargin
+
+  override def run(arguments: Arguments): Unit = {
+    val output = arguments.required("output")
+    val target = Paths.get(output).toAbsolutePath
+    // Spark chooses how to unpack an archive by its name.
+    val pack: (Seq[Path], OutputStream) => Unit =
+      if (output.contains("://")) throw Usage("--output must be a local file; copy it afterwards.")
+      else if (output.endsWith(".zip")) zip
+      else if (output.endsWith(".tar.gz") || output.endsWith(".tgz")) tar
+      else throw Usage(s"--output must end in .tar.gz, .tgz or .zip; found '$output'.")
+    if (Files.isDirectory(target)) throw Usage(s"--output must be a file; '$output' is a folder.")
+
+    val found = Launch.withFiles(arguments) { (env, host) =>
+      Engine.call("locateTensorFlow", env.runtime(None), host)
+    }
+    val libraries = Json.strings(found.path("files")).map(Paths.get(_))
+    Console.err.println(s"Packing ${libraries.mkString(", ")}")
+    val draft = Files.createDirectories(target.getParent).resolve(s".tfscore-${UUID.randomUUID}")
+    try {
+      val out = new BufferedOutputStream(Files.newOutputStream(draft), 1 << 20)
+      try pack(libraries, out)
+      finally out.close()
+      Files.move(draft, target, StandardCopyOption.ATOMIC_MOVE)
+    } finally Files.deleteIfExists(draft): Unit
+    println(
+      s"Wrote $output (${Words.number(Files.size(target) >> 20)} MiB). " +
+        s"Use it with spark-submit --archives $output, or with --conf spark.archives=$output.")
+  }
+
+  // The fastest level: the libraries weigh a gigabyte, and a higher one gains a tenth.
+  private def zip(files: Seq[Path], out: OutputStream): Unit = {
+    val archive = new ZipOutputStream(out)
+    archive.setLevel(Deflater.BEST_SPEED)
+    for (file <- files) {
+      archive.putNextEntry(new ZipEntry(file.getFileName.toString))
+      Files.copy(file, archive)
+    }
+    archive.close()
+  }
+
+  private def tar(files: Seq[Path], out: OutputStream): Unit = {
+    val gzip = new GZIPOutputStream(out, 1 << 16) { `def`.setLevel(Deflater.BEST_SPEED) }
+    val archive = new TarArchiveOutputStream(new BufferedOutputStream(gzip, 1 << 16))
+    for (file <- files) {
+      val entry = new TarArchiveEntry(file.getFileName.toString)
+      entry.setSize(Files.size(file))
+      entry.setMode(Integer.parseInt("100755", 8))
+      archive.putArchiveEntry(entry)
+      Files.copy(file, archive)
+      archive.closeArchiveEntry()
+    }
+    archive.close()
+  }
+}

@@ -1,0 +1,102 @@
+package io.tfscore
+package internal
+package cli
+
+import java.nio.file.Files
+
+import scala.util.{Failure, Properties, Success, Try}
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.{SPARK_VERSION, SparkConf, SparkContext}
+
+/** One finding of the doctor; `cure` is empty when there is nothing to do. */
+private[cli] final case class Check(status: String, subject: String, found: String, cure: String) {
+  def json: JsonNode =
+    Json.obj("status" -> status, "check" -> subject, "found" -> found, "cure" -> cure)
+
+  def text: String = {
+    val lines = found.split("\n").toSeq ++ Seq(s"Cure: $cure").filter(_ => cure.nonEmpty)
+    status.padTo(8, ' ') + subject.padTo(17, ' ') + lines.mkString("\n" + " " * 27)
+  }
+}
+
+private[cli] object Check {
+  val Failed = "failed"
+
+  def ok(subject: String, found: String): Check = Check("ok", subject, found, "")
+  def warning(subject: String, found: String, cure: String): Check = Check("warning", subject, found, cure)
+  def failed(subject: String, found: String, cure: String): Check = Check(Failed, subject, found, cure)
+
+  def fromJson(json: JsonNode): Check = {
+    def field(name: String) = json.path(name).asText
+    Check(field("status"), field("check"), field("found"), field("cure"))
+  }
+}
+
+/** What the doctor looks at. */
+private[cli] object Checks {
+  private val LeastOverheadMiB = 1024L
+
+  /** @param scores whether this process runs tasks, and so needs TensorFlow */
+  def ofProcess(env: Environment, scores: Boolean): Seq[Check] = {
+    val versions = s"Spark $SPARK_VERSION, Scala ${Properties.versionNumberString}, " +
+      s"Java ${Properties.javaVersion}"
+    val location = SparkContext.jarOfClass(getClass).fold("")(path => s"\n$path")
+    val jar = Check.ok("jar", s"tfscore ${Commands.version} on $versions$location")
+    jar +: (Try { NativeLibrary.load(); env.runtime(None) } match {
+      case Failure(e) =>
+        val cure = "Use a jar for this platform, and a spark.local.dir that allows programs."
+        Seq(Check.failed("native library", e.getMessage, cure))
+      case Success(runtime) =>
+        Check.ok("native library", NativeLibrary.platform) +: tensorFlow(runtime, scores) ++:
+          Seq(threads(runtime), localDisk).filter(_ => scores)
+    })
+  }
+
+  /** TensorFlow's memory is outside the heap, so the cluster manager counts it as overhead. */
+  def memoryOverhead(conf: SparkConf): Check = {
+    val mib = MemoryAdvice.overheadMiB(conf)
+    val found = s"$mib MiB an executor, for TensorFlow, the model and the batches"
+    if (mib >= LeastOverheadMiB) Check.ok("memory overhead", found)
+    else {
+      val cure = "On YARN or Kubernetes, set spark.executor.memoryOverhead to 1g plus twice the " +
+        "model's size."
+      Check.warning("memory overhead", found, cure)
+    }
+  }
+
+  private def tensorFlow(runtime: JsonNode, scores: Boolean): Seq[Check] =
+    Try(Engine.call("loadTensorFlow", runtime, NoFiles)) match {
+      case Success(found) =>
+        def field(name: String) = found.path(name).asText
+        val where = s"${field("version")}, found by ${field("foundBy")}\n${field("path")}"
+        Seq(Check.ok("TensorFlow", where), cpu(Json.strings(found.path("cpuFeatures"))))
+      case Failure(e) if scores =>
+        val cure = "Run `tfscore bundle --output tensorflow.tar.gz` where tensorflow-cpu is " +
+          "installed, and add --conf spark.archives=tensorflow.tar.gz; or install it here."
+        Seq(Check.failed("TensorFlow", e.getMessage, cure))
+      case Failure(e) =>
+        val cure = "None, unless you call predict_instances, which alone needs it on the driver."
+        Seq(Check.warning("TensorFlow", e.getMessage, cure))
+    }
+
+  private def cpu(features: Seq[String]): Check = {
+    val found = if (features.isEmpty) "no vector extensions" else features.mkString(" ")
+    if (NativeLibrary.platform.endsWith("aarch64") || features.contains("avx2")) Check.ok("CPU", found)
+    else Check.warning("CPU", found, "Models run several times faster on a machine with AVX2.")
+  }
+
+  private def threads(runtime: JsonNode): Check = {
+    val (cores, perTask) = (runtime.path("executorCores").asInt, runtime.path("taskCpus").asInt)
+    val available = Runtime.getRuntime.availableProcessors
+    val found = s"$cores for the executor, $perTask a task; the machine offers $available"
+    if (cores <= available) Check.ok("threads", found)
+    else Check.warning("threads", found, s"Give the executor at most $available cores.")
+  }
+
+  private def localDisk: Check = {
+    val free = Try(Files.getFileStore(Scratch.localDir).getUsableSpace >> 20)
+    val space = free.fold(_ => "", mib => s"$mib MiB free in ")
+    Check.ok("local disk", s"$space${Scratch.localDir.getParent}, for staged models")
+  }
+}

@@ -1,0 +1,104 @@
+package io.tfscore
+package internal
+package cli
+
+import java.util.concurrent.{ConcurrentHashMap, TimeoutException}
+
+import scala.concurrent.Await
+import scala.concurrent.duration._
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.{SparkContext, SparkEnv, SparkException}
+
+import files.{Failures, Words}
+
+/** `tfscore doctor`. */
+private[cli] object Doctor extends Command {
+  override val name = "doctor"
+  override val purpose = "check that the driver and every executor can score"
+  override val synopsis = "[FLAG]..."
+
+  override val flags: Seq[Flag] = Seq(
+    Flag("wait", "SECONDS", "how long to wait for executors; 120 by default"),
+    Flag("json", "", "print JSON"),
+    Launch.master)
+
+  override val examples: String =
+    """  tfscore doctor
+      |  tfscore doctor --master spark://master:7077 --conf spark.archives=tensorflow.tar.gz""".stripMargin
+
+  private val Rounds = 6
+
+  override def run(arguments: Arguments): Unit = {
+    val patience = arguments.int("wait").getOrElse(120).seconds
+    val places = Launch.withSpark(arguments) { spark =>
+      val (env, context) = (Environment(spark), spark.sparkContext)
+      val driver = Checks.ofProcess(env, scores = context.isLocal)
+      if (context.isLocal) Seq(s"driver and executor (${context.master})" -> driver)
+      else ("driver" -> (driver :+ Checks.memoryOverhead(context.getConf))) +: executors(context, env, patience)
+    }
+    val json = Json.obj(places.map { case (place, checks) => place -> checks.map(_.json) }: _*)
+    if (arguments.has("json")) println(json.toPrettyString)
+    else for ((place, checks) <- places) println((place +: checks.map(_.text)).mkString("\n  "))
+    val failed = places.flatMap(_._2).count(_.status == Check.Failed)
+    if (failed > 0) throw new TfScoreException("failed", s"${Words.count(failed.toLong, "check")} failed.")
+  }
+
+  /** Spark cannot aim a task at an executor, so every slot is filled until all have answered. */
+  private def executors(
+      context: SparkContext,
+      env: Environment,
+      patience: FiniteDuration): Seq[(String, Seq[Check])] = {
+    val answers = new ConcurrentHashMap[String, JsonNode]()
+    def running = context.statusTracker.getExecutorInfos.length - 1
+    def expected = running.max(context.getConf.getInt("spark.executor.instances", 0))
+    def ask(round: Int): Unit = {
+      val slots = context.parallelize(Seq.empty[String], context.defaultParallelism)
+      val note = (_: Int, answer: String) =>
+        Json.fields(Json.parse(answer)).foreach { case (place, checks) => answers.put(place, checks) }
+      val job = context.submitJob(slots, new Probe(env, 500L * round), 0 until slots.getNumPartitions, note, ())
+      try Await.result(job, patience)
+      finally if (!job.isCompleted) job.cancel()
+    }
+    val problem =
+      try {
+        // The second round finds the executors that registered during the first.
+        for (round <- 1 to Rounds if round <= 2 || answers.size < expected) ask(round)
+        Some(expected).filter(_ > answers.size).map { count =>
+          Check.failed(
+            "executors",
+            s"only ${answers.size} of $count answered",
+            "The others are busy or have not started; run this again when the cluster is idle.")
+        }
+      } catch {
+        case _: TimeoutException =>
+          Some(Check.failed(
+            "executors",
+            s"the check did not finish within $patience",
+            "Check the master's URL, and that a worker has the cores and the memory that " +
+              "spark.executor.cores and spark.executor.memory ask for; or raise --wait."))
+        case e: SparkException =>
+          Some(Check.failed(
+            "jar",
+            Failures.redact(e.getMessage.split("\n").head),
+            "Give the executors the tfscore jar that was built for their Spark and Scala, with " +
+              "--jars or as a cluster library."))
+      }
+    val found = Vector.newBuilder[(String, Seq[Check])]
+    answers.forEach((place, checks) => found += place -> Json.elements(checks).map(Check.fromJson))
+    found.result().sortBy(_._1) ++ problem.map(check => "cluster" -> Seq(check))
+  }
+
+  /** Holds its slot for a while, so that the next task goes to another. */
+  private final class Probe(env: Environment, holdMillis: Long)
+      extends (Iterator[String] => String)
+      with Serializable {
+    override def apply(nothing: Iterator[String]): String = {
+      val checks = Checks.ofProcess(env, scores = true)
+      Thread.sleep(holdMillis)
+      val spark = SparkEnv.get
+      val place = s"executor ${spark.executorId} on ${spark.blockManager.blockManagerId.host}"
+      Json.obj(place -> checks.map(_.json)).toString
+    }
+  }
+}

@@ -1,0 +1,123 @@
+package io.tfscore
+package internal
+package cli
+
+import scala.util.Try
+
+import files.{FileJob, SchemaOption, Words}
+
+/** `tfscore predict`. */
+private[cli] object Predict extends Command {
+  override val name = "predict"
+  override val purpose = "score files, and write part files"
+  override val synopsis = "--model DIR --input PATH --output DIR [FLAG]..."
+
+  override val flags: Seq[Flag] = Seq(
+    Flag("model", "DIR", "the model, or a folder of numbered versions", aliases = Seq("export-dir")),
+    Flag("input", "PATH", "a file, a folder or a quoted glob", true),
+    Flag("output", "DIR", "the folder for the part files"),
+    Flag("feed", "INPUT=SPEC", "what an input of the model gets", true),
+    Flag("fetch", "COLUMN=SPEC", "what an output column holds", true),
+    Flag("keep", "COLUMN,...", "input columns to write before the fetched ones", true),
+    Flag("input-format", "FORMAT", "tfrecord, text, parquet, json or csv; detected by default"),
+    pairs("input-options", "an option of the input format"),
+    Flag("schema", "SCHEMA", "the input's columns: DDL, struct<...>, or a GDMix metadata file"),
+    Flag("output-format", "FORMAT", "json (the default), text, csv, avro, parquet or tfrecord"),
+    pairs("output-options", "an option of the output format"),
+    Flag("compression", "CODEC", "the codec of the part files"),
+    Flag("layout", "LAYOUT", "a fixed layout of the records, such as gdmix"),
+    pairs("layout-options", "an option of the layout"),
+    Flag("part-name", "TEMPLATE", "the parts' names, with {index} and {count}"),
+    Flag("shards", "N", "write exactly N parts"),
+    Flag("mode", "MODE", "error (the default), overwrite, append or resume"),
+    Flag("on-error", "POLICY", "for a bad row: fail (the default), keep or skip"),
+    Flag("max-errors", "N", "the most bad rows to bear; 1000 by default, -1 for no limit"),
+    Flag("batch-size", "N", "rows in one call of the model; measured by default")) ++
+    ModelFlags.choosing ++ ModelFlags.running ++ Seq(
+      Flag("input-mapping", "JSON", "TensorFlowOnSpark's feeds: column to tensor"),
+      Flag("output-mapping", "JSON", "TensorFlowOnSpark's fetches: tensor to column"),
+      Flag("schema-hint", "SCHEMA", "types for some columns; the others are inferred"),
+      Flag("json", "", "print the report as JSON"),
+      Launch.master)
+
+  override val examples: String =
+    """  tfscore predict --model models/digits --input 'mnist/part-*' --output digits \
+      |      --feed 'conv2d_input=normalize(image, 0, 255)' --fetch 'digit=argmax(logits)' \
+      |      --keep label --output-format text --shards 2
+      |
+      |  tfscore predict --model hdfs:///models/ctr --input s3a://logs/day=1 --output s3a://ctr/1 \
+      |      --keep id --output-format parquet --on-error skip --mode resume --master yarn""".stripMargin
+
+  override def run(arguments: Arguments): Unit = {
+    val modelPath = arguments.required("model")
+    arguments.required("input")
+    val output = arguments.required("output")
+    val (loading, scoring) = (ModelFlags.options(arguments), options(arguments))
+    val report = Launch.withSpark(arguments) { spark =>
+      val model = TfScore.load(spark, modelPath, loading)
+      val hint = arguments.get("schema-hint").map { text =>
+        SchemaOption.struct(SchemaOption.resolve(text, spark.sparkContext.hadoopConfiguration))
+      }
+      val line = ProgressLine()
+      val extras = FileJob.Extras(hint, Some(line.show))
+      try FileJob.predictFiles(spark, model.pinned, arguments.all("input"), output, scoring, extras)
+      finally line.close()
+    }
+    println(if (arguments.has("json")) report.json.toString else summary(report, output, scoring))
+  }
+
+  private def pairs(name: String, help: String): Flag =
+    Flag(name, "KEY=VALUE", help, true, Seq(name.stripSuffix("s")))
+
+  private def options(arguments: Arguments): Options = {
+    def option(flag: String, value: Option[Any]) = flag.replace('-', '_') -> value
+    def present[T](values: Seq[T]) = Some(values).filter(_.nonEmpty)
+    def specs(flag: String) = arguments.pairs(flag).map { case (to, spec) => to -> spec.trim }
+    val texts = Seq("input-format", "schema", "output-format", "compression", "layout") ++
+      Seq("part-name", "mode", "on-error")
+    val maps = Seq("input-options", "output-options", "layout-options")
+    val fields = texts.map(flag => option(flag, arguments.get(flag))) ++
+      maps.map(flag => option(flag, present(arguments.pairs(flag)).map(mapOf))) ++
+      Seq("shards", "batch-size").map(flag => option(flag, arguments.int(flag))) ++
+      Seq(
+        option("max-errors", arguments.long("max-errors")),
+        option("keep", present(arguments.list("keep"))),
+        option("feed", present(specs("feed") ++ mapping(arguments, "input-mapping"))),
+        option("fetch", present(specs("fetch") ++ mapping(arguments, "output-mapping"))))
+    Options.fromJson(Json.obj(fields: _*))
+  }
+
+  private def mapOf(pairs: Seq[(String, String)]): Map[String, String] = pairs.toMap
+
+  /** TensorFlowOnSpark writes `source: target`, the other way round from a feed or a fetch. */
+  private def mapping(arguments: Arguments, flag: String): Seq[(String, String)] =
+    arguments.all(flag).flatMap { text =>
+      val fields = Try(Json.parse(text)).toOption.filter(_.isObject).map(Json.fields)
+      val names = fields.filter(_.forall(_._2.isTextual)).getOrElse {
+        throw Usage(s"""--$flag takes a JSON object such as '{"from": "to"}'; found '$text'.""")
+      }
+      names.map { case (source, target) => target.asText -> source }
+    }
+
+  private def summary(report: Report, output: String, options: Options): String = {
+    import Words.{count, number, seconds}
+    val skips = options.json.path("on_error").asText == "skip"
+    val bad = if (skips) s"skipped; see ${output.stripSuffix("/")}/_errors" else "kept; see _error"
+    val stages = Seq(
+      "read" -> report.readSeconds,
+      "decode" -> report.decodeSeconds,
+      "model" -> report.modelSeconds,
+      "encode" -> report.encodeSeconds,
+      "write" -> report.writeSeconds)
+    val notes = Seq(
+      report.resumedParts.toLong -> s"${count(report.resumedParts.toLong, "part")} from an earlier run",
+      report.nullRows -> s"${count(report.nullRows, "row")} with a null input, and so null outputs",
+      report.failedRows -> s"${count(report.failedRows, "bad row")} $bad",
+      report.lostBytes -> s"${count(report.lostBytes, "byte")} lost to damaged files")
+    val head = s"Wrote ${count(report.rows, "row")} to ${count(report.files.size.toLong, "part")} " +
+      s"in $output (${seconds(report.seconds)}, ${number(report.rowsPerSecond.round)} rows/s)."
+    val times = stages.map { case (stage, time) => s"$stage ${seconds(time)}" }.mkString(", ")
+    val details = notes.collect { case (amount, note) if amount > 0 => note } :+ s"task time: $times"
+    (head +: details).mkString("\n  ")
+  }
+}
