@@ -60,3 +60,11 @@ def mnist_job(tmp_path_factory):
     from tests.support.models import make_mnist_job
 
     return make_mnist_job(tmp_path_factory.mktemp("mnist"))
+
+
+@pytest.fixture(scope="session")
+def lookup(tmp_path_factory):
+    """The path of `tests.support.jobs.export_lookup`'s model."""
+    from tests.support.jobs import export_lookup
+
+    return export_lookup(tmp_path_factory.mktemp("lookup") / "model")
