@@ -43,7 +43,8 @@ private[tfscore] final class Environment private (
       "pythons" -> pythons.flatten.distinct,
       "gpus" -> task.flatMap(_.resources().get("gpu")).toSeq.flatMap(_.addresses.toSeq),
       "shippedModel" -> model.flatMap(_.shippedModel).map(_.locate().getPath),
-      "opLibraries" -> model.toSeq.flatMap(_.opLibraries).map(_.locate().getPath))
+      "opLibraries" -> model.toSeq.flatMap(_.opLibraries).map(_.locate().getPath)
+    )
   }
 
   def flag(setting: String): Boolean = settings.get(setting).exists { value =>

@@ -31,7 +31,8 @@ private[tfscore] object MemoryAdvice {
       org.apache.spark.network.util.JavaUtils.byteStringAsMb(conf.get(key, default))
     if (conf.contains(Overhead)) mebibytes(Overhead, "0")
     else {
-      val share = mebibytes("spark.executor.memory", "1g") * conf.getDouble(s"${Overhead}Factor", 0.1)
+      val share =
+        mebibytes("spark.executor.memory", "1g") * conf.getDouble(s"${Overhead}Factor", 0.1)
       share.toLong.max(mebibytes("spark.executor.minMemoryOverhead", "384m"))
     }
   }

@@ -47,7 +47,8 @@ private[tfscore] object NativeLibrary {
         "failed",
         s"tfscore cannot load its native library. It tried:\n${failures.mkString("\n")}\n" +
           "Set spark.local.dir or java.io.tmpdir to a folder that is writable and is not " +
-          "mounted noexec.")
+          "mounted noexec."
+      )
     }
   }
 
@@ -57,7 +58,8 @@ private[tfscore] object NativeLibrary {
       throw new TfScoreException(
         "failed",
         s"This tfscore jar holds no native library for $platform. tfscore runs on Linux, on " +
-          "x86_64 and aarch64; use a jar from `make dist`, or build one on this machine.")
+          "x86_64 and aarch64; use a jar from `make dist`, or build one on this machine."
+      )
     }
     try {
       val dir = Files.createTempDirectory(Files.createDirectories(parent), "tfscore-")

@@ -29,8 +29,8 @@ private[tfscore] final class NativeTask private (handle: Long, plan: Plan) exten
     val batch = new BatchWriter(schema)
     while (rows.hasNext) {
       val wanted = rowsWanted
-      do batch.append(rows.next())
-      while (batch.rows < wanted && batch.bytes < plan.batchBytes && rows.hasNext)
+      do batch.append(
+        rows.next()) while (batch.rows < wanted && batch.bytes < plan.batchBytes && rows.hasNext)
       push(batch)
     }
   }
@@ -94,7 +94,8 @@ private[tfscore] object NativeTask {
       "runtime" -> env.runtime(model),
       "taskId" -> context.fold("driver")(_.taskAttemptId().toString),
       "partition" -> context.fold(0)(_.partitionId()),
-      "splits" -> splits)
+      "splits" -> splits
+    )
     new NativeTask(Native.open(task.toString, host), plan)
   }
 }

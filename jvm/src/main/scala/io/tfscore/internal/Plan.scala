@@ -65,5 +65,6 @@ private[tfscore] object Plan {
     reply.path("maxErrors").asLong,
     reply.path("deterministic").asBoolean,
     reply.path("batchBytes").asLong,
-    reply.path("extension").asText(""))
+    reply.path("extension").asText("")
+  )
 }

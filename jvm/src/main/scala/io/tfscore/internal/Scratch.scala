@@ -34,7 +34,8 @@ private[tfscore] object Scratch {
       sys.env.get("CONTAINER_ID").flatMap(_ => sys.env.get("LOCAL_DIRS")).map(_.split(",")),
       sys.env.get("SPARK_EXECUTOR_DIRS").map(_.split(File.pathSeparator)),
       sys.env.get("SPARK_LOCAL_DIRS").map(_.split(",")),
-      Option(SparkEnv.get).flatMap(_.conf.getOption("spark.local.dir")).map(_.split(",")))
+      Option(SparkEnv.get).flatMap(_.conf.getOption("spark.local.dir")).map(_.split(","))
+    )
     choices.flatten.take(1).flatMap(_.toSeq).map(dir => Paths.get(dir.trim))
   }
 

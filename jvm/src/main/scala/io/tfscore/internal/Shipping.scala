@@ -32,7 +32,8 @@ private[tfscore] final case class Shipped(original: String, inArchives: Option[S
       throw new TfScoreException(
         "model",
         s"Spark did not deliver $original to this executor (it is not at " +
-          s"${places.mkString(" or ")}). Put it on a file system that executors can read.")
+          s"${places.mkString(" or ")}). Put it on a file system that executors can read."
+      )
     }
   }
 }
@@ -72,7 +73,8 @@ private[tfscore] object Shipping {
   /** A path with no scheme is the driver's own file, as it is for `tf.load_op_library`. */
   private def opLibraries(ref: JsonNode): Seq[String] =
     Json.strings(ref.path("opLibraries")).map { path =>
-      if (new Path(path).toUri.getScheme == null) s"file:${new File(path).getAbsolutePath}" else path
+      if (new Path(path).toUri.getScheme == null) s"file:${new File(path).getAbsolutePath}"
+      else path
     }
 
   private def opLibrary(spark: SparkSession, conf: Configuration, library: String): Shipped = {
@@ -118,7 +120,10 @@ private[tfscore] object Shipping {
     name
   }
 
-  private def zip(entries: Seq[(String, Path)], conf: Configuration, to: java.nio.file.Path): Unit = {
+  private def zip(
+      entries: Seq[(String, Path)],
+      conf: Configuration,
+      to: java.nio.file.Path): Unit = {
     val out = new ZipOutputStream(new BufferedOutputStream(Files.newOutputStream(to), 1 << 20))
     try {
       out.setLevel(Deflater.NO_COMPRESSION) // Weights barely compress.

@@ -34,7 +34,8 @@ private final class StageWriter(stage: TfScoreModel, params: MLWriter) extends M
     val conf = Stage.conf(sparkSession)
     val source = Stage.qualified(model.path("root").asText, conf)
     if (s"$source/".startsWith(s"${Stage.qualified(path, conf)}/")) {
-      throw Usage("This stage reads its model from the folder that it would replace; save elsewhere.")
+      throw Usage(
+        "This stage reads its model from the folder that it would replace; save elsewhere.")
     }
     super.save(path)
   }
@@ -48,10 +49,18 @@ private final class StageWriter(stage: TfScoreModel, params: MLWriter) extends M
     params.session(sparkSession).save(path)
     for (file <- Json.strings(model.path("files"))) {
       val from = new Path(file)
-      FileUtil.copy(from.getFileSystem(conf), from, files, new Path(path, inStage(file)), false, conf)
+      FileUtil.copy(
+        from.getFileSystem(conf),
+        from,
+        files,
+        new Path(path, inStage(file)),
+        false,
+        conf)
     }
     val manifest =
-      Json.obj("formatVersion" -> Stage.FormatVersion, "model" -> inStage(model.path("path").asText))
+      Json.obj(
+        "formatVersion" -> Stage.FormatVersion,
+        "model" -> inStage(model.path("path").asText))
     val out = files.create(new Path(path, Stage.Manifest))
     try out.write(manifest.toString.getBytes(UTF_8))
     finally out.close()
@@ -65,7 +74,8 @@ private final class StageReader extends MLReader[TfScoreModel] {
     val files = folder.getFileSystem(conf)
     val file = new Path(folder, Stage.Manifest)
     if (!files.exists(file)) {
-      throw Usage(s"${folder.toUri.getPath} is not a saved TfScoreModel: it has no ${Stage.Manifest}.")
+      throw Usage(
+        s"${folder.toUri.getPath} is not a saved TfScoreModel: it has no ${Stage.Manifest}.")
     }
     val bytes = new ByteArrayOutputStream
     IOUtils.copyBytes(files.open(file), bytes, 4096, true)

@@ -3,7 +3,13 @@ package ml
 
 import org.apache.spark.ml.Transformer
 import org.apache.spark.ml.param._
-import org.apache.spark.ml.util.{DefaultParamsWritable, Identifiable, MLReadable, MLReader, MLWriter}
+import org.apache.spark.ml.util.{
+  DefaultParamsWritable,
+  Identifiable,
+  MLReadable,
+  MLReader,
+  MLWriter
+}
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
@@ -84,7 +90,8 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
       "tags" -> get(tags).map(_.toVector),
       "version" -> get(version).filter(_ => copy.isEmpty),
       "op_libraries" -> get(opLibraries).map(_.toVector),
-      "optimize" -> get(optimize))
+      "optimize" -> get(optimize)
+    )
     TfScore.load(spark, path, Options.fromJson(options))
   }
 

@@ -27,9 +27,12 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
         "describeFiles",
         env,
         None,
-        "files" -> sorted.map { case (path, length) => Json.obj("path" -> path, "length" -> length) },
+        "files" -> sorted.map { case (path, length) =>
+          Json.obj("path" -> path, "length" -> length)
+        },
         "format" -> "tfrecord",
-        "options" -> readOptions(options))
+        "options" -> readOptions(options)
+      )
       Some(Json.schema(described.get("schema")))
     }
 
@@ -76,7 +79,8 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       "keep" -> dataSchema.map(_.name),
       "output_format" -> "tfrecord",
       "output_options" -> Json.obj("recordType" -> option(options, "recordType")),
-      "compression" -> option(options, "codec").orElse(option(options, "compression")))
+      "compression" -> option(options, "codec").orElse(option(options, "compression"))
+    )
     val plan = Plan.make(env, None, dataSchema, None, writes = true, Options.fromJson(writing))
     new RecordWriters(env, plan)
   }

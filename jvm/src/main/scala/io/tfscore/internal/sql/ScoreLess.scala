@@ -52,7 +52,12 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
       if (used.size == node.fetched.size || node.scorer.plan.onError != "fail") {
         node.copy(consumed = consumed)
       } else {
-        TfPredict(node.scorer.withOutputs(used.map(_.name)), node.inputs, used, consumed, node.child)
+        TfPredict(
+          node.scorer.withOutputs(used.map(_.name)),
+          node.inputs,
+          used,
+          consumed,
+          node.child)
       }
     }
   }

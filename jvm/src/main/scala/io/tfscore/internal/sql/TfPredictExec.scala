@@ -35,7 +35,8 @@ private[tfscore] final case class TfPredictExec(
       "rows" -> "number of output rows",
       "nullRows" -> "number of null rows",
       "failedRows" -> "number of failed rows",
-      "batches" -> "number of batches")
+      "batches" -> "number of batches"
+    )
     val steps = Seq("read", "decode", "model", "encode", "write")
     counts.map { case (key, label) => key -> SQLMetrics.createMetric(sparkContext, label) } ++
       steps.map(s => s"${s}Nanos" -> SQLMetrics.createNanoTimingMetric(sparkContext, s"$s time"))
@@ -66,7 +67,12 @@ private[tfscore] final case class TfPredictExec(
 private[tfscore] object TfPredictStrategy extends SparkStrategy {
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
     case node: TfPredict =>
-      Seq(TfPredictExec(node.scorer, node.inputs, node.carried, node.fetched, planLater(node.child)))
+      Seq(TfPredictExec(
+        node.scorer,
+        node.inputs,
+        node.carried,
+        node.fetched,
+        planLater(node.child)))
     case _ => Nil
   }
 }

@@ -39,7 +39,11 @@ final class Call(override val uid: String) extends Transformer {
       case "predictInstances" =>
         reply(once(PythonBridge.predictInstances(model, json("instances"), json("options"))))
       case "predictFiles" =>
-        reply(once(PythonBridge.predictFiles(model, json("inputs"), text("output"), json("options"))))
+        reply(once(PythonBridge.predictFiles(
+          model,
+          json("inputs"),
+          text("output"),
+          json("options"))))
       case "write" => reply(once(PythonBridge.write(model, df, text("output"), json("options"))))
       case other =>
         throw Usage(s"The server's tfscore has no call '$other'; give both sides the same version.")

@@ -1,0 +1,34 @@
+"""The files of a saved `TfScoreModel`."""
+
+import json
+import shutil
+
+import pytest
+from pyspark.ml import PipelineModel
+
+from tfscore.ml import TfScoreModel
+
+
+def test_a_pipeline_saved_by_the_jvm_holds_the_version_chosen(spark, heads, mlp, table, tmp_path):
+    shutil.copytree(heads.path, tmp_path / "versions" / "1")
+    shutil.copytree(mlp, tmp_path / "versions" / "2")
+    df = spark.read.parquet(table).where("id < 5")
+    stage = spark._jvm.io.tfscore.ml.TfScoreModel().setModelPath(f"{tmp_path}/versions")
+    stages = spark.sparkContext._gateway.new_array(spark._jvm.org.apache.spark.ml.PipelineStage, 1)
+    stages[0] = stage.setVersion(1)
+    pipeline = spark._jvm.org.apache.spark.ml.Pipeline().setStages(stages)
+    pipeline.fit(df._jdf).save(f"{tmp_path}/saved")
+    shutil.rmtree(tmp_path / "versions")
+    heads.check(PipelineModel.load(f"{tmp_path}/saved").transform(df).collect(), range(5))
+
+
+def test_a_stage_neither_overwrites_its_own_model_nor_reads_a_later_format(heads, tmp_path):
+    TfScoreModel(modelPath=heads.path).save(f"{tmp_path}/saved")
+    with pytest.raises(Exception, match="save elsewhere"):
+        TfScoreModel.load(f"{tmp_path}/saved").write().overwrite().save(f"{tmp_path}/saved")
+    assert (tmp_path / "saved" / "model" / "saved_model.pb").exists()
+
+    (tmp_path / "saved" / ".tfscore.json.crc").unlink()
+    (tmp_path / "saved" / "tfscore.json").write_text(json.dumps({"formatVersion": 2}))
+    with pytest.raises(Exception, match="upgrade tfscore"):
+        TfScoreModel.load(f"{tmp_path}/saved")
