@@ -12,8 +12,6 @@ mod part_name;
 mod prediction_log;
 mod scalars;
 mod stream;
-#[cfg(test)]
-pub(crate) mod testing;
 mod text;
 mod tfrecord;
 pub(crate) mod wire;
