@@ -6,6 +6,7 @@ pub mod batch;
 pub mod checksum;
 pub mod error;
 pub mod example;
+pub mod model;
 pub mod names;
 pub mod proto;
 pub mod runtime;
@@ -13,5 +14,6 @@ pub mod schema;
 pub mod sink;
 pub mod storage;
 pub mod tensor;
+pub mod tf;
 
 pub use error::{Error, Result};

@@ -1,0 +1,115 @@
+//! The loaded models of this process: each loaded once, and the idle ones bounded in number.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use once_cell::sync::OnceCell;
+use serde_json::{Value, json};
+
+use super::description::remember;
+use super::loaded::Model;
+use super::pin::ModelRef;
+use crate::Result;
+use crate::runtime::Runtime;
+use crate::storage::Storage;
+use crate::tf::{self, Config};
+
+const SETTING: &str = "spark.tfscore.cache.models";
+const DEFAULT_MODELS: u64 = 4;
+
+static CACHE: Cache = Cache::new();
+
+/// The pinned model, loaded if this process does not have it. It stays for as long as it is held.
+pub fn acquire(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<Arc<Model>> {
+    CACHE.acquire(storage, model, runtime)
+}
+
+/// Frees every model that no task is using.
+pub fn release_idle() {
+    CACHE.trim(0);
+}
+
+/// `{loads, cached}`: how often this process has loaded a model, and how many it holds.
+pub fn cache_stats() -> Value {
+    CACHE.stats()
+}
+
+/// The place of one model. Tasks that race for it wait on the cell, not on the whole cache.
+struct Slot {
+    model: ModelRef,
+    config: Config,
+    loaded: OnceCell<Arc<Model>>,
+}
+
+pub(super) struct Cache {
+    /// The least recently used first.
+    slots: Mutex<Vec<Arc<Slot>>>,
+    loads: AtomicU64,
+}
+
+impl Cache {
+    pub const fn new() -> Self {
+        Self { slots: Mutex::new(Vec::new()), loads: AtomicU64::new(0) }
+    }
+
+    pub fn acquire(
+        &self,
+        storage: &dyn Storage,
+        model: &ModelRef,
+        runtime: &Runtime,
+    ) -> Result<Arc<Model>> {
+        let bound = runtime.size(SETTING, DEFAULT_MODELS)? as usize;
+        let slot = self.slot(model, Config::new(runtime)?);
+        // Before the load, so that the new model can have the memory of an old one.
+        self.trim(bound);
+        let loaded = slot.loaded.get_or_try_init(|| -> Result<_> {
+            let loaded = Model::load(storage, model, runtime, slot.config.clone())?;
+            self.loads.fetch_add(1, Ordering::Relaxed);
+            Ok(Arc::new(loaded))
+        })?;
+        // Where Spark shipped the model, this is the only way that `recall` can know it.
+        remember(Arc::clone(loaded.description()));
+        Ok(Arc::clone(loaded))
+    }
+
+    fn slot(&self, model: &ModelRef, config: Config) -> Arc<Slot> {
+        let mut slots = self.lock();
+        let found = slots.iter().position(|slot| slot.model == *model && slot.config == config);
+        let found = found.map(|index| slots.remove(index));
+        let slot = found
+            .filter(|slot| !slot.loaded.get().is_some_and(|loaded| loaded.is_orphaned()))
+            .unwrap_or_else(|| {
+                Arc::new(Slot { model: model.clone(), config, loaded: OnceCell::new() })
+            });
+        slots.push(Arc::clone(&slot));
+        slot
+    }
+
+    /// Evicts idle models until `bound` are left, or none is idle.
+    pub fn trim(&self, bound: usize) {
+        let is_idle = |slot: &Arc<Slot>| {
+            Arc::strong_count(slot) == 1
+                && slot.loaded.get().is_none_or(|loaded| Arc::strong_count(loaded) == 1)
+        };
+        let mut slots = self.lock();
+        slots.retain(|slot| slot.loaded.get().is_some() || !is_idle(slot));
+        let surplus = slots.len().saturating_sub(bound);
+        let evicted: Vec<_> = slots.extract_if(.., |slot| is_idle(slot)).take(surplus).collect();
+        drop(slots);
+        if !evicted.is_empty() {
+            evicted
+                .into_iter()
+                .for_each(|slot| log::info!("Releasing model {}", slot.model.shown()));
+            tf::return_freed_memory();
+        }
+    }
+
+    pub fn stats(&self) -> Value {
+        let cached = self.lock().iter().filter(|slot| slot.loaded.get().is_some()).count();
+        json!({"loads": self.loads.load(Ordering::Relaxed), "cached": cached})
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Arc<Slot>>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,195 @@
+//! What is known of a model without TensorFlow and without its weights.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Deserialize;
+
+use super::effects::is_placeholder;
+use super::find::{Search, ZOO_NAMES, find};
+use super::graph::{Graph, drop_constants};
+use super::pin::{Format, LoadOptions, ModelRef, join};
+use super::{graph_tensor, read, restore, signature};
+use crate::names::{listed, redact};
+use crate::proto::{MetaGraphDef, OpDef, SignatureDef, TensorInfo};
+use crate::storage::{Storage, read_all};
+use crate::tensor::Port;
+use crate::{Result, usage};
+
+const MOST_REMEMBERED: usize = 8;
+static RECENT: Mutex<Vec<Arc<Description>>> = Mutex::new(Vec::new());
+
+/// One meta graph of a model, less the values of its constants.
+pub struct Description {
+    pub(super) model: ModelRef,
+    /// The versions that were there to choose from.
+    pub(super) versions: Vec<u64>,
+    pub(super) graph: Graph,
+    pub(super) signatures: BTreeMap<String, SignatureDef>,
+    /// What stands in for a signature where there is none.
+    made_up: Option<SignatureDef>,
+    ops: Vec<OpDef>,
+}
+
+/// What some fetches depend on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reach {
+    /// The feeds that they need, as they were named.
+    pub used_feeds: Vec<String>,
+    /// The placeholders that they need, that have no default and are not fed, as `op:0`.
+    pub unfed_placeholders: Vec<String>,
+    /// An op on the way that is random or changes state.
+    pub impure: Option<String>,
+}
+
+/// Finds the model at `path`, makes every choice that `options` leave open, and pins it.
+pub fn describe(
+    storage: &dyn Storage,
+    path: &str,
+    options: &LoadOptions,
+) -> Result<Arc<Description>> {
+    let (model, versions) = match find(storage, path, options)? {
+        Search::Found { model, versions } => (*model, versions),
+        Search::Absent(error) => return Err(error),
+    };
+    let (model, mut graphs) = pin(storage, model)?;
+    let meta = graphs.swap_remove(read::choose(&model, &graphs, options.tags.as_deref())?);
+    let signature = signature::choose(&meta, options.signature.as_deref())?;
+    let model = ModelRef { tags: read::tags(&meta), signature, ..model };
+    let description = Description::new(storage, &model.root.clone(), model, meta)?;
+    Ok(remember(Description { versions, ..description }))
+}
+
+/// Reads the graphs of a model that was found, and gives it its fingerprint.
+pub(super) fn pin(
+    storage: &dyn Storage,
+    mut model: ModelRef,
+) -> Result<(ModelRef, Vec<MetaGraphDef>)> {
+    let file = read::graph_file(storage, &model, &model.root)?;
+    let graphs = read::meta_graphs(&model, file.clone())?;
+    if model.format == Format::Checkpoint {
+        // A checkpoint has no place for assets, so they are looked for beside it.
+        for (_, name) in graphs.iter().flat_map(|meta| restore::assets(meta, model.format)) {
+            let path = join(&model.root, &name);
+            let found = storage.status(&path).map_err(crate::Error::io(&path))?;
+            if let Some(file) = found.filter(|at| !at.is_directory && !model.files.contains(&path))
+            {
+                model.bytes += file.length;
+                model.files.push(path);
+            }
+        }
+    }
+    model.fingerprint = model.fingerprint_at(storage, &model.root, Some(&file))?;
+    Ok((model, graphs))
+}
+
+/// The description of a pinned model, from memory if this process has lately had it.
+pub fn recall(storage: &dyn Storage, model: &ModelRef) -> Result<Arc<Description>> {
+    if let Some(description) = remembered(model) {
+        return Ok(description);
+    }
+    let meta = read::pinned(storage, model, &model.root)?;
+    Ok(remember(Description::new(storage, &model.root, model.clone(), meta)?))
+}
+
+pub(super) fn remembered(model: &ModelRef) -> Option<Arc<Description>> {
+    let recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    recent.iter().find(|description| description.model == *model).cloned()
+}
+
+pub(super) fn remember(description: impl Into<Arc<Description>>) -> Arc<Description> {
+    let description = description.into();
+    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    recent.retain(|other| !Arc::ptr_eq(other, &description) && other.model != description.model);
+    recent.insert(0, Arc::clone(&description));
+    recent.truncate(MOST_REMEMBERED);
+    description
+}
+
+#[derive(Deserialize)]
+struct ZooNames {
+    input_names: Vec<String>,
+    output_names: Vec<String>,
+}
+
+impl Description {
+    /// Describes `meta`, which was read from the copy under `root`.
+    pub(super) fn new(
+        storage: &dyn Storage,
+        root: &str,
+        model: ModelRef,
+        mut meta: MetaGraphDef,
+    ) -> Result<Self> {
+        let signatures = signature::callable(&meta);
+        let ops = meta.meta_info_def.and_then(|info| info.stripped_op_list).unwrap_or_default().op;
+        let mut def = meta.graph_def.take().unwrap_or_default();
+        drop_constants(&mut def);
+        let graph = Graph::new(def);
+        let made_up = if model.format == Format::AnalyticsZoo {
+            let path = join(root, ZOO_NAMES);
+            let names: ZooNames = serde_json::from_slice(&read_all(storage, &path)?)
+                .map_err(|e| usage!("{} cannot be read: {e}.", redact(&path)))?;
+            Some(signature::of_tensors(&graph, &ops, &names.input_names, &names.output_names)?)
+        } else {
+            signatures.is_empty().then(|| signature::of_ends(&graph, &ops)).transpose()?
+        };
+        let versions = model.version.into_iter().collect();
+        Ok(Self { model, versions, graph, signatures, made_up, ops })
+    }
+
+    /// What pins the model.
+    pub fn model_ref(&self) -> &ModelRef {
+        &self.model
+    }
+
+    /// The inputs of the chosen signature, sorted by key.
+    pub fn inputs(&self) -> Result<Vec<Port>> {
+        self.ports(&self.signature()?.inputs)
+    }
+
+    /// The outputs of the chosen signature, sorted by key.
+    pub fn outputs(&self) -> Result<Vec<Port>> {
+        self.ports(&self.signature()?.outputs)
+    }
+
+    fn ports(&self, infos: &BTreeMap<String, TensorInfo>) -> Result<Vec<Port>> {
+        infos.iter().map(|(key, info)| signature::port(&self.graph, key, info)).collect()
+    }
+
+    pub(super) fn signature(&self) -> Result<&SignatureDef> {
+        match (
+            self.model.signature.as_ref().and_then(|key| self.signatures.get(key)),
+            &self.made_up,
+        ) {
+            (Some(chosen), _) => Ok(chosen),
+            (_, Some(made_up)) if !made_up.outputs.is_empty() => Ok(made_up),
+            (_, Some(_)) => Err(usage!(
+                "{} has no signature, and no output that follows from a placeholder. Name graph \
+                 tensors in feed and fetch, or export it again with `signatures=`.",
+                self.model.shown()
+            )),
+            (None, None) => Err(usage!(
+                "{} has several signatures, and none is {}. Set signature to one of: {}.",
+                self.model.shown(),
+                signature::DEFAULT,
+                listed(self.signatures.keys())
+            )),
+        }
+    }
+
+    /// The graph tensor `op` or `op:1`, or `None` if the graph has no such op.
+    pub fn graph_tensor(&self, name: &str) -> Result<Option<Port>> {
+        graph_tensor::port(&self.graph, &self.ops, name)
+    }
+
+    /// Walks back from the tensors `fetched`, into functions too, stopping at the tensors `fed`.
+    pub fn reach(&self, fed: &[&str], fetched: &[&str]) -> Reach {
+        let walk = self.graph.walk(fed, fetched);
+        let unfed = walk.nodes.iter().filter(|node| is_placeholder(&node.op));
+        Reach {
+            used_feeds: walk.feeds.iter().map(|feed| fed[*feed].to_owned()).collect(),
+            unfed_placeholders: unfed.map(|node| format!("{}:0", node.name)).collect(),
+            impure: walk.impure().map(|node| format!("{} ({})", node.name, node.op)),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! Tells the format of what is at a path, and lists the files that loading it needs.
+
+use super::pin::{Format, LoadOptions, ModelRef, join, relative};
+use crate::names::{listed, redact};
+use crate::storage::{Entry, Storage, read_all};
+use crate::{Error, Result, usage};
+
+pub(super) const ZOO_NAMES: &str = "graph_meta.json";
+pub(super) const WARMUP: &str = "assets.extra/tf_serving_warmup_requests";
+const ZOO_GRAPH: &str = "frozen_inference_graph.pb";
+const SAVED_MODEL: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
+const KERAS: [&str; 3] = [".keras", ".h5", ".hdf5"];
+const DEEPEST_FOLDER: usize = 32;
+
+/// What is at a path.
+pub(super) enum Search {
+    /// A model whose graph is still to be read, so it has no fingerprint, tags or signature yet.
+    Found { model: Box<ModelRef>, versions: Vec<u64> },
+    /// Something else, and the error for a caller who wanted a model.
+    Absent(Error),
+}
+
+pub(super) fn find(storage: &dyn Storage, path: &str, options: &LoadOptions) -> Result<Search> {
+    let path = if path.ends_with(":/") || path == "/" { path } else { path.trim_end_matches('/') };
+    let (place, name) = match storage.status(path).map_err(Error::io(path))? {
+        Some(entry) if entry.is_directory => (entry.path, None),
+        Some(entry) => (parent(&entry.path).to_owned(), Some(entry.name().to_owned())),
+        // A checkpoint is named by the prefix of its files.
+        None => match checkpoint_file(storage, path)? {
+            Some(entry) => (parent(&entry.path).to_owned(), Some(entry.name().to_owned())),
+            None => return Ok(Search::Absent(usage!("There is no model at {}.", redact(path)))),
+        },
+    };
+    let mut folder = Folder::open(storage, place)?;
+    let mut versions = Vec::new();
+    if name.is_none() && (options.version.is_some() || !folder.holds_a_model()) {
+        let numbered = folder.versions();
+        versions = numbered.iter().map(|(version, _)| *version).collect();
+        let wanted = options.version.or(versions.last().copied());
+        if let Some((_, name)) = numbered.iter().find(|(version, _)| Some(*version) == wanted) {
+            folder = Folder::open(storage, join(&folder.path, name))?;
+        }
+    }
+    let version = folder.path.rsplit('/').next().and_then(number);
+    if let Some(wanted) = options.version.filter(|wanted| Some(*wanted) != version) {
+        let versions = listed(versions.iter().map(u64::to_string));
+        return Err(usage!("{} has no version {wanted}. It has: {versions}.", redact(path)));
+    }
+    let Some(parts) = folder.parts(name.as_deref())? else {
+        return Ok(Search::Absent(folder.no_model(name.as_deref())));
+    };
+    let lone_file = parts.format == Format::FrozenGraph;
+    let model = ModelRef {
+        path: if lone_file { parts.files[0].path.clone() } else { folder.path.clone() },
+        format: parts.format,
+        root: folder.path,
+        bytes: parts.files.iter().map(|file| file.length).sum(),
+        files: parts.files.into_iter().map(|file| file.path).collect(),
+        weights: parts.weights,
+        fingerprint: String::new(),
+        version,
+        signature: None,
+        tags: Vec::new(),
+        op_libraries: options.op_libraries.clone(),
+        optimize: options.optimize.unwrap_or(true),
+    };
+    Ok(Search::Found { model: Box::new(model), versions })
+}
+
+fn checkpoint_file(storage: &dyn Storage, prefix: &str) -> Result<Option<Entry>> {
+    let status = |suffix| storage.status(&format!("{prefix}{suffix}")).map_err(Error::io(prefix));
+    status(".index")?.map_or_else(|| status(".meta"), |index| Ok(Some(index)))
+}
+
+fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or(".", |(parent, _)| match parent {
+        _ if parent.is_empty() || parent.ends_with(':') => &path[..=parent.len()],
+        _ => parent,
+    })
+}
+
+fn number(name: &str) -> Option<u64> {
+    name.parse().ok().filter(|_| name.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// The files of one model, the graph first.
+struct Parts {
+    format: Format,
+    files: Vec<Entry>,
+    weights: Option<String>,
+}
+
+struct Folder<'a> {
+    storage: &'a dyn Storage,
+    path: String,
+    /// Sorted by name, each spelled as `path` and its name.
+    children: Vec<Entry>,
+}
+
+impl<'a> Folder<'a> {
+    fn open(storage: &'a dyn Storage, path: String) -> Result<Self> {
+        let mut children = storage.list(&path).map_err(Error::io(&path))?;
+        children.retain(|child| !(child.name().starts_with('.') && child.name().ends_with(".crc")));
+        children.iter_mut().for_each(|child| child.path = join(&path, child.name()));
+        children.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(Self { storage, path, children })
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Entry> {
+        self.children.iter().filter(|child| !child.is_directory)
+    }
+
+    fn file(&self, name: &str) -> Option<Entry> {
+        self.files().find(|file| file.name() == name).cloned()
+    }
+
+    fn ending(&self, suffix: &str) -> Vec<&Entry> {
+        self.files().filter(|file| file.name().ends_with(suffix)).collect()
+    }
+
+    /// Every file below the subfolder `name`, if there is one.
+    fn below(&self, name: &str, depth: usize) -> Result<Vec<Entry>> {
+        let child = self.children.iter().find(|child| child.is_directory && child.name() == name);
+        let Some(child) = child else { return Ok(Vec::new()) };
+        if depth > DEEPEST_FOLDER {
+            return Err(usage!("{} is nested too deep; is it a loop?", redact(&child.path)));
+        }
+        let folder = Self::open(self.storage, child.path.clone())?;
+        let mut files: Vec<Entry> = folder.files().cloned().collect();
+        for child in folder.children.iter().filter(|child| child.is_directory) {
+            files.extend(folder.below(child.name(), depth + 1)?);
+        }
+        Ok(files)
+    }
+
+    fn versions(&self) -> Vec<(u64, String)> {
+        let folders = self.children.iter().filter(|child| child.is_directory);
+        let mut versions: Vec<_> =
+            folders.filter_map(|at| Some((number(at.name())?, at.name().to_owned()))).collect();
+        versions.sort();
+        versions
+    }
+
+    fn holds_a_model(&self) -> bool {
+        SAVED_MODEL.iter().chain([&ZOO_GRAPH]).any(|name| self.file(name).is_some())
+            || !self.ending(".meta").is_empty()
+    }
+
+    /// The model that the file `name` is part of, or else the folder's.
+    fn parts(&self, name: Option<&str>) -> Result<Option<Parts>> {
+        let Some(name) = name.map(str::to_owned).or(self.main_file()?) else { return Ok(None) };
+        if KERAS.iter().any(|suffix| name.ends_with(suffix)) {
+            return Err(usage!(
+                "{} is a Keras file, which only Python can run. Export it as a SavedModel: \
+                 keras.models.load_model(path).export(folder), or pass the loaded model to \
+                 tfscore.from_keras.",
+                redact(&join(&self.path, &name))
+            ));
+        }
+        if let Some(prefix) = name.strip_suffix(".meta").or(name.strip_suffix(".index")) {
+            return self.checkpoint(prefix).map(Some);
+        }
+        let is_graph = [".pb", ".pbtxt", ".graphdef"].iter().any(|suffix| name.ends_with(suffix));
+        let Some(graph) = self.file(&name).filter(|_| is_graph) else { return Ok(None) };
+        let mut parts = Parts { format: Format::FrozenGraph, files: vec![graph], weights: None };
+        if SAVED_MODEL.contains(&name.as_str()) {
+            parts.format = Format::SavedModel;
+            self.add_weights(&mut parts, &self.below("variables", 0)?, "variables/variables");
+            parts.files.extend(self.below("assets", 0)?);
+            let extra = self.below("assets.extra", 0)?;
+            parts.files.extend(extra.into_iter().filter(|file| file.path.ends_with(WARMUP)));
+        } else if let Some(names) = self.file(ZOO_NAMES).filter(|_| name == ZOO_GRAPH) {
+            parts.format = Format::AnalyticsZoo;
+            parts.files.push(names);
+        }
+        Ok(Some(parts))
+    }
+
+    /// The file that stands for the folder.
+    fn main_file(&self) -> Result<Option<String>> {
+        let named = SAVED_MODEL.iter().chain([&ZOO_GRAPH]).find(|name| self.file(name).is_some());
+        if let Some(name) = named {
+            return Ok(Some((*name).to_owned()));
+        }
+        if let Some(latest) = self.latest_checkpoint()?.filter(|_| self.holds_a_model()) {
+            return Ok(Some(format!("{latest}.index")));
+        }
+        let lone_graph = Some(self.ending(".pb")).filter(|graphs| graphs.len() == 1);
+        let file = self.newest_meta().or(lone_graph.map(|graphs| graphs[0]));
+        let file = file.or_else(|| KERAS.iter().find_map(|suffix| self.ending(suffix).pop()));
+        Ok(file.or_else(|| self.ending(".index").pop()).map(|file| file.name().to_owned()))
+    }
+
+    /// The prefix that the file `checkpoint` names. The folder may have moved since it was written.
+    fn latest_checkpoint(&self) -> Result<Option<String>> {
+        let Some(state) = self.file("checkpoint") else { return Ok(None) };
+        let text = String::from_utf8_lossy(&read_all(self.storage, &state.path)?).into_owned();
+        let latest = text.lines().find_map(|line| line.strip_prefix("model_checkpoint_path:"));
+        let latest =
+            latest.and_then(|path| path.trim().trim_matches('"').rsplit(['/', '\\']).next());
+        Ok(latest.map(str::to_owned))
+    }
+
+    fn newest_meta(&self) -> Option<&Entry> {
+        let step = |file: &&Entry| {
+            file.name().trim_end_matches(".meta").rsplit('-').next().and_then(number)
+        };
+        self.ending(".meta").into_iter().max_by_key(step)
+    }
+
+    fn checkpoint(&self, prefix: &str) -> Result<Parts> {
+        let shown = redact(&join(&self.path, prefix)).into_owned();
+        // A saver may write the graph with its first checkpoint only.
+        let series =
+            |name: &str| name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-').to_owned();
+        let shared = self
+            .newest_meta()
+            .filter(|file| series(file.name().trim_end_matches(".meta")) == series(prefix));
+        let Some(graph) = self.file(&format!("{prefix}.meta")).or(shared.cloned()) else {
+            return Err(usage!(
+                "The checkpoint {shown} has no .meta file, so it holds weights and no graph. \
+                 Restore it in Python and export a SavedModel."
+            ));
+        };
+        let mut parts = Parts { format: Format::Checkpoint, files: vec![graph], weights: None };
+        self.add_weights(&mut parts, &self.children, prefix);
+        if parts.weights.is_none() {
+            return Err(usage!(
+                "The checkpoint {shown} has no weights: its .index file is missing."
+            ));
+        }
+        parts.files.extend(self.below("assets", 0)?);
+        Ok(parts)
+    }
+
+    /// Adds those of `among` that hold the variables saved under `prefix`, in either format.
+    fn add_weights(&self, parts: &mut Parts, among: &[Entry], prefix: &str) {
+        let with = |is_wanted: &dyn Fn(&str) -> bool| -> Vec<Entry> {
+            let suffix =
+                |file: &Entry| relative(&self.path, &file.path).strip_prefix(prefix).map(is_wanted);
+            among
+                .iter()
+                .filter(|file| !file.is_directory && suffix(file) == Some(true))
+                .cloned()
+                .collect()
+        };
+        let is_shard = |text: &str| {
+            let numbers = text.strip_prefix('-').and_then(|text| text.split_once("-of-"));
+            numbers.is_some_and(|(shard, count)| number(shard).and(number(count)).is_some())
+        };
+        let index = with(&|suffix| suffix == ".index");
+        let (files, pattern) = match (index.is_empty(), with(&is_shard)) {
+            (false, _) => {
+                let data = with(&|suffix| suffix.strip_prefix(".data").is_some_and(is_shard));
+                ([index, data].concat(), "")
+            }
+            (true, old_shards) if !old_shards.is_empty() => (old_shards, "-?????-of-?????"),
+            (true, _) => (with(&str::is_empty), ""),
+        };
+        parts.weights = (!files.is_empty()).then(|| format!("{prefix}{pattern}"));
+        parts.files.extend(files);
+    }
+
+    fn no_model(&self, name: Option<&str>) -> Error {
+        let found = match name {
+            Some(name) => format!("{} is not a model.", join(&self.path, name)),
+            None => format!(
+                "{} holds no model, only: {}.",
+                self.path,
+                listed(self.children.iter().map(Entry::name))
+            ),
+        };
+        usage!(
+            "{} Expected a SavedModel's folder (with saved_model.pb), a folder of numbered \
+             versions, a frozen graph (.pb or .pbtxt), or a checkpoint with its .meta file.",
+            redact(&found)
+        )
+    }
+}

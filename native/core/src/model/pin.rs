@@ -1,0 +1,175 @@
+//! What pins a job to one model: its files, and a fingerprint of their content.
+
+use std::fmt;
+use std::io::{BufRead, BufReader, Write};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::names::redact;
+use crate::storage::{FileReader, Storage};
+use crate::{Error, Result};
+
+/// The options of `load`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LoadOptions {
+    /// The signature; by default `serving_default`, or the only one.
+    pub signature: Option<String>,
+    /// The tag set; by default `serve`, or the only one.
+    pub tags: Option<Vec<String>>,
+    /// The version in a folder of numbered ones; by default the highest.
+    pub version: Option<u64>,
+    /// Libraries of custom ops.
+    pub op_libraries: Vec<String>,
+    /// Whether read-only variables may be frozen; by default they may.
+    pub optimize: Option<bool>,
+}
+
+/// How a model is stored.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Format {
+    /// A folder with `saved_model.pb` or `saved_model.pbtxt`.
+    SavedModel,
+    /// One `GraphDef` file whose weights are constants.
+    FrozenGraph,
+    /// A frozen graph beside a `graph_meta.json` that names its inputs and outputs.
+    AnalyticsZoo,
+    /// A TensorFlow 1 checkpoint with its `.meta` file.
+    Checkpoint,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::SavedModel => "SavedModel",
+            Self::FrozenGraph => "frozen GraphDef",
+            Self::AnalyticsZoo => "Analytics Zoo export",
+            Self::Checkpoint => "TF1 checkpoint",
+        })
+    }
+}
+
+/// A model as the driver found it, with every choice made.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelRef {
+    /// The folder of the chosen version or of a checkpoint, or a frozen graph's file.
+    pub path: String,
+    /// How it is stored.
+    pub format: Format,
+    /// The folder that holds `files`.
+    pub root: String,
+    /// Every file that loading needs, the graph first.
+    pub files: Vec<String>,
+    /// What the variables are restored from, relative to `root`.
+    pub weights: Option<String>,
+    /// The size of `files`.
+    pub bytes: u64,
+    /// A digest of the content, wherever it lies.
+    pub fingerprint: String,
+    /// The number of its version folder.
+    pub version: Option<u64>,
+    /// The chosen signature; `None` if there is none, or no evident one.
+    pub signature: Option<String>,
+    /// The chosen tag set, sorted.
+    pub tags: Vec<String>,
+    /// Libraries of custom ops, as they were named.
+    pub op_libraries: Vec<String>,
+    /// Whether read-only variables may be frozen.
+    pub optimize: bool,
+}
+
+impl ModelRef {
+    /// `files`, relative to `root`.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        let root = self.root.as_str();
+        self.files.iter().map(move |file| relative(root, file))
+    }
+
+    /// The path as messages show it.
+    pub(super) fn shown(&self) -> String {
+        redact(&self.path).into_owned()
+    }
+
+    /// The fingerprint of a copy under `root`; `graph` is its first file, if that is read already.
+    ///
+    /// Shards of variables are not read: the index holds each variable's checksum, which
+    /// TensorFlow verifies as it restores them.
+    pub(super) fn fingerprint_at(
+        &self,
+        storage: &dyn Storage,
+        root: &str,
+        graph: Option<&[u8]>,
+    ) -> Result<String> {
+        let shards = self.weights.as_ref().map(|prefix| format!("{prefix}.data-"));
+        let mut whole = Sha256::new_with_prefix("tfscore model 1");
+        for (index, name) in self.names().enumerate() {
+            let mut content = Sha256::new();
+            match graph.filter(|_| index == 0) {
+                Some(graph) => content.update(graph),
+                None if shards.as_ref().is_some_and(|shards| name.starts_with(shards)) => {}
+                None => copy_file(storage, &join(root, name), &mut content)?,
+            }
+            whole.update(Sha256::digest(name));
+            whole.update(content.finalize());
+        }
+        Ok(whole.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    /// Fails unless all the files are under `root`.
+    pub(super) fn check_present(&self, storage: &dyn Storage, root: &str) -> Result<()> {
+        for path in self.names().map(|name| join(root, name)) {
+            if storage.status(&path).map_err(Error::io(&path))?.is_none() {
+                return Err(Error::Model(format!(
+                    "The model's file {} is gone, or cannot be seen from this machine. Keep a \
+                     model in place while it is in use, on a file system that all executors read.",
+                    redact(&path)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails unless the copy under `root` is the model that was pinned.
+    pub(super) fn verify(
+        &self,
+        storage: &dyn Storage,
+        root: &str,
+        graph: Option<&[u8]>,
+    ) -> Result<()> {
+        let found = self.fingerprint_at(storage, root, graph)?;
+        if found == self.fingerprint {
+            return Ok(());
+        }
+        Err(Error::Model(format!(
+            "The model at {} has changed since it was loaded: its fingerprint is {found}, not {}. \
+             Load it again, and export new versions to new folders.",
+            self.shown(),
+            self.fingerprint
+        )))
+    }
+}
+
+pub(super) fn join(folder: &str, name: &str) -> String {
+    format!("{}/{name}", folder.trim_end_matches('/'))
+}
+
+pub(super) fn relative<'a>(root: &str, file: &'a str) -> &'a str {
+    file.strip_prefix(root).unwrap_or(file).trim_start_matches('/')
+}
+
+/// Streams a file into `sink`, a megabyte at a time.
+pub(super) fn copy_file(storage: &dyn Storage, path: &str, sink: &mut dyn Write) -> Result<()> {
+    let mut file = BufReader::with_capacity(1 << 20, FileReader::new(storage, path, 0));
+    loop {
+        let piece = file.fill_buf().map_err(Error::io(path))?;
+        let length = piece.len();
+        if length == 0 {
+            return Ok(());
+        }
+        sink.write_all(piece).map_err(Error::io(&format!("the local copy of {path}")))?;
+        file.consume(length);
+    }
+}

@@ -1,0 +1,220 @@
+//! A model as people read it: `print(model)` and `tfscore inspect`.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::description::{Description, pin};
+use super::find::{Search, find};
+use super::pin::{LoadOptions, ModelRef};
+use super::{read, signature};
+use crate::names::listed;
+use crate::proto::{SignatureDef, TensorInfo, dtype_name};
+use crate::storage::Storage;
+use crate::tensor::{Layout, Port, show_shape};
+use crate::{Result, schema};
+
+/// One line of a table.
+struct Line {
+    name: String,
+    tensor: String,
+    /// The name of its type, if no column can hold it.
+    port: Result<Port, String>,
+}
+
+impl Line {
+    fn cells(&self, side: &str) -> [String; 6] {
+        let [dtype, shape, spark_type] = match &self.port {
+            Ok(port) => {
+                let kind = match port.layout {
+                    Layout::Dense(_) => "",
+                    Layout::Sparse { .. } => " sparse",
+                    Layout::Ragged { .. } => " ragged",
+                };
+                [port.dtype.to_string(), show_shape(&port.shape) + kind, spark_type(port)]
+            }
+            Err(dtype) => [dtype.clone(), String::new(), "(none)".to_owned()],
+        };
+        [side.to_owned(), self.name.clone(), dtype, shape, spark_type, self.tensor.clone()]
+    }
+
+    fn to_json(&self) -> Value {
+        let port = self.port.as_ref();
+        json!({
+            "name": self.name,
+            "dtype": port.map_or_else(String::clone, |port| port.dtype.to_string()),
+            "shape": port.ok().and_then(|port| port.shape.as_ref()),
+            "sparkType": port.ok().map(spark_type),
+            "tensor": self.tensor,
+        })
+    }
+}
+
+/// The column that holds one row: the batch axis goes, and an unknown rank is a flat array.
+fn spark_type(port: &Port) -> String {
+    let axes = port.shape.as_ref().map_or(1, |sizes| sizes.len().saturating_sub(1));
+    let depth = axes + usize::from(port.dtype.is_complex());
+    let element = schema::describe(&schema::column_type(port.dtype));
+    format!("{}{element}{}", "array<".repeat(depth), ">".repeat(depth))
+}
+
+impl Description {
+    /// The model and the inputs and outputs of its signature, as a table.
+    pub fn table(&self) -> String {
+        let ModelRef { format, version, tags, signature, .. } = &self.model;
+        let mut facts = vec![format.to_string()];
+        facts.extend(version.map(|version| format!("version {version}")));
+        facts.extend((!tags.is_empty()).then(|| format!("tags {}", tags.join(","))));
+        facts.extend(signature.as_ref().map(|key| format!("signature {key}")));
+        let body = match self.signature() {
+            Ok(signature) => self.signature_table(signature),
+            Err(no_choice) => no_choice.to_string(),
+        };
+        format!("{} ({})\n{body}", self.model.shown(), facts.join(", "))
+    }
+
+    /// The same as JSON, with the choices that there were.
+    pub fn summary(&self) -> Value {
+        let [inputs, outputs] = self.sides(self.signature().unwrap_or(&SignatureDef::default()));
+        json!({
+            "path": self.model.shown(),
+            "format": self.model.format.to_string(),
+            "version": self.model.version,
+            "versions": self.versions,
+            "tags": self.model.tags,
+            "signature": self.model.signature,
+            "signatures": self.signatures.keys().collect::<Vec<_>>(),
+            "inputs": inputs,
+            "outputs": outputs,
+        })
+    }
+
+    fn lines(&self, infos: &BTreeMap<String, TensorInfo>) -> Vec<Line> {
+        let line = |(key, info): (&String, &TensorInfo)| Line {
+            name: key.clone(),
+            tensor: signature::tensors(info).join(", "),
+            port: signature::port(&self.graph, key, info).map_err(|_| {
+                match info.composite_tensor {
+                    Some(_) => "composite".to_owned(),
+                    None => dtype_name(info.dtype),
+                }
+            }),
+        };
+        infos.iter().map(line).collect()
+    }
+
+    fn sides(&self, signature: &SignatureDef) -> [Value; 2] {
+        [&signature.inputs, &signature.outputs]
+            .map(|infos| self.lines(infos).iter().map(Line::to_json).collect())
+    }
+
+    fn signature_table(&self, signature: &SignatureDef) -> String {
+        let mut rows =
+            vec![["", "name", "dtype", "shape", "Spark type", "tensor"].map(String::from)];
+        rows.extend(self.lines(&signature.inputs).iter().map(|line| line.cells("input")));
+        rows.extend(self.lines(&signature.outputs).iter().map(|line| line.cells("output")));
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths: [usize; 6] = std::array::from_fn(|column| width(column).unwrap_or(0));
+        let text = |row: &[String; 6]| {
+            let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
+            cells.collect::<String>().trim_end().to_owned()
+        };
+        rows.iter().map(text).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Each signature with its key; a made-up one has none.
+    fn every_signature(&self) -> Vec<(Option<&String>, &SignatureDef)> {
+        if self.signatures.is_empty() {
+            return self.signature().iter().map(|made_up| (None, *made_up)).collect();
+        }
+        self.signatures.iter().map(|(key, signature)| (Some(key), signature)).collect()
+    }
+
+    /// A `predict` command for the chosen signature, or else the first.
+    fn command(&self, path: &str, name_tags: bool) -> String {
+        let mut words = vec!["tfscore predict --model".to_owned(), quoted(path)];
+        if name_tags {
+            words.push(format!("--tags {}", quoted(&self.model.tags.join(","))));
+        }
+        let all = self.every_signature();
+        let chosen = all.iter().find(|(key, _)| *key == self.model.signature.as_ref());
+        let chosen = chosen.or(all.first());
+        if let Some((Some(key), _)) = chosen
+            .filter(|(key, _)| all.len() > 1 && key.is_some_and(|key| key != signature::DEFAULT))
+        {
+            words.push(format!("--signature {}", quoted(key)));
+        }
+        words.push("--input INPUT --output OUTPUT".to_owned());
+        let flag = |flag, pair: String| format!("\\\n    --{flag} {}", quoted(&pair));
+        if let Some((_, signature)) = chosen {
+            words.extend(signature.inputs.keys().map(|key| flag("feed", format!("{key}=COLUMN"))));
+            words.extend(signature.outputs.keys().map(|key| flag("fetch", format!("{key}={key}"))));
+        }
+        words.join(" ")
+    }
+}
+
+/// `word` as a shell reads it back.
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=,@+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Every tag set and signature of the model at `path`, as text and as JSON; `None` if it is none.
+pub fn inspect(
+    storage: &dyn Storage,
+    path: &str,
+    options: &LoadOptions,
+) -> Result<Option<(String, Value)>> {
+    let Search::Found { model, versions } = find(storage, path, options)? else { return Ok(None) };
+    let (model, graphs) = pin(storage, *model)?;
+    let chosen = match read::choose(&model, &graphs, options.tags.as_deref()) {
+        Err(_) if options.tags.is_none() => 0,
+        chosen => chosen?,
+    };
+    let mut text = format!("Model:    {}\nFormat:   {}\n", model.shown(), model.format);
+    if let Some(version) = model.version.filter(|_| !versions.is_empty()) {
+        text +=
+            &format!("Version:  {version}, of {}\n", listed(versions.iter().map(u64::to_string)));
+    }
+    let (mut json, mut tag_sets, mut command) = (Value::Null, Vec::new(), String::new());
+    let several = graphs.len() > 1;
+    for (index, meta) in graphs.into_iter().enumerate() {
+        let wanted = options.signature.as_deref().filter(|_| index == chosen);
+        let signature = signature::choose(&meta, wanted)?;
+        let pinned = ModelRef { tags: read::tags(&meta), signature, ..model.clone() };
+        let mut description = Description::new(storage, &model.root, pinned, meta)?;
+        description.versions.clone_from(&versions);
+        let tags = &description.model.tags;
+        let mut signatures = Vec::new();
+        if !tags.is_empty() {
+            text += &format!("\nTags:     {}\n", tags.join(","));
+        }
+        for (key, signature) in description.every_signature() {
+            let title = key.map_or("No signature; the graph's ends".to_owned(), |key| {
+                format!("Signature {key}")
+            });
+            text += &format!("\n{title}:\n{}\n", description.signature_table(signature));
+            let [inputs, outputs] = description.sides(signature);
+            signatures.push(json!({"name": key, "inputs": inputs, "outputs": outputs}));
+        }
+        if let (true, Err(no_signature)) = (signatures.is_empty(), description.signature()) {
+            text += &format!("\n{no_signature}\n");
+        }
+        tag_sets.push(json!({"tags": tags, "signatures": signatures}));
+        if index == chosen {
+            // A checkpoint's folder would stand for its latest, which may be another.
+            let is_checkpoint = model.format == super::Format::Checkpoint;
+            let named = if is_checkpoint { path } else { &model.path };
+            command = description.command(&crate::names::redact(named), several);
+            json = description.summary();
+        }
+    }
+    text += &format!("\nTo score it:\n  {command}");
+    json["tagSets"] = tag_sets.into();
+    json["command"] = command.into();
+    Ok(Some((text, json)))
+}
