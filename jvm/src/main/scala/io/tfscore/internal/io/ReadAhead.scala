@@ -43,12 +43,15 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
     def take(bytes: Array[Byte]): Chunk = {
       val start = next
       next += bytes.length
-      last = last.thenApplyAsync[Int]((_: Int) => asUser(fill(start, bytes)), pool)
+      val read: java.util.function.Function[Int, Int] = _ => asUser(fill(start, bytes))
+      last = last.thenApplyAsync[Int](read, pool)
       new Chunk(path, start, bytes, last)
     }
 
     def closeWhenRead(): Unit = {
-      last.handleAsync[Unit]((_: Int, _: Throwable) => stream.foreach(release), pool)
+      val close: java.util.function.BiFunction[Int, Throwable, Unit] =
+        (_, _) => stream.foreach(release)
+      last.handleAsync[Unit](close, pool)
       ()
     }
 
