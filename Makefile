@@ -12,7 +12,7 @@ REQUIREMENTS := .venv/.requirements-$(firstword $(shell cksum requirements-dev.t
 export PYTHONPATH := $(CURDIR)/python
 
 .NOTPARALLEL:
-.PHONY: build native venv demo test test-all lint format bench soak fuzz dist host-jars jars lock
+.PHONY: build native venv demo test test-all lint format bench soak fuzz dist host-jars lock
 
 build: venv native
 	$(GRADLE) jar
@@ -64,6 +64,23 @@ bench: build
 
 soak: build
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+dist: venv
+	rm -rf dist
+	$(INSTALL) cargo-zigbuild==0.24.1 ziglang==0.15.2
+	scripts/cross build/native/cross
+	scripts/jars build/native/cross dist
+	TFSCORE_WHEEL_JARS=dist \
+	TFSCORE_WHEEL_PLATFORMS=$$(ls build/native/cross | sed s/linux-/manylinux_2_28_/ | paste -sd.) \
+		$(BIN)/uv build --quiet --native-tls --wheel --no-create-gitignore --out-dir dist
+	ls -l dist
+
+# The three jars for this machine alone. `pip install` of the source runs this.
+JARS ?= build/jars
+host-jars: native
+	install -D $(or $(CARGO_TARGET_DIR),target)/release/libtfscore.so \
+		build/native/host/linux-$(shell uname -m)/libtfscore.so
+	scripts/jars build/native/host $(JARS)
 
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --native-tls --universal --python-version 3.11 --group dev \

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import uuid
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
 
 from tfscore import _jars
 from tfscore._errors import TfScoreError
 
 _CALL = "io.tfscore.internal.connect.Call"
-_OUR_EXCEPTION = "(io.tfscore.TfScoreException) "
+# Connect sends an exception's class and message alone, so the server puts the kind in the message.
+_OUR_EXCEPTION = re.compile(
+    r"\(io\.tfscore\.TfScoreException\) (?:\[(\w+)\] )?(.*?)(?:\n\nJVM stacktrace:|\Z)", re.DOTALL
+)
+
+_attached: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class ConnectBackend:
@@ -22,16 +30,12 @@ class ConnectBackend:
 
     def __init__(self, spark: Any, path: str, options: dict[str, Any]) -> None:
         self._spark = spark
-        self._load = options
         attach(spark)
-        self.description: dict[str, Any] = self._ask("load", path=path)
+        self.description: dict[str, Any] = self._ask("load", path=path, load=options)
         self._model = self.description["model"]
 
     def predict(self, df: Any, options: dict[str, Any]) -> Any:
-        scored = _transform(df, "predict", model=self._model, load=self._load, options=options)
-        with translated_errors():
-            _ = scored.schema  # Connect analyses lazily; a mistake should raise from this call.
-        return scored
+        return analysed(_transform(df, "predict", model=self._model, options=options))
 
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any:
         request = {"inputs": inputs, "output": output, "options": options}
@@ -46,13 +50,15 @@ class ConnectBackend:
 
     def _ask(self, call: str, df: Any = None, **request: Any) -> Any:
         df = self._spark.range(0) if df is None else df
-        with translated_errors():
-            (row,) = _transform(df, call, load=self._load, **request).collect()
+        with _translated_errors():
+            (row,) = _transform(df, call, **request).collect()
         return json.loads(row["result"])
 
 
 def attach(spark: Any) -> None:
     """Uploads the jar to this session, unless the server has it."""
+    if spark in _attached:
+        return
     if int(spark.version.split(".")[0]) < 4:
         raise TfScoreError(
             f"The Spark Connect server is Spark {spark.version}; tfscore needs Spark 4 there. "
@@ -63,28 +69,35 @@ def attach(spark: Any) -> None:
     except PySparkException as error:
         if "CONNECT_ML.UNSUPPORTED_EXCEPTION" in str(error):
             spark.addArtifacts(str(_jars.jar_for(spark=spark.version, scala="2.13")))
+    _attached.add(spark)
+
+
+def analysed(df: DataFrame) -> DataFrame:
+    """Raises a mistake in the frame now; Connect would wait until its first use."""
+    with _translated_errors():
+        _ = df.schema
+    return df
 
 
 @contextlib.contextmanager
-def translated_errors() -> Iterator[None]:
+def _translated_errors() -> Iterator[None]:
     """Raises a TfScoreError in place of the server's report of a TfScoreException."""
     try:
         yield
     except PySparkException as error:
-        _, found, message = str(error).partition(_OUR_EXCEPTION)
-        if not found:
+        if (found := _OUR_EXCEPTION.search(str(error))) is None:
             raise
-        raise TfScoreError(message.partition("\n\nJVM stacktrace:")[0]) from None
+        raise TfScoreError(found[2], found[1] or "usage") from None
 
 
 def _transform(df: Any, call: str, **request: Any) -> Any:
     from pyspark.ml.connect.proto import TransformerRelation
     from pyspark.sql.connect import proto
-    from pyspark.sql.connect.dataframe import DataFrame
+    from pyspark.sql.connect.dataframe import DataFrame as ConnectDataFrame
 
     values = {"call": call, "request": json.dumps(request)}
     params = {name: proto.Expression.Literal(string=value) for name, value in values.items()}
     relation = TransformerRelation(
         df._plan, _CALL, proto.MlParams(params=params), uid=uuid.uuid4().hex, is_model=False
     )
-    return DataFrame(relation, df.sparkSession)
+    return ConnectDataFrame(relation, df.sparkSession)

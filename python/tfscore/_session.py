@@ -27,7 +27,11 @@ def session() -> SparkSession:
             # Spark's default, `python3`, is another Python when this one's environment is inactive.
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         spark = configure(SparkSession.builder).getOrCreate()
-    if not is_connect(spark):
+    if is_connect(spark):
+        from tfscore import _connect
+
+        _connect.attach(spark)
+    else:
         _classic.attach(spark)
     return spark
 

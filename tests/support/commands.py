@@ -1,11 +1,13 @@
 """Runs the command line, Python programs and spark-submit as a user would: in a new process."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import textwrap
 import time
 
 from tests.support import ROOT
@@ -95,3 +97,9 @@ def wait_for_port(process, port, timeout=300):
         assert process.poll() is None, f"the server ended with status {process.returncode}"
         assert time.monotonic() < deadline, f"nothing listens on port {port}"
         time.sleep(0.2)
+
+
+def python(program, *arguments, **options):
+    """Runs the text of a Python program, and returns the JSON on its last line of output."""
+    done = run(sys.executable, "-c", textwrap.dedent(program), *arguments, **options)
+    return json.loads(done.stdout.splitlines()[-1])

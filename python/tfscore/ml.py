@@ -1,0 +1,116 @@
+"""tfscore as a stage of a Spark ML pipeline."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pyspark import keyword_only
+from pyspark.ml.param import Param, Params
+from pyspark.ml.util import JavaMLReadable, JavaMLReader, JavaMLWritable
+from pyspark.ml.wrapper import JavaTransformer
+
+from tfscore import _classic
+from tfscore._errors import TfScoreError
+from tfscore._options import Names, PathLike, Paths, Specs, convert
+from tfscore._session import is_connect, session
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+__all__ = ["TfScoreModel"]
+
+_JVM_CLASS = "io.tfscore.ml.TfScoreModel"
+
+# PySpark loads a saved stage by importing the name of its JVM class.
+sys.modules["io.tfscore.ml"] = sys.modules[__name__]
+
+
+def _entries(option: str, specs: Any) -> list[str]:
+    """Feeds or fetches as the JVM's Param holds them: `target=spec`."""
+    if isinstance(specs, list) and all(isinstance(each, str) for each in specs):
+        return specs
+    pairs = convert(option, specs)
+    for target, _ in pairs:
+        if "=" in target:
+            raise TfScoreError(f"In a TfScoreModel, the name '{target}' cannot hold '='.")
+    return [f"{target}={spec}" for target, spec in pairs]
+
+
+def _param(name: str, option: str, encode: Callable[[str, Any], Any] = convert) -> Param[Any]:
+    def converter(value: Any) -> Any:
+        return encode(option, value)
+
+    if name in ("tags", "opLibraries", "feed", "fetch"):
+        converter.__name__ = "toListString"  # PySpark knows a JVM array by this name.
+    return Param(Params._dummy(), name, f"tfscore's option `{option}`", converter)
+
+
+class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritable):
+    """`Model.predict` as a Transformer. The Params are the options of `load` and `predict`.
+
+    A saved stage holds a copy of the model's files, and scores with that copy once it is loaded.
+    """
+
+    modelPath = _param("modelPath", "path")
+    signature = _param("signature", "signature")
+    tags = _param("tags", "tags")
+    version = _param("version", "version")
+    opLibraries = _param("opLibraries", "op_libraries")
+    optimize = _param("optimize", "optimize")
+    feed = _param("feed", "feed", _entries)
+    fetch = _param("fetch", "fetch", _entries)
+    batchSize = _param("batchSize", "batch_size")
+    onError = _param("onError", "on_error")
+    maxErrors = _param("maxErrors", "max_errors")
+
+    _input_kwargs: dict[str, Any]
+
+    @keyword_only
+    def __init__(
+        self,
+        *,
+        modelPath: PathLike | None = None,
+        signature: str | None = None,
+        tags: Names | None = None,
+        version: int | None = None,
+        opLibraries: Paths | None = None,
+        optimize: bool | None = None,
+        feed: Specs | list[str] | None = None,
+        fetch: Specs | list[str] | None = None,
+        batchSize: int | None = None,
+        onError: str | None = None,
+        maxErrors: int | None = None,
+    ) -> None:
+        super().__init__()
+        session()
+        self._java_obj = self._new_java_obj(_JVM_CLASS, self.uid)
+        self.setParams(**self._input_kwargs)
+
+    def setParams(self, **params: Any) -> TfScoreModel:
+        """Sets the Params that the constructor takes; None leaves one as it is."""
+        return self._set(**{name: value for name, value in params.items() if value is not None})
+
+    @classmethod
+    def read(cls) -> JavaMLReader[TfScoreModel]:
+        if is_connect(session()):
+            raise TfScoreError(
+                "A Spark Connect server keeps no state for a Transformer, so it cannot score with "
+                "a saved stage's copy of the model. Make a TfScoreModel(modelPath=...) instead."
+            )
+        return _Reader(cls)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        if not is_connect(dataset.sparkSession):
+            scored: DataFrame = _classic.call(super()._transform, dataset)
+            return scored
+        from tfscore._connect import analysed
+
+        return analysed(super()._transform(dataset))
+
+
+class _Reader(JavaMLReader[TfScoreModel]):
+    @classmethod
+    def _java_loader_class(cls, clazz: type[JavaMLReadable[TfScoreModel]]) -> str:
+        return _JVM_CLASS

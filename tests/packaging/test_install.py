@@ -1,0 +1,84 @@
+"""Each way to install runs the MNIST job, outside the checkout."""
+
+import contextlib
+import importlib.metadata
+import shutil
+
+import pytest
+
+from tests.support import ROOT, commands
+from tests.support.records import part_lines
+
+pytestmark = pytest.mark.all
+
+PYSPARK = f"pyspark=={importlib.metadata.version('pyspark')}"
+TENSORFLOW = f"tensorflow-cpu=={importlib.metadata.version('tensorflow-cpu')}"
+
+
+def test_the_wheel_with_its_local_extra(venv, wheel, mnist_job, tmp_path):
+    venv.install(f"{wheel}[local]")
+    venv.run("tfscore", *mnist_job.arguments(tmp_path / "out"))
+    assert part_lines(tmp_path / "out") == mnist_job.expected_lines()
+
+
+@pytest.mark.parametrize("source", [ROOT, f"git+{ROOT.as_uri()}"], ids=["path", "git"])
+def test_pip_builds_the_source(venv, wheel, source, mnist_job, tmp_path):
+    # With a copy of what Cargo has compiled, only our own crates are built again.
+    shutil.copytree(ROOT / "target" / "release", tmp_path / "target" / "release", symlinks=True)
+    cargo = {"CARGO_TARGET_DIR": tmp_path / "target"}
+    venv.run("pip", "install", source, env=cargo, timeout=3600)
+    shutil.rmtree(tmp_path / "target")
+    venv.install(PYSPARK, TENSORFLOW)
+
+    venv.run("tfscore", *mnist_job.arguments(tmp_path / "out"))
+
+    assert part_lines(tmp_path / "out") == mnist_job.expected_lines()
+    built = {jar.name for jar in venv.folder.glob("lib/*/site-packages/tfscore/jars/*")}
+    assert built == {jar.name for jar in wheel.parent.glob("*.jar")}
+
+
+@contextlib.contextmanager
+def standalone_cluster(venv, folder):
+    """A master and two workers of one core each."""
+    (folder / "cluster.conf").write_text("spark.master.rest.enabled false\n")
+    with contextlib.ExitStack() as daemons:
+
+        def start(name, role, *arguments):
+            port, log = commands.free_port(), daemons.enter_context((folder / name).open("w"))
+            command = [
+                *(venv.spark_home / "bin" / "spark-class", f"org.apache.spark.deploy.{role}"),
+                *("--host", "127.0.0.1", "--port", port, "--webui-port", commands.free_port()),
+                *("--properties-file", folder / "cluster.conf", *arguments),
+            ]
+            options = {"env": venv.variables, "cwd": folder, "stdout": log, "stderr": log}
+            process = daemons.enter_context(commands.background(*command, **options))
+            commands.wait_for_port(process, port)
+            return f"spark://127.0.0.1:{port}"
+
+        master = start("master.log", "master.Master")
+        for worker in ("first", "second"):
+            sizes = "--cores", "1", "--memory", "1g"
+            start(f"{worker}.log", "worker.Worker", *sizes, "--work-dir", folder / worker, master)
+        yield master
+
+
+def test_the_jar_and_the_bundle_on_two_workers_with_no_tensorflow(venv, wheel, mnist_job, tmp_path):
+    venv.install(PYSPARK)
+    venv.run("python3", "-c", "import tensorflow", status=1)
+    (jar,) = wheel.parent.glob("tfscore-spark4_*.jar")
+    bundle = tmp_path / "tensorflow.zip"
+    commands.cli("bundle", "--output", bundle)
+    wait_for_both = {"spark.scheduler.minRegisteredResourcesRatio": 1, "spark.cores.max": 2}
+
+    with standalone_cluster(venv, tmp_path) as master:
+        venv.run(
+            *("spark-submit", "--master", master, *commands.conf_flags(wait_for_both)),
+            *("--archives", bundle, "--class", "io.tfscore.Main", jar),
+            *mnist_job.arguments(tmp_path / "out"),
+        )
+
+    assert part_lines(tmp_path / "out") == mnist_job.expected_lines()
+    logs = [log.read_text() for log in tmp_path.glob("*/app-*/*/stderr")]
+    assert [log.count("Loaded model") for log in logs] == [1, 1]
+    for large in [bundle, *tmp_path.glob("*/app-*/**/libtensorflow*")]:
+        large.unlink()

@@ -1,0 +1,133 @@
+"""A Spark Connect client, which has no JVM, against a real local server."""
+
+import contextlib
+import json
+
+import numpy as np
+import pytest
+from pyspark.sql.connect.session import SparkSession
+
+import tfscore
+from tests.support import commands
+from tests.support.models import mlp_rows, reference
+from tests.support.records import example, part_lines, write_records
+from tfscore import _jars
+from tfscore._settings import EXTENSION
+
+ROWS = mlp_rows(5)
+
+
+@contextlib.contextmanager
+def serve(folder, *flags):
+    port = commands.free_port()
+    address = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+    }
+    command = [
+        *(_jars.spark_home() / "bin" / "spark-submit", *commands.conf_flags(address), *flags),
+        *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
+    ]
+    with (
+        (folder / "server.log").open("w") as log,
+        commands.background(*command, cwd=folder, stdout=log, stderr=log) as server,
+    ):
+        commands.wait_for_port(server, port)
+        yield f"sc://127.0.0.1:{port}"
+
+
+@contextlib.contextmanager
+def client_of(url):
+    # The builder would turn this whole process into a Connect client.
+    client = SparkSession(url)
+    yield client
+    client.client.close()
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    """A server that was started without the jar."""
+    with serve(tmp_path_factory.mktemp("connect")) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def client(url):
+    with client_of(url) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def model(client, mlp):
+    return tfscore.load(mlp, spark=client)
+
+
+def frame(client):
+    return client.createDataFrame(list(enumerate(ROWS.tolist())), "id long, x array<float>")
+
+
+def assert_scored(found, mlp):
+    np.testing.assert_allclose([row["y"] for row in found], reference(mlp, x=ROWS)["y"], atol=1e-5)
+
+
+def test_predict_matches_tensorflow(client, model, mlp):
+    assert_scored(model.predict(frame(client)).orderBy("id").collect(), mlp)
+
+
+def test_predict_instances_matches_tensorflow(model, mlp):
+    assert_scored(model.predict_instances(ROWS), mlp)
+
+
+def test_predict_files_appends_once_a_call(model, mlp, tmp_path):
+    write_records(tmp_path / "in", [example(x=row) for row in ROWS])
+    for _ in range(2):
+        report = model.predict_files(tmp_path / "in", tmp_path / "out", mode="append", shards=1)
+
+    lines = part_lines(tmp_path / "out")
+    assert (report.rows, len(lines)) == (5, 10)
+    assert_scored(map(json.loads, lines[:5]), mlp)
+
+
+def test_write_keeps_the_columns_asked_for(client, model, mlp, tmp_path):
+    assert model.write(frame(client), tmp_path / "out", keep=["id"]).rows == 5
+    assert_scored(sorted(map(json.loads, part_lines(tmp_path / "out")), key=lambda r: r["id"]), mlp)
+
+
+def test_a_mistake_raises_from_the_call_with_no_stack_trace(client, model):
+    with pytest.raises(tfscore.TfScoreError, match="absent") as caught:
+        model.predict(frame(client), feed={"x": "absent"})
+    assert "io.tfscore" not in str(caught.value)
+
+
+def test_a_failed_job_raises_with_its_kind(model, tmp_path):
+    write_records(tmp_path / "in", [example(x=[1.0] * 4), example(x=[1.0] * 3)])
+    with pytest.raises(tfscore.TfScoreError, match=str(tmp_path / "in")) as caught:
+        model.predict_files(tmp_path / "in", tmp_path / "out")
+    assert caught.value.kind == "row"
+
+
+def test_a_second_client_with_no_java_scores_in_its_active_session(url, model, mlp):
+    program = """
+        import json, sys, tfscore
+        from pyspark.sql import SparkSession
+        from tfscore.ml import TfScoreModel
+        url, path, rows = sys.argv[1:]
+        spark = tfscore.configure(SparkSession.builder.remote(url)).getOrCreate()
+        df = spark.createDataFrame([(row,) for row in json.loads(rows)], "x array<float>")
+        frames = tfscore.load(path).predict(df), TfScoreModel(modelPath=path).transform(df)
+        print(json.dumps([[row.asDict() for row in frame.collect()] for frame in frames]))
+    """
+    arguments = url, mlp, json.dumps(ROWS.tolist())
+    by_model, by_stage = commands.python(program, *arguments, env={"JAVA_HOME": "/nonexistent"})
+    assert_scored(by_model, mlp)
+    assert_scored(by_stage, mlp)
+
+
+@pytest.mark.all
+def test_a_server_with_the_jar_and_the_extension_serves_python_and_sql(mlp, tmp_path):
+    flags = "--jars", commands.jar(), "--conf", f"spark.sql.extensions={EXTENSION}"
+    with serve(tmp_path, *flags) as url, client_of(url) as client:
+        frame(client).createTempView("t")
+        query = f"SELECT * FROM tf_predict(TABLE(t), '{mlp}') ORDER BY id"
+        assert_scored(client.sql(query).collect(), mlp)
+        assert_scored(tfscore.load(mlp, spark=client).predict(frame(client)).collect(), mlp)
