@@ -12,6 +12,7 @@ pub mod proto;
 pub mod runtime;
 pub mod schema;
 pub mod sink;
+pub mod source;
 pub mod storage;
 pub mod tensor;
 pub mod tf;

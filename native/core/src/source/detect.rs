@@ -1,0 +1,116 @@
+//! Tells the format of files, where they make it plain.
+
+use super::compression::HEAD_BYTES;
+use super::spread;
+use super::text::UTF8_BOM;
+use super::tfrecord::starts_with_header;
+use super::window::{announce_heads, read_start};
+use crate::names::redact;
+use crate::storage::{Entry, Storage};
+use crate::{Error, Result, usage};
+
+const FILES_EXAMINED: usize = 8;
+const CURE: &str = "Set input_format (--input-format) to tfrecord, text, parquet, json or csv.";
+const COMPRESSED: [&str; 8] = ["gz", "gzip", "deflate", "zlib", "bz2", "zst", "lz4", "snappy"];
+
+/// The format of `files`: by content for the binary formats, then by name, then JSON by content.
+pub fn detect_format(storage: &dyn Storage, files: &[Entry]) -> Result<String> {
+    let examined = spread(files, FILES_EXAMINED);
+    announce_heads(storage, &examined, HEAD_BYTES)?;
+    let (mut known, mut unknown): (Option<(&str, &Entry)>, _) = (None, None);
+    for file in examined {
+        let head = match read_start(storage, file, HEAD_BYTES) {
+            // Spark's own readers know more codecs than we do.
+            Err(Error::Usage(_)) if matches!(by_name(file), Some("json" | "csv")) => Vec::new(),
+            read => read?.0,
+        };
+        match (format_of(file, &head), known) {
+            (Some(format), Some((other, first))) if format != other => {
+                let (first, second) = (redact(&first.path), redact(&file.path));
+                return Err(usage!(
+                    "The input mixes formats: {first} is {other}, and {second} is {format}. \
+                     Narrow the input to one of them. {CURE}"
+                ));
+            }
+            (Some(format), _) => known = Some((format, file)),
+            (None, _) if !head.is_empty() => unknown = unknown.or(Some(file)),
+            (None, _) => {}
+        }
+    }
+    match (known, unknown) {
+        (Some((format, _)), _) => Ok(format.to_owned()),
+        (None, Some(file)) => {
+            Err(usage!("Cannot tell the format of {}. {CURE}", redact(&file.path)))
+        }
+        // Every file is empty, and any format reads no rows from it.
+        (None, None) => Ok(files.iter().find_map(by_name).unwrap_or("tfrecord").to_owned()),
+    }
+}
+
+fn format_of(file: &Entry, head: &[u8]) -> Option<&'static str> {
+    if starts_with_header(head) {
+        Some("tfrecord")
+    } else if head.starts_with(b"PAR1") && head.contains(&0) {
+        Some("parquet")
+    } else {
+        by_name(file).or_else(|| starts_with_json_object(head).then_some("json"))
+    }
+}
+
+fn by_name(file: &Entry) -> Option<&'static str> {
+    let name = file.name().to_lowercase();
+    let (_, extensions) = name.split_once('.')?;
+    match extensions.rsplit('.').find(|extension| !COMPRESSED.contains(extension))? {
+        "tfrecord" | "tfrecords" | "tfrec" => Some("tfrecord"),
+        "parquet" => Some("parquet"),
+        "json" | "jsonl" | "ndjson" => Some("json"),
+        "csv" | "tsv" => Some("csv"),
+        "txt" => Some("text"),
+        _ => None,
+    }
+}
+
+fn starts_with_json_object(head: &[u8]) -> bool {
+    let text = head.strip_prefix(UTF8_BOM).unwrap_or(head).trim_ascii_start();
+    let mut values =
+        serde_json::Deserializer::from_slice(text).into_iter::<serde::de::IgnoredAny>();
+    let is_cut_by_us = |error: serde_json::Error| error.is_eof() && head.len() == HEAD_BYTES;
+    text.starts_with(b"{")
+        && values.next().is_some_and(|value| value.map_or_else(is_cut_by_us, |_| true))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::*;
+    use super::*;
+
+    fn detect(files: &[(&str, &[u8])]) -> String {
+        let storage = Memory::named(files);
+        detect_format(&storage, &storage.entries()).unwrap_or_else(|error| error.to_string())
+    }
+
+    #[test]
+    fn content_comes_before_the_name() {
+        assert_eq!(detect(&[("a.csv", &gzip(&frame([b"x"])))]), "tfrecord");
+        assert_eq!(detect(&[("a.txt", b"PAR1\x15\0")]), "parquet");
+        assert_eq!(detect(&[("part-0", b""), ("part-1", b"\xef\xbb\xbf{\"x\": 1}\n")]), "json");
+        assert_eq!(
+            detect(&[("part-0", format!("{{\"x\": [{}", "1,".repeat(5000)).as_bytes())]),
+            "json"
+        );
+    }
+
+    #[test]
+    fn text_formats_go_by_name() {
+        assert_eq!(detect(&[("A.CSV.gz", &gzip(b"a,b\n"))]), "csv");
+        assert_eq!(detect(&[("a.csv.bz2", b"BZh91AY&SY")]), "csv");
+        assert_eq!(detect(&[("a.txt", b"{\"x\": 1}\n")]), "text");
+    }
+
+    #[test]
+    fn an_unclear_or_mixed_input_names_the_option() {
+        assert!(detect(&[("part-0", b"a,b\n1,2\n")]).contains("input_format"));
+        let mixed = detect(&[("a.csv", b"a\n"), ("b", &frame([b"x"]))]);
+        assert!(mixed.contains("a.csv is csv") && mixed.contains("b is tfrecord"));
+    }
+}

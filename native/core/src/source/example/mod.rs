@@ -1,0 +1,219 @@
+//! `tf.Example` and `tf.SequenceExample` straight to Arrow.
+//!
+//! One pass over a record notes where the wanted features lie, and skips the others by their
+//! lengths. A second decodes each of those into its column.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod keys;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod varints;
+mod wire;
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Fields;
+
+use self::keys::Keys;
+pub use self::survey::observe;
+use self::wire::{Kind, Malformed, Run};
+use super::column::{Column, Columns, Misfit, Values};
+use super::rows::{Decoder, Yield};
+use super::spec::RecordType;
+use crate::{Result, usage};
+
+/// The field of both messages that holds features: all of an Example's, or the context.
+const FEATURES: u64 = 1;
+/// The field of a SequenceExample that holds its feature lists.
+const FEATURE_LISTS: u64 = 2;
+
+/// Where a column's map entries lie in the record; empty if it has none. The last entry wins.
+#[derive(Clone, Default)]
+struct Place {
+    feature: Range<usize>,
+    feature_list: Range<usize>,
+}
+
+pub struct ExampleDecoder {
+    keys: Keys,
+    places: Vec<Place>,
+    columns: Columns,
+    /// [`FEATURE_LISTS`] if those are read.
+    last_field: u64,
+    /// Room for messages that a writer left in pieces.
+    joined_value: Vec<u8>,
+    joined_list: Vec<u8>,
+}
+
+impl ExampleDecoder {
+    pub fn new(fields: &Fields, record_type: Option<RecordType>) -> Result<Self> {
+        let last_field =
+            if record_type == Some(RecordType::Example) { FEATURES } else { FEATURE_LISTS };
+        let keys = Keys::new(fields.iter().map(|field| field.name().as_bytes()));
+        let columns = Columns::new(fields)?;
+        for (index, (field, column)) in fields.iter().zip(columns.iter()).enumerate() {
+            let name = field.name();
+            if keys.find(name.as_bytes()) != Some(index) {
+                return Err(usage!("The schema has two columns named '{name}'."));
+            }
+            if column.depth() > 2 {
+                return Err(usage!(
+                    "Column '{name}' nests arrays {} deep, but a feature is a flat list, and a \
+                     feature list a list of those. Read it as a flat array.",
+                    column.depth()
+                ));
+            }
+            if column.depth() == 2 && last_field == FEATURES {
+                return Err(usage!(
+                    "Column '{name}' is an array of arrays, which an Example cannot hold. Set \
+                     recordType=SequenceExample, or read it as a flat array."
+                ));
+            }
+        }
+        let places = vec![Place::default(); fields.len()];
+        Ok(Self { keys, places, columns, last_field, joined_value: vec![], joined_list: vec![] })
+    }
+
+    fn locate(&mut self, record: &[u8]) -> Result<(), Malformed> {
+        self.places.fill(Place::default());
+        wire::messages(record, self.last_field, |number, map| {
+            wire::messages(map, 1, |_, entry| {
+                if let Some(index) = self.keys.find(wire::key(entry)?) {
+                    let start = entry.as_ptr().addr() - record.as_ptr().addr();
+                    let Place { feature, feature_list } = &mut self.places[index];
+                    let place = if number == FEATURES { feature } else { feature_list };
+                    *place = start..start + entry.len();
+                }
+                Ok(())
+            })
+        })
+    }
+}
+
+impl Decoder for ExampleDecoder {
+    fn append(&mut self, record: &[u8]) -> (Yield, Result<(), String>) {
+        // With no feature to read, a record need not be an Example.
+        if !self.places.is_empty() && self.locate(record).is_err() {
+            self.columns.append_nulls();
+            let reason = "The record is not a tf.Example; if the file holds another message, \
+                          set the option recordType";
+            return (Yield::LastRow, Err(reason.to_owned()));
+        }
+        let added = self.columns.append("Feature", |index, column| {
+            let Place { feature, feature_list } = self.places[index].clone();
+            if !feature_list.is_empty() && (feature.is_empty() || column.depth() == 2) {
+                let steps = wire::value(&record[feature_list], &mut self.joined_value)?;
+                append_feature_list(column, steps, &mut self.joined_list)
+            } else if feature.is_empty() {
+                column.push_null();
+                Ok(())
+            } else {
+                let feature = wire::value(&record[feature], &mut self.joined_value)?;
+                append_feature(column, feature, &mut self.joined_list)
+            }
+        });
+        (Yield::LastRow, added)
+    }
+
+    fn append_nulls(&mut self) {
+        self.columns.append_nulls();
+    }
+
+    fn bytes(&self) -> usize {
+        self.columns.bytes()
+    }
+
+    fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        self.columns.finish()
+    }
+}
+
+#[inline(always)]
+fn append_feature(column: &mut Column, feature: &[u8], joined: &mut Vec<u8>) -> Result<(), Misfit> {
+    let Some((kind, list)) = wire::feature(feature, joined)? else {
+        column.push_null();
+        return Ok(());
+    };
+    let count = append_values(&mut column.values, kind, list)?;
+    match (column.depth(), count) {
+        (0, 1) => {}
+        (0, 0) => column.push_null(),
+        (0, _) => return Err(Misfit::Depth { found: format!("{count} values"), depth: 1 }),
+        (1, _) => column.close(0),
+        _ => return Err(Misfit::Depth { found: "a flat list".to_owned(), depth: 1 }),
+    }
+    Ok(())
+}
+
+/// A flat array takes a feature list only if each step is one value, so that no boundary is lost.
+fn append_feature_list(
+    column: &mut Column,
+    steps: &[u8],
+    joined: &mut Vec<u8>,
+) -> Result<(), Misfit> {
+    if column.depth() == 0 {
+        return Err(Misfit::Depth { found: "a list of steps".to_owned(), depth: 2 });
+    }
+    wire::messages(steps, 1, |_, step| {
+        let count = match wire::feature(step, joined)? {
+            Some((kind, list)) => append_values(&mut column.values, kind, list)?,
+            None => 0,
+        };
+        if column.depth() == 2 {
+            column.close(1);
+        } else if count != 1 {
+            return Err(Misfit::Depth { found: format!("a step of {count} values"), depth: 2 });
+        }
+        Ok(())
+    })?;
+    column.close(0);
+    Ok(())
+}
+
+/// Appends the values of a list message, and counts them.
+#[inline(always)]
+fn append_values(values: &mut Values, kind: Kind, list: &[u8]) -> Result<usize, Misfit> {
+    let before = values.len();
+    wire::runs(kind, list, |run| {
+        match (run, &mut *values) {
+            (Run::PackedInts(packed), Values::Longs(longs)) => varints::decode(packed, longs)?,
+            (Run::Floats([float]), Values::Floats(into)) => into.push(f32::from_le_bytes(*float)),
+            (Run::Floats(floats), Values::Floats(into)) => {
+                into.extend(floats.iter().map(|float| f32::from_le_bytes(*float)));
+            }
+            (Run::Bytes(bytes), values) => values.push_bytes(bytes)?,
+            (run, values) => convert(run, values)?,
+        }
+        Ok::<_, Misfit>(())
+    })?;
+    Ok(values.len() - before)
+}
+
+/// Appends values that are not stored in the column's own type, or not packed.
+fn convert(run: Run, values: &mut Values) -> Result<(), Misfit> {
+    match run {
+        Run::Bytes(bytes) => values.push_bytes(bytes),
+        Run::Int(int) => values.push_integer(int.into()),
+        Run::Floats(floats) => {
+            floats.iter().try_for_each(|float| values.push_float(f32::from_le_bytes(*float).into()))
+        }
+        Run::PackedInts(mut packed) => {
+            if let Values::Narrow(ints, range) = values {
+                let before = ints.len();
+                varints::decode(packed, ints)?;
+                if ints[before..].iter().all(|int| range.contains(int)) {
+                    return Ok(());
+                }
+                // One does not fit; the loop below names it.
+                ints.truncate(before);
+            }
+            while !packed.is_empty() {
+                values.push_integer((wire::varint(&mut packed)? as i64).into())?;
+            }
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Decodes the row groups of one split, a step of rows at a time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::datatypes::{FieldRef, Fields};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+
+use super::chunks::Chunks;
+use super::file::{Footer, Group, damaged, guarded};
+use super::types::conform;
+use crate::names::redact;
+use crate::source::{Reading, Split};
+use crate::{Error, Result};
+
+pub enum Step {
+    Rows(Run),
+    /// The rest of a damaged row group, or a file whose footer is damaged.
+    Lost {
+        path: Arc<str>,
+        row: u64,
+        bytes: u64,
+        cause: String,
+    },
+}
+
+/// Consecutive rows of a file, in the columns asked for.
+pub struct Run {
+    pub path: Arc<str>,
+    /// The numbers in the file of the rows that have not been taken.
+    pub rows: Range<u64>,
+    pub bytes_per_row: usize,
+    first_row: u64,
+    arrays: Vec<ArrayRef>,
+}
+
+impl Run {
+    /// Takes at most `count` rows from the front.
+    pub fn take(&mut self, count: usize) -> (Range<u64>, Vec<ArrayRef>) {
+        let start = self.rows.start;
+        let count = count.min((self.rows.end - start) as usize);
+        self.rows.start += count as u64;
+        let slice = |array: &ArrayRef| array.slice((start - self.first_row) as usize, count);
+        (start..self.rows.start, self.arrays.iter().map(slice).collect())
+    }
+}
+
+pub struct SplitReader {
+    path: Arc<str>,
+    footer: Footer,
+    mask: ProjectionMask,
+    /// Each field asked for, and its index among the decoded columns if this file has it.
+    columns: Vec<(FieldRef, Option<usize>)>,
+    groups: VecDeque<Group>,
+    /// The decoder of the first of `groups`, and how many rows that group has in all.
+    decoder: Option<(ParquetRecordBatchReader, u64)>,
+}
+
+impl SplitReader {
+    pub fn open(reading: &Reading, split: &Split, fields: &Fields) -> Result<Self> {
+        let path = &split.path;
+        let footer = Footer::read(&*reading.storage, path, split.length, &reading.limits)?;
+        let places = footer.locate(path, fields)?;
+        let mut roots: Vec<usize> = places.iter().flatten().copied().collect();
+        roots.sort_unstable();
+        roots.dedup();
+        let column = |(field, place): (&FieldRef, Option<usize>)| {
+            if place.is_none() && split.start == 0 {
+                log::warn!("{} has no column '{}'; it is read as null", redact(path), field.name());
+            }
+            (field.clone(), place.and_then(|root| roots.binary_search(&root).ok()))
+        };
+        let columns = fields.iter().zip(places).map(column).collect();
+        let mask = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
+        let groups = footer.groups(split, &mask)?;
+        for range in groups.iter().flat_map(|group| &group.ranges) {
+            if !footer.tail.covers(range) {
+                reading.storage.will_read(path, range.clone()).map_err(Error::io(path))?;
+            }
+        }
+        let groups = groups.into();
+        Ok(Self { path: path.as_str().into(), footer, mask, columns, groups, decoder: None })
+    }
+
+    /// The next rows, or `None` after the last. `chunks` is memory to reuse.
+    pub fn step(&mut self, reading: &Reading, chunks: &mut Chunks) -> Result<Option<Step>> {
+        let Some(mut group) = self.groups.pop_front() else { return Ok(None) };
+        match self.decode(&mut group, reading, chunks) {
+            Ok(run) => {
+                if group.rows.is_empty() {
+                    self.decoder = None;
+                } else {
+                    self.groups.push_front(group);
+                }
+                Ok(Some(Step::Rows(run)))
+            }
+            Err(Error::Damaged { offset: row, cause, .. }) if reading.tolerant => {
+                let left = group.rows.end - group.rows.start;
+                let all = self.decoder.take().map_or(left, |(_, all)| all);
+                let bytes = (u128::from(group.bytes) * u128::from(left) / u128::from(all)) as u64;
+                let cause = format!("{cause}, in a row group with {left} rows to go");
+                Ok(Some(Step::Lost { path: self.path.clone(), row, bytes, cause }))
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    fn start(
+        &self,
+        group: &Group,
+        reading: &Reading,
+        spare: &mut Chunks,
+    ) -> Result<ParquetRecordBatchReader> {
+        let mut chunks = &self.footer.tail;
+        if !group.ranges.iter().all(|range| chunks.covers(range)) {
+            *spare = std::mem::take(spare).reload(&*reading.storage, &self.path, &group.ranges)?;
+            chunks = spare;
+        }
+        let metadata = self.footer.metadata.clone();
+        guarded(&self.path, group.rows.start, || {
+            ParquetRecordBatchReaderBuilder::new_with_metadata(chunks.clone(), metadata)
+                .with_row_groups(vec![group.index])
+                .with_projection(self.mask.clone())
+                .with_batch_size(group.step_rows)
+                .build()
+        })
+    }
+
+    fn decode(&mut self, group: &mut Group, reading: &Reading, spare: &mut Chunks) -> Result<Run> {
+        let (first_row, left) = (group.rows.start, group.rows.end - group.rows.start);
+        let decoder = match self.decoder.take() {
+            None => (self.start(group, reading, spare)?, left),
+            Some(started) => started,
+        };
+        let (decoder, _) = self.decoder.insert(decoder);
+        let decoded = guarded(&self.path, first_row, || decoder.next().transpose())?;
+        let decoded = decoded.filter(|decoded| (1..=left).contains(&(decoded.num_rows() as u64)));
+        let decoded = decoded.ok_or_else(|| {
+            damaged(&self.path, first_row, "a row group does not hold the rows that it declares")
+        })?;
+        let count = decoded.num_rows();
+        let array = |(field, place): &(FieldRef, Option<usize>)| match place {
+            Some(index) => conform(decoded.column(*index), field.data_type()),
+            None => Ok(new_null_array(field.data_type(), count)),
+        };
+        let arrays: Vec<ArrayRef> =
+            guarded(&self.path, first_row, || self.columns.iter().map(array).collect())?;
+        let size = |array: &ArrayRef| array.to_data().get_slice_memory_size();
+        let bytes_per_row = arrays.iter().map(size).sum::<Result<usize, _>>()?.div_ceil(count);
+        group.rows.start += count as u64;
+        let (path, rows) = (self.path.clone(), first_row..group.rows.start);
+        Ok(Run { path, rows, bytes_per_row, first_row, arrays })
+    }
+}
