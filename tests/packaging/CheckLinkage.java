@@ -1,10 +1,13 @@
-import java.lang.reflect.Executable;
-import java.lang.reflect.Method;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.TreeSet;
@@ -12,7 +15,10 @@ import java.util.jar.JarEntry;
 import java.util.jar.JarFile;
 import java.util.stream.Stream;
 import org.apache.xbean.asm9.ClassReader;
-import org.apache.xbean.asm9.Type;
+import org.apache.xbean.asm9.ClassVisitor;
+import org.apache.xbean.asm9.FieldVisitor;
+import org.apache.xbean.asm9.MethodVisitor;
+import org.apache.xbean.asm9.Opcodes;
 
 /**
  * Prints each class, method and field that a jar refers to and the class path lacks, and each
@@ -25,6 +31,7 @@ public class CheckLinkage {
   private static final int INTERFACE_METHOD = 11;
 
   private static final Set<String> problems = new TreeSet<>();
+  private static final Map<Class<?>, List<Member>> declared = new HashMap<>();
   private static int references = 0;
 
   public static void main(String[] arguments) throws Exception {
@@ -59,7 +66,8 @@ public class CheckLinkage {
         if (owner.getClassLoader() != null) {
           references++;
           boolean kindChanged = tag != FIELD && owner.isInterface() != (tag == INTERFACE_METHOD);
-          if (kindChanged || ancestry(owner).flatMap(CheckLinkage::members).noneMatch(wanted::equals)) {
+          Stream<String> present = ancestry(owner).flatMap(CheckLinkage::members).map(Member::signature);
+          if (kindChanged || present.noneMatch(wanted::equals)) {
             problems.add(reader.getClassName() + " needs " + owner.getName() + "." + wanted);
           }
         }
@@ -73,8 +81,8 @@ public class CheckLinkage {
     }
     List<String> missing = new ArrayList<>();
     List<String> present = new ArrayList<>();
-    ancestry(type).flatMap(each -> Arrays.stream(each.getDeclaredMethods())).forEach(method ->
-        (Modifier.isAbstract(method.getModifiers()) ? missing : present).add(signature(method)));
+    ancestry(type).flatMap(CheckLinkage::members).forEach(member ->
+        (member.isAbstract() ? missing : present).add(member.signature()));
     missing.removeAll(present);
     missing.forEach(method -> problems.add(type.getName() + " does not implement " + method));
   }
@@ -86,19 +94,37 @@ public class CheckLinkage {
         Stream.of(type), parents.filter(Objects::nonNull).flatMap(CheckLinkage::ancestry)).distinct();
   }
 
-  private static Stream<String> members(Class<?> type) {
-    return Stream.concat(
-        Arrays.stream(type.getDeclaredFields())
-            .map(field -> field.getName() + Type.getDescriptor(field.getType())),
-        Stream.of(type.getDeclaredMethods(), type.getDeclaredConstructors())
-            .flatMap(Arrays::stream)
-            .map(CheckLinkage::signature));
+  private record Member(String signature, boolean isAbstract) {}
+
+  /** Read from the class file: reflection needs every type that a class mentions to be present. */
+  private static Stream<Member> members(Class<?> type) {
+    return declared.computeIfAbsent(type, CheckLinkage::readMembers).stream();
   }
 
-  private static String signature(Executable member) {
-    return member instanceof Method method
-        ? method.getName() + Type.getMethodDescriptor(method)
-        : "<init>" + Type.getConstructorDescriptor((java.lang.reflect.Constructor<?>) member);
+  private static List<Member> readMembers(Class<?> type) {
+    List<Member> members = new ArrayList<>();
+    ClassVisitor collect = new ClassVisitor(Opcodes.ASM9) {
+      @Override
+      public FieldVisitor visitField(int access, String name, String of, String generic, Object value) {
+        members.add(new Member(name + of, false));
+        return null;
+      }
+
+      @Override
+      public MethodVisitor visitMethod(int access, String name, String of, String generic, String[] thrown) {
+        members.add(new Member(name + of, Modifier.isAbstract(access)));
+        return null;
+      }
+    };
+    String file = type.getName().replace('.', '/') + ".class";
+    try (InputStream in = ClassLoader.getSystemResourceAsStream(file)) {
+      if (in != null) {
+        new ClassReader(in).accept(collect, ClassReader.SKIP_CODE);
+      }
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
+    }
+    return members;
   }
 
   private static Class<?> load(String name) throws ClassNotFoundException {

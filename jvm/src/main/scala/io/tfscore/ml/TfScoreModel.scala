@@ -13,7 +13,7 @@ import org.apache.spark.ml.util.{
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
-import internal.{Json, Usage}
+import internal.{Json, TextParam, Usage}
 
 /**
  * `predict` as a stage of a Spark ML pipeline. The Params are the options of `load` and `predict`.
@@ -23,8 +23,8 @@ import internal.{Json, Usage}
 final class TfScoreModel(override val uid: String) extends Transformer with DefaultParamsWritable {
   def this() = this(Identifiable.randomUID("TfScoreModel"))
 
-  val modelPath = new Param[String](this, "modelPath", "where the model is")
-  val signature = new Param[String](this, "signature", "the signature to run")
+  val modelPath: Param[String] = TextParam(this, "modelPath", "where the model is")
+  val signature: Param[String] = TextParam(this, "signature", "the signature to run")
   val tags = new StringArrayParam(this, "tags", "the tags of the graph to load")
   val version = new LongParam(this, "version", "the version to load from a folder of versions")
   val opLibraries = new StringArrayParam(this, "opLibraries", "libraries of custom ops")
@@ -32,7 +32,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val feed = new StringArrayParam(this, "feed", "the feeds, each as input=spec")
   val fetch = new StringArrayParam(this, "fetch", "the new columns in order, each as column=spec")
   val batchSize = new IntParam(this, "batchSize", "the rows in one call of the model")
-  val onError = new Param[String](this, "onError", "what becomes of a bad row: fail, keep or skip")
+  val onError: Param[String] = TextParam(this, "onError", "what becomes of a bad row: fail, keep or skip")
   val maxErrors = new LongParam(this, "maxErrors", "the bad rows borne by a task; -1 for no limit")
 
   def setModelPath(value: String): this.type = set(modelPath, value)

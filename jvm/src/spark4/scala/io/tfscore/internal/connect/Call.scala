@@ -20,8 +20,8 @@ import org.apache.spark.sql.types.{StringType, StructType}
 final class Call(override val uid: String) extends Transformer {
   def this() = this(Identifiable.randomUID("tfscore"))
 
-  val call = new Param[String](this, "call", "the name of the call")
-  val request = new Param[String](this, "request", "its arguments, as JSON")
+  val call: Param[String] = TextParam(this, "call", "the name of the call")
+  val request: Param[String] = TextParam(this, "request", "its arguments, as JSON")
 
   override def transform(df: Dataset[_]): DataFrame = {
     val spark = df.sparkSession
