@@ -115,6 +115,20 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    /// One item along its first axis.
+    pub fn row(&self, row: usize) -> Self {
+        let shape = self.shape[1..].to_vec();
+        let count: usize = shape.iter().product();
+        let elements = match &self.elements {
+            Elements::Strings(strings) => Elements::Strings(strings.slice(row * count, count)),
+            Elements::Plain(buffer) => {
+                let bytes = count * self.dtype.width().unwrap_or(0);
+                Elements::Plain(buffer.slice_with_length(row * bytes, bytes))
+            }
+        };
+        Self { dtype: self.dtype, shape, elements }
+    }
+
     /// The bytes that its elements take.
     pub fn bytes(&self) -> usize {
         match &self.elements {
@@ -166,4 +180,17 @@ pub enum Layout {
         row_splits: Vec<String>,
         splits_dtype: DType,
     },
+}
+
+impl Layout {
+    /// The names of the tensors, in the order of the fields.
+    pub fn tensors(&self) -> Vec<&str> {
+        match self {
+            Self::Dense(name) => vec![name],
+            Self::Sparse { indices, values, dense_shape } => vec![indices, values, dense_shape],
+            Self::Ragged { values, row_splits, .. } => {
+                [values].into_iter().chain(row_splits).map(String::as_str).collect()
+            }
+        }
+    }
 }

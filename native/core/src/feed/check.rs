@@ -1,0 +1,210 @@
+//! What the types alone say of a feed, so that one that cannot fit is refused on the driver.
+
+use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::{DataType, SchemaRef};
+use serde_json::Value;
+
+use super::evaluate::features;
+use super::term::{Step, Term};
+use super::{Part, literal};
+use crate::schema::{describe, is_vector};
+use crate::tensor::{DType, Layout, Port, Shape, show_shape};
+use crate::{Result, example, shape, usage};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Values {
+    Numbers,
+    Strings,
+    /// Not known before the rows are read.
+    Any,
+}
+
+/// What every row of a term is.
+pub struct Kind {
+    values: Values,
+    shape: Shape,
+    is_sparse: bool,
+}
+
+impl Kind {
+    pub fn of(term: &Term, schema: &SchemaRef, declared: &Shape) -> Result<Self> {
+        let no_rows = || RecordBatch::new_empty(schema.clone());
+        match term {
+            Term::Column(path) => {
+                let data_type = path.read(&no_rows())?.data_type().clone();
+                Self::of_type(&data_type).ok_or_else(|| {
+                    usage!(
+                        "'{path}' is {}; expected numbers, booleans, strings, binary, vectors or \
+                         arrays. Cast it, or name a field of a struct as column.field.",
+                        describe(&data_type)
+                    )
+                })
+            }
+            Term::Example(columns) => {
+                let features = features(columns, &no_rows())?;
+                features.schema_ref().fields().iter().try_for_each(|field| example::check(field))?;
+                Ok(Self::new(Values::Strings, Some(vec![])))
+            }
+            Term::Sparse { indices, values, size } => {
+                let [indices, values] = [indices, values].map(|t| Self::of(t, schema, &None));
+                let (indices, values) = (indices?, values?);
+                if indices.values == Values::Strings || indices.rank().max(values.rank()) > 1 {
+                    return Err(usage!("sparse takes a flat list of integers, and one of values."));
+                }
+                Ok(Self { values: values.values, shape: Some(vec![Some(*size)]), is_sparse: true })
+            }
+            Term::Apply(step, inner) => Self::of(inner, schema, declared)?.after(step, declared),
+        }
+    }
+
+    fn new(values: Values, shape: Shape) -> Self {
+        Self { values, shape, is_sparse: false }
+    }
+
+    fn rank(&self) -> usize {
+        self.shape.as_ref().map_or(0, Vec::len)
+    }
+
+    fn of_type(data_type: &DataType) -> Option<Self> {
+        if is_vector(data_type) {
+            return Some(Self { values: Values::Numbers, shape: Some(vec![None]), is_sparse: true });
+        }
+        let (mut leaf, mut sizes) = (data_type, Vec::new());
+        while let DataType::List(item) = leaf {
+            leaf = item.data_type();
+            sizes.push(None);
+        }
+        let values = match leaf {
+            DataType::Null if sizes.is_empty() => return Some(Self::new(Values::Any, None)),
+            DataType::Null => Values::Any,
+            DataType::Utf8 | DataType::Binary => Values::Strings,
+            _ if leaf.is_numeric() || *leaf == DataType::Boolean => Values::Numbers,
+            _ => return None,
+        };
+        Some(Self::new(values, Some(sizes)))
+    }
+
+    fn after(self, step: &Step, declared: &Shape) -> Result<Self> {
+        let with_length = |length| {
+            let item = self.shape.as_ref()?.iter().copied().skip(1);
+            Some([length].into_iter().chain(item).collect())
+        };
+        Ok(match step {
+            Step::Reshape(sizes) => Self::new(self.values, Some(sizes.clone())),
+            Step::Normalize { mean, .. } => {
+                if self.values == Values::Strings {
+                    return Err(usage!("normalize takes numbers, not strings."));
+                }
+                let last = declared.as_ref().and_then(|sizes| *sizes.last()?);
+                if let Some(last) = last.filter(|last| mean.len() > 1 && *last != mean.len()) {
+                    let count = mean.len();
+                    return Err(usage!("normalize has {count} values for a last axis of {last}."));
+                }
+                Self::new(Values::Numbers, self.shape)
+            }
+            Step::Coalesce(default) => {
+                let values = self.with_literal(default)?;
+                if self.rank() > 0 && !default.is_array() {
+                    return Err(usage!("The default for an array is a list, such as [0, 0] or []."));
+                }
+                Self::new(values, self.shape)
+            }
+            Step::Pad { value, length } => {
+                Self::new(self.with_literal(value)?, with_length(Some(*length)))
+            }
+            Step::Truncate(_) => Self::new(self.values, with_length(None)),
+            Step::Mask(length) => Self::new(Values::Numbers, Some(vec![Some(*length)])),
+            Step::TensorProto if self.values == Values::Numbers => {
+                return Err(usage!("tensor_proto takes a binary column, not numbers."));
+            }
+            Step::TensorProto => Self::new(Values::Any, None),
+        })
+    }
+
+    fn with_literal(&self, value: &Value) -> Result<Values> {
+        let literal = literal::row(value, self.values == Values::Numbers)?;
+        let literal = Self::of_type(literal.values.data_type()).map_or(Values::Any, |k| k.values);
+        match (self.values, literal) {
+            (Values::Numbers, Values::Strings) => Err(usage!("{value} is not a number.")),
+            (Values::Strings, Values::Numbers) => Err(usage!("{value} is not a quoted string.")),
+            (Values::Any, _) => Ok(literal),
+            _ => Ok(self.values),
+        }
+    }
+
+    /// Whether a row has the whole of a fixed shape, as far as its type shows.
+    pub fn fills(&self, whole: &[Option<usize>]) -> bool {
+        match &self.shape {
+            Some(sizes) if sizes.contains(&None) => sizes.len() == whole.len(),
+            Some(sizes) => shape::known_elements(sizes) == shape::known_elements(whole),
+            None => true,
+        }
+    }
+
+    pub fn check_dense(&self, dtype: DType, declared: &Shape) -> Result<()> {
+        check_values(self.values, dtype)?;
+        let (Some(row), Some(wanted)) = (&self.shape, declared) else { return Ok(()) };
+        let can_fit = match row.iter().copied().collect::<Option<Vec<usize>>>() {
+            Some(known) => shape::fit(&known, wanted).is_some(),
+            None if row.len() == 1 => wanted.iter().filter(|size| size.is_none()).count() <= 1,
+            None => wanted.iter().filter(|size| **size != Some(1)).count() <= row.len(),
+        };
+        if can_fit {
+            return Ok(());
+        }
+        let found = match row.len() {
+            0 => "one value".to_owned(),
+            _ => format!("the shape {}", show_shape(&self.shape)),
+        };
+        Err(usage!(
+            "A row has {found}, but the input takes {} a row. Feed an array of that shape, state \
+             one with reshape(column, ...), or give a row the whole input with unbatched(column).",
+            show_shape(declared)
+        ))
+    }
+
+    /// How deeply the rows nest, if they can make `part` of `port`, or all of it.
+    pub fn check_entries(&self, port: &Port, part: Option<Part>) -> Result<usize> {
+        let declared_rank = port.shape.as_ref().map(Vec::len);
+        let declared_depth = declared_rank.filter(|_| part.is_none()).map(|r| r.saturating_sub(1));
+        let depth = self.shape.as_ref().map(Vec::len).or(declared_depth).unwrap_or(1).max(1);
+        let is_ragged = matches!(port.layout, Layout::Ragged { .. });
+        if self.is_sparse && (is_ragged || matches!(part, Some(Part::RowSplits(_)))) {
+            return Err(usage!("A ragged input takes a list column, not a sparse row or a vector."));
+        }
+        match part {
+            _ if port.dtype.is_complex() => return Err(usage!("Complex inputs must be dense.")),
+            None | Some(Part::Values) => check_values(self.values, port.dtype)?,
+            Some(_) if matches!(port.dtype, DType::Int32 | DType::Int64) => {}
+            Some(_) => return Err(usage!("That part is made of int64 or int32 values.")),
+        }
+        let needed = match (part, &port.layout) {
+            (Some(Part::RowSplits(level)), _) => Some(depth.max(level.saturating_add(1))),
+            (Some(Part::Values), _) => declared_rank.map(|rank| depth.max(rank)),
+            (None, Layout::Ragged { row_splits, .. }) => declared_depth.or(Some(row_splits.len())),
+            _ => declared_depth,
+        };
+        match needed.filter(|needed| *needed != depth) {
+            Some(needed) => Err(usage!("It takes lists nested {needed} deep, not {depth}.")),
+            None => Ok(depth),
+        }
+    }
+}
+
+/// Refuses strings for a numeric input, and numbers for a string input.
+pub fn check_array(values: &dyn Array, dtype: DType) -> Result<()> {
+    check_values(Kind::of_type(values.data_type()).map_or(Values::Any, |kind| kind.values), dtype)
+}
+
+fn check_values(values: Values, dtype: DType) -> Result<()> {
+    match (values, dtype == DType::String) {
+        (Values::Strings, false) => {
+            Err(usage!("It holds strings or bytes, which never become numbers; cast it first."))
+        }
+        (Values::Numbers, true) => Err(usage!(
+            "It holds numbers; cast it to string, or use example(...) if the input takes \
+             serialized tf.Examples."
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,130 @@
+//! Rows that are each a small dense tensor.
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+
+use super::column::Lists;
+use crate::faults::Faults;
+use crate::shape;
+use crate::tensor::show_shape;
+
+/// The shape of each row, without an allocation for each.
+pub struct Shapes {
+    sizes: Vec<usize>,
+    starts: Vec<usize>,
+}
+
+impl Shapes {
+    pub fn with_capacity(rows: usize) -> Self {
+        let mut starts = Vec::with_capacity(rows + 1);
+        starts.push(0);
+        Self { sizes: Vec::with_capacity(rows), starts }
+    }
+
+    pub fn push(&mut self, shape: &[usize]) {
+        // Not `extend_from_slice`: a call to copy one or two sizes costs more than the loop.
+        for size in shape {
+            self.sizes.push(*size);
+        }
+        self.starts.push(self.sizes.len());
+    }
+
+    pub fn of(&self, row: usize) -> &[usize] {
+        &self.sizes[self.starts[row]..self.starts[row + 1]]
+    }
+
+    /// Whether all rows have one shape.
+    pub fn is_uniform(&self) -> bool {
+        let Some(&rank) = self.starts.get(1) else { return true };
+        self.starts.windows(2).all(|pair| pair[1] - pair[0] == rank)
+            && self.sizes[rank..] == self.sizes[..self.sizes.len() - rank]
+    }
+}
+
+/// The shape and the values of a null or a faulty row mean nothing.
+pub struct Dense {
+    pub values: ArrayRef,
+    /// Where each row's values start, and then their end.
+    pub spans: Vec<usize>,
+    pub shapes: Shapes,
+    pub null: Vec<bool>,
+}
+
+impl Dense {
+    pub fn rows(&self) -> usize {
+        self.null.len()
+    }
+
+    pub fn span(&self, row: usize) -> Range<usize> {
+        self.spans[row]..self.spans[row + 1]
+    }
+
+    pub fn is_good(&self, row: usize, faults: &Faults) -> bool {
+        !self.null[row] && !faults.has(row)
+    }
+
+    /// Gives each row a new shape for the same values, or a fault.
+    pub fn map_shapes(
+        mut self,
+        faults: &mut Faults,
+        change: impl Fn(&[usize]) -> Result<Vec<usize>, String>,
+    ) -> Self {
+        let mut shapes = Shapes::with_capacity(self.rows());
+        let uniform = self.shapes.is_uniform();
+        let mut changed = Ok(Vec::new());
+        for row in 0..self.rows() {
+            if row == 0 || !uniform && self.shapes.of(row) != self.shapes.of(row - 1) {
+                changed = change(self.shapes.of(row));
+            }
+            shapes.push(changed.as_deref().unwrap_or_default());
+            if let (Err(reason), false) = (&changed, self.null[row]) {
+                faults.add(row, || reason.clone());
+            }
+        }
+        self.shapes = shapes;
+        self
+    }
+
+    /// Gives each row the shape that the input declares.
+    pub fn fit(self, declared: &[Option<usize>], faults: &mut Faults) -> Self {
+        self.map_shapes(faults, |row| {
+            shape::fit(row, declared).ok_or_else(|| {
+                let wanted = show_shape(&Some(declared.to_vec()));
+                let found = match row {
+                    [] => "one value".to_owned(),
+                    [count] => format!("{count} values"),
+                    _ => format!("the shape {}", shape::show(row)),
+                };
+                format!(
+                    "the row has {found}, but the input takes {wanted} a row; see reshape, pad, \
+                     truncate and unbatched"
+                )
+            })
+        })
+    }
+
+    /// The same rows as lists `depth` deep; a row of another rank is a fault.
+    pub fn into_lists(self, depth: usize, faults: &mut Faults) -> Lists {
+        let mut levels = vec![vec![0]; depth];
+        let mut flat = vec![1; depth];
+        for row in 0..self.rows() {
+            let mut shape = self.shapes.of(row);
+            if shape.len() != depth && !shape.is_empty() && self.is_good(row, faults) {
+                faults.add(row, || format!("the row has {} axes; expected {depth}", shape.len()));
+            }
+            // A bad row keeps its values, so that those of the others stay where they are.
+            if shape.len() != depth || !self.is_good(row, faults) {
+                flat[depth - 1] = self.span(row).len();
+                shape = &flat;
+            }
+            let mut items = 1;
+            for (level, size) in levels.iter_mut().zip(shape) {
+                let end = level[level.len() - 1];
+                level.extend((1..=items).map(|item| end + item * size));
+                items *= size;
+            }
+        }
+        Lists { levels, values: self.values, null: self.null }
+    }
+}

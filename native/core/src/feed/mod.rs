@@ -1,0 +1,199 @@
+//! Arrow columns to the tensors of a call.
+//!
+//! [`Feed::new`] reads and checks a spec on the driver. In a task, [`Fed::new`] computes every feed
+//! for a whole batch, and [`Fed::tensors`] then cuts out the rows of each call.
+
+mod cast;
+mod check;
+mod column;
+mod constant;
+mod dense;
+mod entries;
+mod evaluate;
+mod fed;
+pub mod literal;
+mod rebuild;
+mod sparse;
+mod steps;
+mod term;
+
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+use self::check::Kind;
+pub use self::column::find_field;
+pub use self::fed::Fed;
+use self::term::{Scope, Term};
+use crate::runtime::Limits;
+use crate::spec::{self, Expr, wrong_arguments};
+use crate::tensor::{Layout, Port, Shape, show_shape};
+use crate::{Error, Result, usage};
+
+/// An input of the model, and how its tensors are made.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Feed {
+    /// The input.
+    pub port: Port,
+    /// The spec, as it was written.
+    pub spec: String,
+    form: Form,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+enum Form {
+    Constant(String),
+    /// With `batched`, rows are stacked along the first axis; without, one row is the whole tensor.
+    Dense { term: Term, batched: bool },
+    /// A sparse or ragged input, or one part of it, from rows that nest `depth` deep.
+    Entries { term: Term, depth: usize, part: Option<Part> },
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+enum Part {
+    Indices,
+    Values,
+    DenseShape,
+    RowSplits(usize),
+}
+
+impl Feed {
+    /// Reads `spec`, and refuses it if no row of `schema` could fit `port`.
+    pub fn new(port: Port, spec: &str, schema: &SchemaRef, limits: &Limits) -> Result<Self> {
+        let expr = match schema.index_of(spec) {
+            Ok(_) => Ok(Expr::Name(vec![spec.to_owned()])),
+            Err(_) => spec::parse(spec, limits),
+        };
+        match expr.and_then(|expr| form(&port, &expr, schema, limits)) {
+            Ok(form) => Ok(Self { port, spec: spec.to_owned(), form }),
+            Err(Error::Usage(reason)) => Err(usage!(
+                "Cannot feed {spec} to the input '{}' ({} {}). {reason}",
+                port.key,
+                port.dtype,
+                show_shape(&port.shape)
+            )),
+            Err(other) => Err(other),
+        }
+    }
+
+    fn term(&self) -> Option<&Term> {
+        match &self.form {
+            Form::Constant(_) => None,
+            Form::Dense { term, .. } | Form::Entries { term, .. } => Some(term),
+        }
+    }
+
+    /// The columns that it reads, each with whether a list of any length would do.
+    pub fn columns(&self) -> Vec<(&str, bool)> {
+        let as_list = match &self.form {
+            Form::Dense { batched, .. } => {
+                row_shape(&self.port, *batched).is_some_and(|sizes| sizes.contains(&None))
+            }
+            _ => true,
+        };
+        let mut columns = Vec::new();
+        if let Some(term) = self.term() {
+            term.each_column(as_list, &mut |path, as_list| columns.push((path.column(), as_list)));
+        }
+        columns
+    }
+
+    /// Whether it is the same for every row.
+    pub fn is_constant(&self) -> bool {
+        self.term().is_none()
+    }
+
+    /// Whether one row is the whole tensor, so that a call holds one row.
+    pub fn is_unbatched(&self) -> bool {
+        matches!(self.form, Form::Dense { batched: false, .. })
+    }
+
+    /// The size of its batch axis, if that is fixed.
+    pub fn fixed_batch(&self) -> Option<usize> {
+        match self.form {
+            Form::Dense { batched: true, .. } | Form::Entries { part: None, .. } => {
+                *self.port.shape.as_ref()?.first()?
+            }
+            Form::Entries { part: Some(Part::RowSplits(0)), .. } => {
+                (*self.port.shape.as_ref()?.first()?)?.checked_sub(1)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The shape that an input declares for one row; a complex number is a last axis of two.
+fn row_shape(port: &Port, batched: bool) -> Shape {
+    let sizes = port.shape.as_ref()?.iter().copied().skip(batched.into());
+    Some(sizes.chain(port.dtype.is_complex().then_some(Some(2))).collect())
+}
+
+fn form(port: &Port, expr: &Expr, schema: &SchemaRef, limits: &Limits) -> Result<Form> {
+    let read = |expr: &Expr, row_shape: &Shape| -> Result<(Term, Kind)> {
+        let term = Scope { schema, row_shape }.term(expr)?;
+        let kind = Kind::of(&term, schema, row_shape)?;
+        Ok((term, kind))
+    };
+    let (function, arguments) = match expr {
+        Expr::Call(function, arguments) => (function.as_str(), arguments.as_slice()),
+        Expr::Constant(_) => ("constant", &[][..]),
+        _ => ("", &[][..]),
+    };
+    let part = part(function, arguments)?;
+    let is_dense = matches!(port.layout, Layout::Dense(_));
+    if !is_dense && (part.is_some() || ["constant", "unbatched"].contains(&function)) {
+        return Err(usage!("{function}(...) is for a dense input; feed this one a list column."));
+    }
+    if let Expr::Constant(text) = expr {
+        constant::tensor(text, port, limits)?;
+        return Ok(Form::Constant(text.clone()));
+    }
+    if part.is_some() || !is_dense {
+        let (term, kind) = match part {
+            Some(_) => read(&arguments[0], &None)?,
+            None => read(expr, &row_shape(port, true))?,
+        };
+        return Ok(Form::Entries { term, depth: kind.check_entries(port, part)?, part });
+    }
+    let (expr, batched) = match (function, arguments) {
+        ("unbatched", [inner]) => (inner, false),
+        ("unbatched", _) => return Err(wrong_arguments("unbatched(column)")),
+        _ => (expr, !fills_whole(port, read(expr, &row_shape(port, false)).ok())),
+    };
+    let declared = row_shape(port, batched);
+    let (term, kind) = read(expr, &declared)?;
+    kind.check_dense(port.dtype, &declared)?;
+    Ok(Form::Dense { term, batched })
+}
+
+fn part(function: &str, arguments: &[Expr]) -> Result<Option<Part>> {
+    let level = |level: &Expr| match level {
+        Expr::Literal(level) => level.as_u64(),
+        _ => None,
+    };
+    Ok(Some(match (function, arguments) {
+        ("indices", [_]) => Part::Indices,
+        ("values", [_]) => Part::Values,
+        ("dense_shape", [_]) => Part::DenseShape,
+        ("row_splits", [_]) => Part::RowSplits(0),
+        ("row_splits", [_, stated]) => match level(stated) {
+            Some(level) => Part::RowSplits(level as usize),
+            None => return Err(wrong_arguments("row_splits(column, 1): a level, from 0")),
+        },
+        ("indices" | "values" | "dense_shape" | "row_splits", _) => {
+            return Err(wrong_arguments(&format!("{function}(column)")));
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// Whether an input has no batch axis for such rows: it has rank 0, or a fixed shape that one row
+/// fills. A first size of 1 is read as a batch of one, which comes to the same.
+fn fills_whole(port: &Port, row: Option<(Term, Kind)>) -> bool {
+    let Some(sizes) = &port.shape else { return false };
+    if sizes.is_empty() {
+        return true;
+    }
+    let whole = row_shape(port, false).unwrap_or_default();
+    let is_fixed = sizes.iter().all(Option::is_some) && sizes[0] != Some(1);
+    is_fixed && row.is_some_and(|(_, kind)| kind.fills(&whole))
+}

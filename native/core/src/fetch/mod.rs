@@ -1,0 +1,247 @@
+//! The tensors that a call returns to Arrow columns.
+
+mod composite;
+mod functions;
+mod recipe;
+mod values;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{DataType, Field};
+use serde::{Deserialize, Serialize};
+
+use self::recipe::{Ending, Recipe, Step, check_last_axis};
+pub use self::values::{plain_shape, values_of};
+use crate::runtime::Limits;
+use crate::schema::list_of;
+use crate::spec::{self, Expr};
+use crate::tensor::{DType, Layout, Port, Tensor, show_shape};
+use crate::{Error, Result, shape, usage};
+
+/// How the feeds put rows into a call.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Batching {
+    /// Any number of rows.
+    Free,
+    /// Exactly so many; the last real row is repeated to fill a call.
+    Fixed(usize),
+    /// One row, and no input has a batch axis.
+    Whole,
+}
+
+/// A spec whose output is known, but not yet how the model will be called.
+pub struct Request {
+    /// The output.
+    pub port: Port,
+    spec: String,
+    /// The functions around the output, innermost first, with their further arguments.
+    calls: Vec<(String, Vec<Expr>)>,
+}
+
+impl Request {
+    /// `find` gives the output of a name.
+    pub fn parse(spec: &str, find: impl Fn(&str) -> Result<Port>, limits: &Limits) -> Result<Self> {
+        let mut calls = Vec::new();
+        let port = match find(spec) {
+            Ok(port) => port,
+            Err(unknown) if !spec.contains(['(', '`']) => return Err(unknown),
+            Err(_) => {
+                let mut expr = spec::parse(spec, limits)?;
+                while let Expr::Call(function, mut arguments) = expr {
+                    expr = arguments.remove(0);
+                    calls.insert(0, (function, arguments));
+                }
+                let Expr::Name(parts) = expr else {
+                    return Err(usage!("Cannot fetch {spec}: expected the name of an output."));
+                };
+                find(&parts.join("."))?
+            }
+        };
+        Ok(Self { port, spec: spec.to_owned(), calls })
+    }
+
+    /// Whether it asks for the whole output of a call.
+    pub fn is_unbatched(&self) -> bool {
+        self.calls.iter().any(|(function, _)| function == "unbatched")
+    }
+}
+
+/// A column of the result, and how it is made.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Fetch {
+    /// The column's name.
+    pub column: String,
+    /// The output.
+    pub port: Port,
+    /// Whether the output's first axis is the rows of the call.
+    pub batched: bool,
+    spec: String,
+    recipe: Recipe,
+}
+
+impl Fetch {
+    /// Refuses a request that the output's declared type or shape rules out.
+    pub fn new(column: &str, request: Request, batching: Batching) -> Result<Self> {
+        let planned = plan(&request, batching);
+        let Request { port, spec, .. } = request;
+        let (recipe, batched) = planned.map_err(|error| explain(&spec, &port, error))?;
+        Ok(Self { column: column.to_owned(), port, batched, spec, recipe })
+    }
+
+    /// The column's name and type.
+    pub fn field(&self) -> Field {
+        let mut data_type = self.recipe.data_type();
+        if let Layout::Sparse { .. } = self.port.layout {
+            data_type = DataType::Struct(functions::pair_fields(list_of(DataType::Int64), data_type));
+        }
+        Field::new(&self.column, data_type, true)
+    }
+
+    /// The column for a call of `rows`, from the tensors of [`Layout::tensors`].
+    pub fn column(&self, tensors: &[Tensor], rows: usize) -> Result<ArrayRef> {
+        self.build(tensors, rows).map_err(|error| explain(&self.spec, &self.port, error))
+    }
+
+    /// The rows of [`Self::column`] that hold bytes which are not text, and the reason to give.
+    pub fn undecodable(&self, column: &dyn Array) -> Option<(Vec<usize>, String)> {
+        if self.recipe.dtype != DType::String || !values::holds_null(column) {
+            return None;
+        }
+        let rows = (0..column.len()).filter(|row| values::holds_null(&column.slice(*row, 1)));
+        let key = &self.port.key;
+        Some((rows.collect(), format!("the output '{key}' is not UTF-8; fetch binary({key})")))
+    }
+
+    fn build(&self, tensors: &[Tensor], rows: usize) -> Result<ArrayRef> {
+        let column = match &self.port.layout {
+            Layout::Dense(_) => self.dense(tensors[0].clone(), rows)?,
+            Layout::Ragged { .. } => {
+                let lists = composite::ragged(&tensors[0], self.leaves(&tensors[0])?, &tensors[1..])?;
+                self.check_first_axis(&[lists.len()], rows)?;
+                lists
+            }
+            Layout::Sparse { .. } => {
+                self.check_first_axis(&[composite::sparse_rows(&tensors[2])?], rows)?;
+                composite::sparse(&tensors[0], self.leaves(&tensors[1])?, rows)?
+            }
+        };
+        Ok(column)
+    }
+
+    fn dense(&self, mut tensor: Tensor, rows: usize) -> Result<ArrayRef> {
+        if self.port.shape.as_ref().is_some_and(|declared| declared.len() != tensor.shape.len()) {
+            let found = shape::show(&tensor.shape);
+            return Err(usage!("It came back as {found}, against the rank that it declares."));
+        }
+        if self.batched {
+            self.check_first_axis(&tensor.shape, rows)?;
+        } else {
+            tensor.shape.insert(0, 1);
+        }
+        let mut tensor = self.recipe.steps.iter().try_fold(tensor, |tensor, step| apply(step, tensor))?;
+        match self.recipe.ending {
+            Ending::Values => {
+                if self.recipe.row_shape.is_none() {
+                    tensor.shape = vec![tensor.shape[0], tensor.shape[1..].iter().product()];
+                }
+                values::nest(self.leaves(&tensor)?, &plain_shape(&tensor))
+            }
+            Ending::TopK(k) => {
+                check_last_axis("top_k", tensor.shape[1..].last().copied(), k)?;
+                functions::top_k(&tensor, k)
+            }
+            Ending::Vector => functions::vectors(&tensor),
+            Ending::TensorProto => Ok(functions::tensor_protos(&tensor)),
+        }
+    }
+
+    fn leaves(&self, tensor: &Tensor) -> Result<ArrayRef> {
+        let values = values_of(tensor)?;
+        Ok(if self.recipe.binary { values } else { values::as_text(values) })
+    }
+
+    fn check_first_axis(&self, shape: &[usize], rows: usize) -> Result<()> {
+        if shape.first() == Some(&rows) {
+            return Ok(());
+        }
+        let found = format!("A call of {rows} rows gave it the shape {}", shape::show(shape));
+        Err(no_batch_axis(&found, &self.port))
+    }
+}
+
+fn explain(spec: &str, port: &Port, error: Error) -> Error {
+    let Error::Usage(reason) = error else { return error };
+    let shape = show_shape(&port.shape);
+    usage!("Cannot fetch {spec} from the output '{}' ({} {shape}). {reason}", port.key, port.dtype)
+}
+
+fn no_batch_axis(evidence: &str, port: &Port) -> Error {
+    usage!(
+        "{evidence}, so its first axis is not the batch. Fetch unbatched({}) to run one row a \
+         call and get the whole output.",
+        port.key
+    )
+}
+
+/// The recipe, and whether the output has a batch axis.
+fn plan(request: &Request, batching: Batching) -> Result<(Recipe, bool)> {
+    let port = &request.port;
+    let first = port.shape.as_ref().map(|sizes| sizes.first().copied());
+    let can_be_batch = match (first, batching) {
+        (None | Some(Some(None)), _) => true,
+        (Some(Some(Some(size))), Batching::Fixed(rows)) => size == rows,
+        _ => false,
+    };
+    let batched = match batching {
+        Batching::Whole => false,
+        Batching::Fixed(1) => can_be_batch && !request.is_unbatched(),
+        Batching::Fixed(rows) if request.is_unbatched() => {
+            return Err(usage!("It cannot run one row a call: the inputs take exactly {rows}."));
+        }
+        _ if request.is_unbatched() => false,
+        _ if can_be_batch => true,
+        _ => return Err(no_batch_axis("Its size does not follow the rows", port)),
+    };
+    let mut row_shape = port.shape.as_ref().map(|sizes| sizes[batched.into()..].to_vec());
+    if !matches!(port.layout, Layout::Dense(_)) {
+        if !batched || request.calls.iter().any(|(function, _)| function != "binary") {
+            return Err(usage!("A sparse or ragged output needs a batch axis, and no function."));
+        }
+        let sizes = row_shape.get_or_insert(vec![None; port.layout.tensors().len() - 1]);
+        if matches!(port.layout, Layout::Sparse { .. }) && sizes.len() != 1 {
+            return Err(usage!("A sparse output must have rank 2; fetch its graph tensors."));
+        }
+    }
+    let mut recipe = Recipe::new(port.dtype, row_shape);
+    for (function, arguments) in &request.calls {
+        recipe.apply(function, arguments)?;
+    }
+    Ok((recipe, batched))
+}
+
+fn apply(step: &Step, mut tensor: Tensor) -> Result<Tensor> {
+    let row = &tensor.shape[1..];
+    let misfit = |cure: &str| usage!("A row has the shape {}; {cure}.", shape::show(row));
+    let row = match step {
+        Step::Reshape(sizes) => shape::fill(row.iter().product(), sizes)
+            .ok_or_else(|| misfit(&format!("it does not fill {}", show_shape(&Some(sizes.clone())))))?,
+        Step::Squeeze(stays) => {
+            if row.iter().zip(stays).any(|(size, stays)| !stays && *size != 1) {
+                return Err(misfit("an axis that is declared 1 is not"));
+            }
+            row.iter().zip(stays).filter(|(_, stays)| **stays).map(|(size, _)| *size).collect()
+        }
+        Step::ExpectFlat if row.len() == 1 => return Ok(tensor),
+        Step::ExpectFlat => return Err(misfit("state it with reshape(output, ...)")),
+        Step::Argmax => {
+            check_last_axis("argmax", row.last().copied(), 2)?;
+            return functions::argmax(&tensor);
+        }
+        Step::Softmax => {
+            check_last_axis("softmax", row.last().copied(), 2)?;
+            return functions::softmax(&tensor);
+        }
+        Step::Sigmoid => return functions::sigmoid(&tensor),
+    };
+    tensor.shape.splice(1.., row);
+    Ok(tensor)
+}

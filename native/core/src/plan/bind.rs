@@ -1,0 +1,213 @@
+//! Matching a model's inputs to columns and its outputs to fetches, by name.
+
+use std::num::NonZeroUsize;
+
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+use super::options::Options;
+use crate::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+use crate::feed::Feed;
+use crate::fetch::{Batching, Fetch, Request};
+use crate::model::{Description, ModelRef};
+use crate::names::{listed, unknown};
+use crate::runtime::Limits;
+use crate::tensor::{DType, Layout, Port, show_shape};
+use crate::{Error, Result, usage};
+
+/// All that a task needs to call a model.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Scoring {
+    /// The pinned model.
+    pub model: ModelRef,
+    /// Its inputs.
+    pub feeds: Vec<Feed>,
+    /// Its outputs.
+    pub fetches: Vec<Fetch>,
+    /// The rows of every call, where the model fixes them.
+    pub fixed_batch: Option<usize>,
+    /// The most rows of a call, unless that is to be measured.
+    pub batch_size: Option<usize>,
+    /// Whether a row always gives the same result.
+    pub deterministic: bool,
+}
+
+/// What a model is bound against.
+pub struct Binder<'a> {
+    pub model: &'a Description,
+    pub schema: &'a SchemaRef,
+    /// What a lone string input takes when nothing else is named.
+    pub raw_column: Option<&'a str>,
+    pub limits: &'a Limits,
+}
+
+impl Binder<'_> {
+    pub fn bind(&self, options: &Options, warnings: &mut Vec<String>) -> Result<Scoring> {
+        let requests = self.requests(options.pairs("fetch")?)?;
+        let fetched: Vec<&str> = requests.iter().flat_map(|r| r.1.port.layout.tensors()).collect();
+        let mut feeds = self.stated_feeds(options.pairs("feed")?)?;
+        let unbound = self.add_default_feeds(&mut feeds, &fetched)?;
+
+        let reach = self.model.reach(&fed_tensors(&feeds), &fetched);
+        if !reach.unfed_placeholders.is_empty() {
+            return Err(self.unfed(&unbound, &reach.unfed_placeholders));
+        }
+        let is_used = |feed: &&Feed| is_among(&feed.port, &reach.used_feeds);
+        if feeds.iter().filter(is_used).all(Feed::is_constant) {
+            return Err(match unbound.is_empty() {
+                true => usage!(
+                    "This is no row-wise model: what is fetched ({}) depends on no column. Choose \
+                     another signature, or other tensors; `tfscore inspect` lists them.",
+                    listed(requests.iter().map(|(_, request)| &request.port.key))
+                ),
+                false => self.unfed(&unbound, &[]),
+            });
+        }
+        for port in &unbound {
+            warnings.push(format!("The input '{}' has no column; it keeps its default.", port.key));
+        }
+        for feed in feeds.iter().filter(|feed| !is_used(feed)) {
+            warnings.push(format!("Nothing that is fetched depends on '{}'.", feed.port.key));
+        }
+        if let Some(op) = &reach.impure {
+            warnings.push(format!(
+                "The model is random or changes state ({op}), so a row's result may differ \
+                 between runs and retries."
+            ));
+        }
+
+        let batching = batching(&feeds)?;
+        let one_row = batching == Batching::Whole || requests.iter().any(|r| r.1.is_unbatched());
+        let stated = options.get::<NonZeroUsize>("batch_size", "a positive number of rows")?;
+        let fixed_batch = if let Batching::Fixed(rows) = batching { Some(rows) } else { None };
+        let fetch = |(column, request): (String, _)| Fetch::new(&column, request, batching);
+        Ok(Scoring {
+            model: self.model.model_ref().clone(),
+            feeds,
+            fetches: requests.into_iter().map(fetch).collect::<Result<_>>()?,
+            fixed_batch,
+            batch_size: fixed_batch.or(one_row.then_some(1)).or(stated.map(usize::from)),
+            deterministic: reach.impure.is_none(),
+        })
+    }
+
+    /// A key of the signature, or else a tensor of the graph.
+    fn find(&self, kind: &str, ports: Result<Vec<Port>>, name: &str) -> Result<Port> {
+        let known = |wanted: &dyn Fn(&Port) -> bool| {
+            ports.as_ref().ok().and_then(|ports| ports.iter().find(|port| wanted(port)).cloned())
+        };
+        if let Some(port) = known(&|port| port.key == name) {
+            return Ok(port);
+        }
+        match self.model.graph_tensor(name)? {
+            // The signature often knows more of a tensor's shape than the graph does.
+            Some(tensor) => Ok(known(&|port| port.layout == tensor.layout).unwrap_or(tensor)),
+            None => Err(unknown(kind, name, ports?.iter().map(|port| &port.key))),
+        }
+    }
+
+    fn requests(&self, mut pairs: Vec<(String, String)>) -> Result<Vec<(String, Request)>> {
+        if pairs.is_empty() {
+            pairs = self.model.outputs()?.into_iter().map(|port| (port.key.clone(), port.key)).collect();
+        }
+        let find = |name: &str| self.find("output", self.model.outputs(), name);
+        let parse = |(column, spec): (_, String)| Ok((column, Request::parse(&spec, find, self.limits)?));
+        pairs.into_iter().map(parse).collect()
+    }
+
+    fn stated_feeds(&self, pairs: Vec<(String, String)>) -> Result<Vec<Feed>> {
+        let mut feeds: Vec<Feed> = Vec::new();
+        for (target, spec) in pairs {
+            let port = self.find("input", self.model.inputs(), &target)?;
+            if is_among(&port, &fed_tensors(&feeds)) {
+                return Err(usage!("The input '{target}' is fed twice."));
+            }
+            feeds.push(Feed::new(port, &spec, self.schema, self.limits)?);
+        }
+        Ok(feeds)
+    }
+
+    /// Feeds the inputs that the fetches need and that have no feed; returns those that it cannot.
+    fn add_default_feeds(&self, feeds: &mut Vec<Feed>, fetched: &[&str]) -> Result<Vec<Port>> {
+        let stated = fed_tensors(feeds);
+        let mut open = match self.model.inputs() {
+            Ok(ports) => ports,
+            Err(_) if self.model.reach(&stated, fetched).unfed_placeholders.is_empty() => Vec::new(),
+            Err(no_signature) => return Err(no_signature),
+        };
+        open.retain(|port| !is_among(port, &stated));
+        let all = open.iter().flat_map(|port| port.layout.tensors()).chain(stated);
+        let used = self.model.reach(&all.collect::<Vec<_>>(), fetched).used_feeds;
+        open.retain(|port| is_among(port, &used));
+        let is_lone = open.len() == 1 && feeds.iter().all(Feed::is_constant);
+        let mut unbound = Vec::new();
+        for port in open {
+            match self.default_spec(&port, is_lone) {
+                // Two keys may stand for one tensor.
+                _ if is_among(&port, &fed_tensors(feeds)) => {}
+                Some(spec) => feeds.push(Feed::new(port, &spec, self.schema, self.limits)?),
+                None => unbound.push(port),
+            }
+        }
+        Ok(unbound)
+    }
+
+    fn default_spec(&self, port: &Port, is_lone: bool) -> Option<String> {
+        let has = |name: &str| self.schema.index_of(name).is_ok();
+        let (indices, values) = (format!("{}_indices", port.key), format!("{}_values", port.key));
+        if has(&port.key) {
+            return Some(port.key.clone());
+        }
+        if has(&indices) && has(&values) && !matches!(port.layout, Layout::Ragged { .. }) {
+            return Some(format!("sparse(`{indices}`, `{values}`)"));
+        }
+        match (self.raw_column, &self.columns()[..]) {
+            (Some(raw), _) if is_lone && port.dtype == DType::String => Some(raw.to_owned()),
+            (_, [column]) if is_lone => Some((*column).to_owned()),
+            _ => None,
+        }
+    }
+
+    fn columns(&self) -> Vec<&str> {
+        let names = self.schema.fields().iter().map(|field| field.name().as_str());
+        names.filter(|name| ![FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN].contains(name)).collect()
+    }
+
+    fn unfed(&self, ports: &[Port], placeholders: &[String]) -> Error {
+        let show = |port: &Port| format!("'{}' ({} {})", port.key, port.dtype, show_shape(&port.shape));
+        let (missing, first) = match (ports.first(), placeholders.first()) {
+            (Some(port), _) => (listed(ports.iter().map(show)), port.key.as_str()),
+            (None, first) => (listed(placeholders), first.map_or("input", String::as_str)),
+        };
+        usage!(
+            "Nothing feeds the input {missing}: it has no feed, and no column has its name. Add a \
+             feed such as {first}=<column>. The columns are: {}.",
+            listed(self.columns())
+        )
+    }
+}
+
+fn fed_tensors(feeds: &[Feed]) -> Vec<&str> {
+    feeds.iter().flat_map(|feed| feed.port.layout.tensors()).collect()
+}
+
+fn is_among(port: &Port, tensors: &[impl AsRef<str>]) -> bool {
+    port.layout.tensors().iter().any(|name| tensors.iter().any(|other| other.as_ref() == *name))
+}
+
+fn batching(feeds: &[Feed]) -> Result<Batching> {
+    if feeds.iter().all(|feed| feed.is_constant() || feed.is_unbatched()) {
+        return Ok(Batching::Whole);
+    }
+    let rows = |feed: &Feed| feed.fixed_batch().or(feed.is_unbatched().then_some(1));
+    let fixed: Vec<_> = feeds.iter().filter_map(|feed| Some((rows(feed)?, &feed.port.key))).collect();
+    let Some(&(size, first)) = fixed.first() else { return Ok(Batching::Free) };
+    match fixed.iter().find(|(other, _)| *other != size) {
+        Some((other, key)) => Err(usage!(
+            "The input '{first}' takes {size} rows a call, but '{key}' takes {other}. Feed an input \
+             that has no batch axis with unbatched(column) or constant(value)."
+        )),
+        None if size == 0 => Err(usage!("The input '{first}' declares a batch of no rows.")),
+        None => Ok(Batching::Fixed(size)),
+    }
+}

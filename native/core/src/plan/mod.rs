@@ -1,0 +1,233 @@
+//! A job, checked on the driver and then sent to every task.
+
+mod bind;
+pub mod options;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::bind::Binder;
+pub use self::bind::Scoring;
+use self::options::{OnError, Options, READING, SCORING, SINK, Tolerance, WRITING};
+use crate::batch::{ERROR_COLUMN, FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+use crate::feed::find_field;
+use crate::fetch::Fetch;
+use crate::model::Description;
+use crate::runtime::Limits;
+use crate::schema::{self, check_supported, list_of};
+use crate::sink::{self, SinkSpec};
+use crate::source::SourceSpec;
+use crate::{Result, usage};
+
+/// Where the results of a job go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    /// Back to the JVM, beside the rows' own columns.
+    Beside,
+    /// Back to the caller, by themselves.
+    Alone,
+    /// Into part files.
+    Files,
+}
+
+/// What a plan is made from.
+pub struct Job<'a> {
+    /// The model; the data source has none.
+    pub model: Option<&'a Description>,
+    /// The columns of the rows.
+    pub schema: SchemaRef,
+    /// How files are read, unless the JVM pushes the rows.
+    pub source: Option<SourceSpec>,
+    /// Where the results go.
+    pub end: End,
+    /// The user's options.
+    pub options: &'a Options,
+}
+
+/// The whole line of a job: source, scoring and sink.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Plan {
+    /// How files are read, unless the JVM pushes the rows.
+    pub source: Option<SourceSpec>,
+    /// Where each column that is read stands in the job's schema.
+    pub inputs: Vec<usize>,
+    /// Those columns, as Spark's JSON.
+    columns: Value,
+    /// How the model is called, if there is one.
+    pub scoring: Option<Scoring>,
+    /// Fetched columns that the query does not use.
+    pub hidden: Vec<String>,
+    /// How files are written, unless the results go back to the JVM.
+    pub sink: Option<SinkSpec>,
+    /// What becomes of bad rows.
+    pub tolerance: Tolerance,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// Refuses every mistake that the names and the types show.
+    pub fn new(job: Job, limits: &Limits) -> Result<Self> {
+        let Job { model, schema, source, end, options } = job;
+        match end {
+            End::Files => options.allow(&[&SCORING, &READING, &WRITING, &SINK])?,
+            _ => options.allow(&[&SCORING])?,
+        }
+        let schema = if source.is_some() && model.is_some() { with_origins(&schema) } else { schema };
+        let raw_column = source.as_ref().and_then(SourceSpec::raw_column);
+        let mut warnings = Vec::new();
+        let bind = |model| Binder { model, schema: &schema, raw_column, limits }.bind(options, &mut warnings);
+        let scoring = model.map(bind).transpose()?;
+        let mut plan = Self {
+            source,
+            inputs: Vec::new(),
+            columns: Value::Null,
+            scoring,
+            hidden: Vec::new(),
+            sink: None,
+            tolerance: options.tolerance()?,
+            warnings,
+        };
+        let all = || schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
+        match end {
+            End::Files => plan.sink = Some(plan.plan_sink(&schema, options)?),
+            End::Beside => plan.refuse_clashes(&all())?,
+            End::Alone => plan.refuse_clashes(&[])?,
+        }
+        let unchanged = match &plan.sink {
+            Some(sink) => sink.keep().to_vec(),
+            None if model.is_none() => all(),
+            None => Vec::new(),
+        };
+        plan.choose_columns(&schema, &unchanged)?;
+        Ok(plan)
+    }
+
+    /// The columns that are read.
+    pub fn columns(&self) -> Result<SchemaRef> {
+        schema::from_spark(&self.columns)
+    }
+
+    /// The columns that scoring adds. A file has `_error` only if it keeps its bad rows.
+    pub fn outputs(&self, to_file: bool) -> Fields {
+        let fetches = self.scoring.iter().flat_map(|scoring| &scoring.fetches);
+        let shown = fetches.filter(|fetch| !self.hidden.contains(&fetch.column)).map(Fetch::field);
+        let has_errors = match self.tolerance.on_error {
+            OnError::Fail => false,
+            OnError::Keep => true,
+            OnError::Skip => !to_file,
+        };
+        shown.chain(has_errors.then(|| Field::new(ERROR_COLUMN, DataType::Utf8, true))).collect()
+    }
+
+    /// Leaves out the fetched columns that are not `used`. Where bad rows are tolerated they are
+    /// still computed, since they decide which rows are bad.
+    pub fn prune(&mut self, used: &[String]) {
+        let Some(scoring) = &mut self.scoring else { return };
+        if !self.tolerance.is_tolerant() {
+            scoring.fetches.retain(|fetch| used.contains(&fetch.column));
+        }
+        let columns = scoring.fetches.iter().map(|fetch| fetch.column.clone());
+        self.hidden = columns.filter(|column| !used.contains(column)).collect();
+    }
+
+    /// Each input with its spec, for the log.
+    pub fn bindings(&self) -> Vec<String> {
+        let feeds = self.scoring.iter().flat_map(|scoring| &scoring.feeds);
+        feeds.map(|feed| format!("{} = {}", feed.port.key, feed.spec)).collect()
+    }
+
+    fn plan_sink(&self, schema: &Schema, options: &Options) -> Result<SinkSpec> {
+        let mut keep: Vec<String> = Vec::new();
+        for name in options.get::<Vec<String>>("keep", "a list of columns")?.unwrap_or_default() {
+            let field = find_field(schema.fields(), &name, "column to keep:")?;
+            check_supported(field)?;
+            if keep.contains(field.name()) {
+                return Err(usage!("keep names '{name}' twice."));
+            }
+            keep.push(field.name().clone());
+        }
+        self.refuse_clashes(&keep)?;
+        let feeds = self.scoring.iter().flat_map(|scoring| &scoring.feeds);
+        let inputs: Vec<_> = feeds
+            .filter_map(|feed| Some((feed.port.key.clone(), feed.columns().first()?.0.to_owned())))
+            .collect();
+        let fetched = self.outputs(true);
+        let columns = sink::Columns { source: schema, keep: &keep, fetched: &fetched, inputs: &inputs };
+        sink::plan(&options.group(&SINK)?, &columns)
+    }
+
+    /// Spark does not tell names apart by case, so neither does this.
+    fn refuse_clashes(&self, existing: &[String]) -> Result<()> {
+        let mut taken: Vec<String> = existing.iter().map(|name| name.to_lowercase()).collect();
+        if self.tolerance.on_error == OnError::Keep {
+            if taken.iter().any(|name| name == ERROR_COLUMN) {
+                return Err(usage!("on_error=keep adds a column {ERROR_COLUMN}; rename the one there."));
+            }
+            taken.push(ERROR_COLUMN.to_owned());
+        }
+        for fetch in self.scoring.iter().flat_map(|scoring| &scoring.fetches) {
+            let (column, key) = (&fetch.column, &fetch.port.key);
+            if column.is_empty() || column == ERROR_COLUMN {
+                return Err(usage!("A fetched column cannot be named '{column}'."));
+            }
+            if taken.contains(&column.to_lowercase()) {
+                return Err(usage!(
+                    "There is already a column '{column}'. Fetch the output under another name: \
+                     fetch={{\"{column}_predicted\": \"{key}\"}}, or --fetch {column}_predicted={key}."
+                ));
+            }
+            taken.push(column.to_lowercase());
+        }
+        Ok(())
+    }
+
+    fn choose_columns(&mut self, schema: &Schema, unchanged: &[String]) -> Result<()> {
+        let feeds = self.scoring.iter().flat_map(|scoring| &scoring.feeds);
+        let fed: Vec<(&str, bool)> = feeds.flat_map(|feed| feed.columns()).collect();
+        let reads_records = self.source.as_ref().and_then(SourceSpec::raw_column) == Some(RECORD_COLUMN);
+        let mut fields = Vec::new();
+        for (index, field) in schema.fields().iter().enumerate() {
+            let uses: Vec<bool> = fed.iter().filter(|fed| fed.0 == field.name()).map(|fed| fed.1).collect();
+            let data_type = match field.name().as_str() {
+                _ if unchanged.contains(field.name()) => field.data_type().clone(),
+                _ if uses.is_empty() => continue,
+                FILE_COLUMN | OFFSET_COLUMN | RECORD_COLUMN => field.data_type().clone(),
+                _ if reads_records => loosened(field.data_type(), !uses.contains(&false)),
+                _ if self.source.is_none() => loosened(field.data_type(), false),
+                _ => field.data_type().clone(),
+            };
+            check_supported(field)?;
+            self.inputs.push(index);
+            fields.push(Field::new(field.name(), data_type, true));
+        }
+        self.columns = schema::to_spark(&fields.into());
+        Ok(())
+    }
+}
+
+/// The type to read a column in that only the model sees: it takes any bytes, and maybe lists of
+/// any length, whatever a sample of the records suggested.
+fn loosened(data_type: &DataType, as_list: bool) -> DataType {
+    match data_type {
+        DataType::List(item) => list_of(loosened(item.data_type(), false)),
+        DataType::Struct(_) => data_type.clone(),
+        scalar if as_list => list_of(loosened(scalar, false)),
+        DataType::Utf8 => DataType::Binary,
+        scalar => scalar.clone(),
+    }
+}
+
+fn with_origins(schema: &Schema) -> SchemaRef {
+    let origins = [
+        Field::new(FILE_COLUMN, DataType::Utf8, true),
+        Field::new(OFFSET_COLUMN, DataType::Int64, true),
+        Field::new(RECORD_COLUMN, DataType::Binary, true),
+    ];
+    let missing = origins.into_iter().filter(|origin| schema.index_of(origin.name()).is_err());
+    let fields = schema.fields().iter().cloned().chain(missing.map(Arc::new));
+    Arc::new(Schema::new(fields.collect::<Fields>()))
+}
