@@ -54,9 +54,9 @@ pub fn sizes(arguments: &[Expr]) -> Result<Vec<Option<usize>>> {
         other => other.as_count().map(Some),
     };
     let sizes: Option<Vec<_>> = arguments.iter().map(size).collect();
-    sizes
-        .filter(|sizes| sizes.iter().filter(|size| size.is_none()).count() <= 1)
-        .ok_or_else(|| wrong_arguments("reshape(x, 28, 28): positive sizes, of which one may be -1"))
+    sizes.filter(|sizes| sizes.iter().filter(|size| size.is_none()).count() <= 1).ok_or_else(|| {
+        wrong_arguments("reshape(x, 28, 28): positive sizes, of which one may be -1")
+    })
 }
 
 struct Parser<'a> {

@@ -124,7 +124,8 @@ impl Host for JavaHost {
     fn write(&self, channel: Channel, bytes: &[u8]) -> io::Result<()> {
         self.call(|env| {
             // SAFETY: `bytes` outlives the call, and the host only reads the buffer, during it.
-            let buffer = unsafe { env.new_direct_byte_buffer(bytes.as_ptr().cast_mut(), bytes.len()) }?;
+            let buffer =
+                unsafe { env.new_direct_byte_buffer(bytes.as_ptr().cast_mut(), bytes.len()) }?;
             let arguments = [JValue::Int(channel as i32), (&buffer).into()];
             env.call_method(&self.host, "write", "(ILjava/nio/ByteBuffer;)V", &arguments)?.v()
         })
@@ -133,7 +134,9 @@ impl Host for JavaHost {
     fn is_cancelled(&self) -> io::Result<bool> {
         let returns = ReturnType::Primitive(Primitive::Boolean);
         // SAFETY: the method is `Host.cancelled`, which takes nothing and returns a boolean.
-        self.call(|env| unsafe { env.call_method_unchecked(&self.host, self.cancelled, returns, &[]) }?.z())
+        self.call(|env| {
+            unsafe { env.call_method_unchecked(&self.host, self.cancelled, returns, &[]) }?.z()
+        })
     }
 
     fn progress(&self, rows: u64, bytes_read: u64) -> io::Result<()> {

@@ -28,7 +28,8 @@ pub fn predict(
         return Ok(json!({"rows": [], "schema": schema::to_spark(&Default::default())}));
     }
     let rows = to_batch(instances, &model.inputs().unwrap_or_default())?;
-    let job = Job { model: Some(model), schema: rows.schema(), source: None, end: End::Alone, options };
+    let job =
+        Job { model: Some(model), schema: rows.schema(), source: None, end: End::Alone, options };
     let plan = Plan::new(job, &runtime.limits()?)?;
     plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let (rows, skips) = (rows.project(&plan.inputs)?, plan.tolerance.on_error == OnError::Skip);
@@ -38,7 +39,8 @@ pub fn predict(
     let mut results: Vec<Value> = Vec::with_capacity(instances.len());
     while results.len() < instances.len() {
         let count = task.rows_wanted().min(instances.len() - results.len());
-        let lines = sink::json_rows(&task.push_rows(rows.slice(results.len(), count)).map_err(renamed)?)?;
+        let lines =
+            sink::json_rows(&task.push_rows(rows.slice(results.len(), count)).map_err(renamed)?)?;
         for line in serde_json::Deserializer::from_slice(&lines).into_iter() {
             results.push(line.map_err(|error| Error::Failed(format!("Bad result: {error}")))?);
         }

@@ -33,14 +33,45 @@ pub struct Request {
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Op {
-    Load { path: String, #[serde(default)] options: Options },
-    InspectModel { path: String, #[serde(default)] options: Options },
-    InspectRecords { files: Vec<Entry> },
-    DetectFormat { files: Vec<Entry> },
-    CsvOptions { files: Vec<Entry>, #[serde(default)] options: Strings },
-    DescribeFiles { files: Vec<Entry>, format: String, #[serde(default)] options: Strings, schema: Option<Value> },
-    Splittable { source: SourceSpec, file: Entry },
-    PlanTasks { source: SourceSpec, files: Vec<Entry>, shards: Option<usize>, parallelism: usize, max_task_bytes: u64 },
+    Load {
+        path: String,
+        #[serde(default)]
+        options: Options,
+    },
+    InspectModel {
+        path: String,
+        #[serde(default)]
+        options: Options,
+    },
+    InspectRecords {
+        files: Vec<Entry>,
+    },
+    DetectFormat {
+        files: Vec<Entry>,
+    },
+    CsvOptions {
+        files: Vec<Entry>,
+        #[serde(default)]
+        options: Strings,
+    },
+    DescribeFiles {
+        files: Vec<Entry>,
+        format: String,
+        #[serde(default)]
+        options: Strings,
+        schema: Option<Value>,
+    },
+    Splittable {
+        source: SourceSpec,
+        file: Entry,
+    },
+    PlanTasks {
+        source: SourceSpec,
+        files: Vec<Entry>,
+        shards: Option<usize>,
+        parallelism: usize,
+        max_task_bytes: u64,
+    },
     Plan {
         model: Option<ModelRef>,
         schema: Value,
@@ -49,18 +80,43 @@ enum Op {
         #[serde(default)]
         options: Options,
     },
-    Rehearse { plan: Plan, files: Vec<Entry> },
-    Prune { plan: Plan, outputs: Vec<String> },
-    PartNames { plan: Plan, count: usize },
-    CheckTotals { plan: Plan, counters: Counters },
-    PredictInstances { model: ModelRef, instances: Vec<Value>, #[serde(default)] options: Options },
+    Rehearse {
+        plan: Plan,
+        files: Vec<Entry>,
+    },
+    Prune {
+        plan: Plan,
+        outputs: Vec<String>,
+    },
+    PartNames {
+        plan: Plan,
+        count: usize,
+    },
+    CheckTotals {
+        plan: Plan,
+        counters: Counters,
+    },
+    PredictInstances {
+        model: ModelRef,
+        instances: Vec<Value>,
+        #[serde(default)]
+        options: Options,
+    },
     LocateTensorFlow,
     LoadTensorFlow,
-    Preload { model: ModelRef },
+    Preload {
+        model: ModelRef,
+    },
     ReleaseModels,
     CacheStats,
-    Redact { text: String },
-    Unknown { kind: String, name: String, choices: Vec<String> },
+    Redact {
+        text: String,
+    },
+    Unknown {
+        kind: String,
+        name: String,
+        choices: Vec<String>,
+    },
 }
 
 /// Answers a request.
@@ -81,12 +137,20 @@ pub fn answer(request: Request, host: Arc<dyn Host>) -> Result<Value> {
         Op::DetectFormat { files } => source::detect_format(storage, &files)?.into(),
         Op::CsvOptions { files, options } => json!(source::csv_options(storage, &files, &options)?),
         Op::DescribeFiles { files, format, options, schema } => {
-            let found = source::describe(storage, &files, &format, &options, schema.as_ref(), &limits)?;
+            let found =
+                source::describe(storage, &files, &format, &options, schema.as_ref(), &limits)?;
             json!({"source": found.spec, "schema": schema::to_spark(found.schema.fields())})
         }
         Op::Splittable { source, file } => source::is_splittable(storage, &source, &file)?.into(),
         Op::PlanTasks { source, files, shards, parallelism, max_task_bytes } => {
-            json!(source::plan_tasks(storage, &source, &files, shards, parallelism, max_task_bytes)?)
+            json!(source::plan_tasks(
+                storage,
+                &source,
+                &files,
+                shards,
+                parallelism,
+                max_task_bytes
+            )?)
         }
         Op::Plan { model, schema, source, writes, options } => {
             let model = model.map(|model| model::recall(storage, &model)).transpose()?;

@@ -13,7 +13,12 @@ use crate::{Result, usage};
 const ROWS: usize = 16;
 
 /// Refuses a job that would stop at its first record, and that none of the next few fits either.
-pub fn check(plan: &Plan, files: &[Entry], storage: Arc<dyn Storage>, limits: Limits) -> Result<()> {
+pub fn check(
+    plan: &Plan,
+    files: &[Entry],
+    storage: Arc<dyn Storage>,
+    limits: Limits,
+) -> Result<()> {
     let file = files.iter().find(|file| file.length > 0);
     let (Some(spec), Some(scoring), Some(file)) = (&plan.source, &plan.scoring, file) else {
         return Ok(());

@@ -42,7 +42,11 @@ impl Kind {
             }
             Term::Example(columns) => {
                 let features = features(columns, &no_rows())?;
-                features.schema_ref().fields().iter().try_for_each(|field| example::check(field))?;
+                features
+                    .schema_ref()
+                    .fields()
+                    .iter()
+                    .try_for_each(|field| example::check(field))?;
                 Ok(Self::new(Values::Strings, Some(vec![])))
             }
             Term::Sparse { indices, values, size } => {
@@ -67,7 +71,11 @@ impl Kind {
 
     fn of_type(data_type: &DataType) -> Option<Self> {
         if is_vector(data_type) {
-            return Some(Self { values: Values::Numbers, shape: Some(vec![None]), is_sparse: true });
+            return Some(Self {
+                values: Values::Numbers,
+                shape: Some(vec![None]),
+                is_sparse: true,
+            });
         }
         let (mut leaf, mut sizes) = (data_type, Vec::new());
         while let DataType::List(item) = leaf {
@@ -105,7 +113,9 @@ impl Kind {
             Step::Coalesce(default) => {
                 let values = self.with_literal(default)?;
                 if self.rank() > 0 && !default.is_array() {
-                    return Err(usage!("The default for an array is a list, such as [0, 0] or []."));
+                    return Err(usage!(
+                        "The default for an array is a list, such as [0, 0] or []."
+                    ));
                 }
                 Self::new(values, self.shape)
             }
@@ -170,7 +180,9 @@ impl Kind {
         let depth = self.shape.as_ref().map(Vec::len).or(declared_depth).unwrap_or(1).max(1);
         let is_ragged = matches!(port.layout, Layout::Ragged { .. });
         if self.is_sparse && (is_ragged || matches!(part, Some(Part::RowSplits(_)))) {
-            return Err(usage!("A ragged input takes a list column, not a sparse row or a vector."));
+            return Err(usage!(
+                "A ragged input takes a list column, not a sparse row or a vector."
+            ));
         }
         match part {
             _ if port.dtype.is_complex() => return Err(usage!("Complex inputs must be dense.")),

@@ -47,14 +47,16 @@ impl Entries {
         if level > 0 && self.lists.null[row] {
             return 0..0;
         }
-        let descend = |items: Range<usize>, starts: &Vec<usize>| starts[items.start]..starts[items.end];
+        let descend =
+            |items: Range<usize>, starts: &Vec<usize>| starts[items.start]..starts[items.end];
         self.lists.levels[..level].iter().fold(row..row + 1, descend)
     }
 
     /// The length of each list of a row at a level.
     fn lengths(&self, row: usize, level: usize) -> impl Iterator<Item = usize> {
         let (starts, null) = (&self.lists.levels[level], self.lists.null[row]);
-        self.items(row, level).map(move |item| if null { 0 } else { starts[item + 1] - starts[item] })
+        self.items(row, level)
+            .map(move |item| if null { 0 } else { starts[item + 1] - starts[item] })
     }
 
     /// Faults the rows that do not keep to the declared size of each level. From `exact_from` on,

@@ -11,10 +11,10 @@ use super::entries::Entries;
 use super::evaluate::Context;
 use super::term::Term;
 use super::{Feed, Form, Part, cast, constant, row_shape};
+use crate::Result;
 use crate::faults::Faults;
 use crate::runtime::Limits;
 use crate::tensor::{DType, Elements, Layout, Port, Tensor};
-use crate::Result;
 
 /// Every feed's value for every row of a batch.
 pub struct Fed<'a> {
@@ -27,9 +27,17 @@ pub struct Fed<'a> {
 
 enum Input {
     Constant(Tensor),
-    Dense { rows: Dense, elements: Elements, batched: bool },
+    Dense {
+        rows: Dense,
+        elements: Elements,
+        batched: bool,
+    },
     /// `elements` is there unless the part is made of indices.
-    Entries { entries: Rc<Entries>, elements: Option<Elements>, part: Option<Part> },
+    Entries {
+        entries: Rc<Entries>,
+        elements: Option<Elements>,
+        part: Option<Part>,
+    },
 }
 
 impl<'a> Fed<'a> {
@@ -63,7 +71,8 @@ impl<'a> Fed<'a> {
 
     /// Splits `rows` into groups that can share a call, each in order.
     pub fn group_by_shape(&self, mut rows: Vec<usize>) -> Vec<Vec<usize>> {
-        let varying: Vec<&Input> = self.inputs.iter().map(|i| &i.1).filter(|i| i.varies()).collect();
+        let varying: Vec<&Input> =
+            self.inputs.iter().map(|i| &i.1).filter(|i| i.varies()).collect();
         if varying.is_empty() {
             return vec![rows];
         }
@@ -239,9 +248,12 @@ fn gather(
             }
             Elements::Plain(copy.into())
         }
-        (Elements::Strings(strings), [run]) => Elements::Strings(strings.slice(run.start, run.len())),
+        (Elements::Strings(strings), [run]) => {
+            Elements::Strings(strings.slice(run.start, run.len()))
+        }
         (Elements::Strings(strings), _) => {
-            let picked: Vec<&[u8]> = runs.into_iter().flatten().map(|at| strings.value(at)).collect();
+            let picked: Vec<&[u8]> =
+                runs.into_iter().flatten().map(|at| strings.value(at)).collect();
             Elements::Strings(BinaryArray::from_vec(picked))
         }
     };

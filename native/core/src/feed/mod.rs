@@ -43,9 +43,16 @@ pub struct Feed {
 enum Form {
     Constant(String),
     /// With `batched`, rows are stacked along the first axis; without, one row is the whole tensor.
-    Dense { term: Term, batched: bool },
+    Dense {
+        term: Term,
+        batched: bool,
+    },
     /// A sparse or ragged input, or one part of it, from rows that nest `depth` deep.
-    Entries { term: Term, depth: usize, part: Option<Part> },
+    Entries {
+        term: Term,
+        depth: usize,
+        part: Option<Part>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]

@@ -34,7 +34,8 @@ impl Sparse {
         for (row, null) in null.iter_mut().enumerate() {
             let (index_count, value_count) = (length(&indices, row), length(&values, row));
             if index_count != value_count {
-                faults.add(row, || format!("it has {index_count} indices and {value_count} values"));
+                faults
+                    .add(row, || format!("it has {index_count} indices and {value_count} values"));
             } else if index_count > 0 {
                 placed[values.span(row)].copy_from_slice(&given[indices.span(row)]);
             }

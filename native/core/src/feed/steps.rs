@@ -187,7 +187,8 @@ fn ones(rows: Dense, faults: &Faults) -> Dense {
     let mut spans = vec![0];
     let mut shapes = Shapes::with_capacity(rows.rows());
     for row in 0..rows.rows() {
-        let length = if rows.is_good(row, faults) { split_length(rows.shapes.of(row)).0 } else { 0 };
+        let length =
+            if rows.is_good(row, faults) { split_length(rows.shapes.of(row)).0 } else { 0 };
         spans.push(spans[row] + length);
         shapes.push(&[length]);
     }
@@ -205,7 +206,9 @@ fn decode_protos(rows: Dense, context: &Context, faults: &mut Faults) -> Result<
     for row in 0..rows.rows() {
         let decoded = match rows.span(row).len() {
             _ if !rows.is_good(row, faults) => Ok(None),
-            1 => proto::tensor::decode_bytes(protos.value(rows.spans[row]), context.limits).map(Some),
+            1 => {
+                proto::tensor::decode_bytes(protos.value(rows.spans[row]), context.limits).map(Some)
+            }
             count => Err(Error::Usage(format!("it holds {count} values, not one TensorProto"))),
         };
         let mut shape = vec![0];

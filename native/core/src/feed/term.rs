@@ -82,9 +82,10 @@ impl Scope<'_> {
             ("normalize", arguments) => normalize(arguments)?,
             ("coalesce", [Expr::Literal(value)]) => Step::Coalesce(value.clone()),
             ("coalesce", _) => return Err(wrong_arguments("coalesce(column, 0): a literal")),
-            ("pad", [Expr::Literal(value), length @ ..]) if !value.is_array() => {
-                Step::Pad { value: value.clone(), length: self.length("pad(column, 0, 128)", length)? }
-            }
+            ("pad", [Expr::Literal(value), length @ ..]) if !value.is_array() => Step::Pad {
+                value: value.clone(),
+                length: self.length("pad(column, 0, 128)", length)?,
+            },
             ("pad", _) => return Err(wrong_arguments("pad(column, value, length)")),
             ("truncate", length) => Step::Truncate(self.length("truncate(column, 128)", length)?),
             ("mask", length) => Step::Mask(self.length("mask(column, 128)", length)?),
@@ -100,9 +101,11 @@ impl Scope<'_> {
     /// A stated length, or else the first size that the input declares for a row.
     fn length(&self, form: &str, stated: &[Expr]) -> Result<usize> {
         match stated {
-            [] => self.row_shape.as_ref().and_then(|sizes| *sizes.first()?).ok_or_else(|| {
-                usage!("The input declares no length, so state one, as in {form}.")
-            }),
+            [] => {
+                self.row_shape.as_ref().and_then(|sizes| *sizes.first()?).ok_or_else(|| {
+                    usage!("The input declares no length, so state one, as in {form}.")
+                })
+            }
             [length] => length.as_count().ok_or_else(|| wrong_arguments(form)),
             _ => Err(wrong_arguments(form)),
         }

@@ -30,7 +30,8 @@ fn highest(tensor: &Tensor, k: usize) -> Result<Vec<i64>> {
         let rows = values.as_primitive::<T>().values().chunks_exact(size);
         if k == 1 {
             let best = |row: &[T::Native]| {
-                (1..size).fold(0, |best, at| if rank(row[at], row[best]).is_gt() { at } else { best })
+                (1..size)
+                    .fold(0, |best, at| if rank(row[at], row[best]).is_gt() { at } else { best })
             };
             return rows.map(|row| best(row) as i64).collect();
         }
@@ -70,7 +71,8 @@ pub fn argmax(tensor: &Tensor) -> Result<Tensor> {
 pub fn top_k(tensor: &Tensor, k: usize) -> Result<ArrayRef> {
     let indices = highest(tensor, k)?;
     let size = last_size(tensor);
-    let places = indices.iter().enumerate().map(|(at, index)| (at / k * size) as u64 + *index as u64);
+    let places =
+        indices.iter().enumerate().map(|(at, index)| (at / k * size) as u64 + *index as u64);
     let values = take(&values_of(tensor)?, &UInt64Array::from_iter_values(places), None)?;
     let shape = [&tensor.shape[..tensor.shape.len() - 1], &[k]].concat();
     pair(nest(Arc::new(Int64Array::from(indices)), &shape)?, nest(values, &shape)?)

@@ -91,7 +91,8 @@ impl Fetch {
     pub fn field(&self) -> Field {
         let mut data_type = self.recipe.data_type();
         if let Layout::Sparse { .. } = self.port.layout {
-            data_type = DataType::Struct(functions::pair_fields(list_of(DataType::Int64), data_type));
+            data_type =
+                DataType::Struct(functions::pair_fields(list_of(DataType::Int64), data_type));
         }
         Field::new(&self.column, data_type, true)
     }
@@ -115,7 +116,8 @@ impl Fetch {
         let column = match &self.port.layout {
             Layout::Dense(_) => self.dense(tensors[0].clone(), rows)?,
             Layout::Ragged { .. } => {
-                let lists = composite::ragged(&tensors[0], self.leaves(&tensors[0])?, &tensors[1..])?;
+                let lists =
+                    composite::ragged(&tensors[0], self.leaves(&tensors[0])?, &tensors[1..])?;
                 self.check_first_axis(&[lists.len()], rows)?;
                 lists
             }
@@ -137,7 +139,8 @@ impl Fetch {
         } else {
             tensor.shape.insert(0, 1);
         }
-        let mut tensor = self.recipe.steps.iter().try_fold(tensor, |tensor, step| apply(step, tensor))?;
+        let mut tensor =
+            self.recipe.steps.iter().try_fold(tensor, |tensor, step| apply(step, tensor))?;
         match self.recipe.ending {
             Ending::Values => {
                 if self.recipe.row_shape.is_none() {
@@ -222,8 +225,9 @@ fn apply(step: &Step, mut tensor: Tensor) -> Result<Tensor> {
     let row = &tensor.shape[1..];
     let misfit = |cure: &str| usage!("A row has the shape {}; {cure}.", shape::show(row));
     let row = match step {
-        Step::Reshape(sizes) => shape::fill(row.iter().product(), sizes)
-            .ok_or_else(|| misfit(&format!("it does not fill {}", show_shape(&Some(sizes.clone())))))?,
+        Step::Reshape(sizes) => shape::fill(row.iter().product(), sizes).ok_or_else(|| {
+            misfit(&format!("it does not fill {}", show_shape(&Some(sizes.clone()))))
+        })?,
         Step::Squeeze(stays) => {
             if row.iter().zip(stays).any(|(size, stays)| !stays && *size != 1) {
                 return Err(misfit("an axis that is declared 1 is not"));

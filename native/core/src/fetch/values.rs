@@ -65,9 +65,11 @@ fn widened<S: ArrowNativeType, T: ArrowPrimitiveType<Native: From<S>>>(
 /// Binary values as strings, with null for those that are not UTF-8. Other arrays are unchanged.
 pub fn as_text(values: ArrayRef) -> ArrayRef {
     let Some(bytes) = values.as_binary_opt::<i32>() else { return values };
-    Arc::new(StringArray::try_from_binary(bytes.clone()).unwrap_or_else(|_| {
-        bytes.iter().map(|value| std::str::from_utf8(value?).ok()).collect()
-    }))
+    Arc::new(
+        StringArray::try_from_binary(bytes.clone()).unwrap_or_else(|_| {
+            bytes.iter().map(|value| std::str::from_utf8(value?).ok()).collect()
+        }),
+    )
 }
 
 /// Wraps `values`, of the given shape, in one list for each axis after the first.

@@ -25,9 +25,12 @@ pub fn check(fetch: &Fetch, together: &Tensor, row: usize, alone: &Tensor) -> Re
         format!("has the shape {among} among other rows, but {alone} alone")
     } else if together.dtype.is_float() {
         let finite = floats(together)?.into_iter().filter(|value| value.is_finite());
-        let allowed = finite.fold(0.0, |largest, value| value.abs().max(largest)) * TOLERANCE + NOISE;
+        let allowed =
+            finite.fold(0.0, |largest, value| value.abs().max(largest)) * TOLERANCE + NOISE;
         let mut pairs = floats(&among_others)?.into_iter().zip(floats(&alone)?);
-        let Some((among, alone)) = pairs.find(|(a, b)| (a - b).abs() > allowed) else { return Ok(()) };
+        let Some((among, alone)) = pairs.find(|(a, b)| (a - b).abs() > allowed) else {
+            return Ok(());
+        };
         format!("is {} among other rows, but {} alone", among as f32, alone as f32)
     } else {
         return Ok(());

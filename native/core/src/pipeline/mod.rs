@@ -166,7 +166,8 @@ impl Task {
         timed(&mut counters.encode_nanos, || self.output.write(&batch, &rows, &left_out, &faults))?;
 
         let count = rows.num_rows();
-        let nulls = scored.null.iter().enumerate().filter(|(row, null)| **null && !faults.has(*row));
+        let nulls =
+            scored.null.iter().enumerate().filter(|(row, null)| **null && !faults.has(*row));
         counters.input_rows += count as u64;
         counters.rows += (count - left_out.len()) as u64;
         counters.null_rows += nulls.count() as u64;

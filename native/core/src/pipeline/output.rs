@@ -39,7 +39,9 @@ struct Files {
 impl Output {
     pub fn new(plan: &Plan, columns: &Schema, host: &Arc<Metered>) -> Result<Self> {
         let kept: Vec<usize> = match (&plan.sink, &plan.scoring) {
-            (Some(sink), _) => sink.keep().iter().map(|name| columns.index_of(name)).collect::<Result<_, _>>()?,
+            (Some(sink), _) => {
+                sink.keep().iter().map(|name| columns.index_of(name)).collect::<Result<_, _>>()?
+            }
             (None, Some(_)) => Vec::new(),
             (None, None) => (0..columns.fields().len()).collect(),
         };
@@ -71,7 +73,9 @@ impl Output {
         let Some((row, reason)) = faults.iter().next() else { return Ok(()) };
         let advice = match self.tolerance.on_error {
             OnError::Fail if self.shown.is_empty() => Some(String::new()),
-            OnError::Fail => Some("To go on past bad rows, set on_error to keep or skip.".to_owned()),
+            OnError::Fail => {
+                Some("To go on past bad rows, set on_error to keep or skip.".to_owned())
+            }
             _ => self.tolerance.excess(failed_before + faults.len() as u64),
         };
         let Some(advice) = advice else { return Ok(()) };
@@ -80,13 +84,19 @@ impl Output {
     }
 
     /// Every row of a batch, with its results.
-    pub fn assemble(&self, batch: &Batch, fetched: &[ArrayRef], faults: &Faults) -> Result<RecordBatch> {
+    pub fn assemble(
+        &self,
+        batch: &Batch,
+        fetched: &[ArrayRef],
+        faults: &Faults,
+    ) -> Result<RecordBatch> {
         let rows = batch.columns.num_rows();
         let kept = self.kept.iter().map(|index| batch.columns.column(*index));
         let shown = self.shown.iter().map(|index| &fetched[*index]);
         let mut columns: Vec<ArrayRef> = kept.chain(shown).cloned().collect();
         if self.has_reasons {
-            columns.push(Arc::new((0..rows).map(|row| faults.reason(row)).collect::<StringArray>()));
+            columns
+                .push(Arc::new((0..rows).map(|row| faults.reason(row)).collect::<StringArray>()));
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
@@ -105,7 +115,13 @@ impl Output {
     }
 
     /// Writes `rows` to the part file, and lists those that are `left_out` with their reasons.
-    pub fn write(&mut self, batch: &Batch, rows: &RecordBatch, left_out: &[usize], faults: &Faults) -> Result<()> {
+    pub fn write(
+        &mut self,
+        batch: &Batch,
+        rows: &RecordBatch,
+        left_out: &[usize],
+        faults: &Faults,
+    ) -> Result<()> {
         let Some(files) = &mut self.files else { return Ok(()) };
         if left_out.is_empty() {
             return files.part.write(rows);

@@ -42,7 +42,12 @@ pub struct Scored {
 }
 
 impl Scorer {
-    pub fn new(scoring: Scoring, runtime: Runtime, host: Arc<dyn Host>, tolerant: bool) -> Result<Self> {
+    pub fn new(
+        scoring: Scoring,
+        runtime: Runtime,
+        host: Arc<dyn Host>,
+        tolerant: bool,
+    ) -> Result<Self> {
         let feeds: Vec<_> = scoring.feeds.iter().map(|feed| (&feed.port.key, &feed.spec)).collect();
         let fetches: Vec<_> = scoring.fetches.iter().map(|fetch| &fetch.port.key).collect();
         let (fingerprint, optimize) = (&scoring.model.fingerprint, &scoring.model.optimize);
@@ -65,7 +70,8 @@ impl Scorer {
         counters: &mut Counters,
     ) -> Result<Scored> {
         let feeds = &self.scoring.feeds;
-        let fed = timed(&mut counters.decode_nanos, || Fed::new(feeds, batch, &self.limits, faults))?;
+        let fed =
+            timed(&mut counters.decode_nanos, || Fed::new(feeds, batch, &self.limits, faults))?;
         let mut good: Vec<usize> = (0..batch.num_rows()).filter(|row| !fed.null[*row]).collect();
         if !faults.is_empty() {
             good.retain(|row| self.tolerant && !faults.has(*row));
@@ -220,7 +226,9 @@ impl Calls<'_> {
         for ((fetch, pieces), (tensors, column)) in fetches.zip(outputs) {
             let column = column.slice(0, rows.len());
             if let Some((places, reason)) = fetch.undecodable(&column) {
-                places.into_iter().for_each(|place| self.faults.add(rows[place], || reason.clone()));
+                places
+                    .into_iter()
+                    .for_each(|place| self.faults.add(rows[place], || reason.clone()));
             }
             self.results.bytes += tensors.iter().map(Tensor::bytes).sum::<usize>();
             pieces.push(column);

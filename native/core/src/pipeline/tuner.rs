@@ -49,9 +49,14 @@ impl SharedTuner {
 #[derive(Debug)]
 enum Phase {
     /// Doubling the size. `best` is the size that won so far, with its seconds a row.
-    Sizes { best: (usize, f64), losses: u32 },
+    Sizes {
+        best: (usize, f64),
+        losses: u32,
+    },
     /// Timing the caller's thread, and then the pool against it.
-    Threads { caller: Option<Duration> },
+    Threads {
+        caller: Option<Duration>,
+    },
     Done,
 }
 
@@ -141,7 +146,9 @@ impl Tuner {
     fn give_up(&mut self) {
         match self.phase {
             // Larger calls were still winning, so let later batches make them as large as they can.
-            Phase::Sizes { losses: 0, .. } => self.choice.rows = (self.choice.rows * 8).min(LARGEST_BATCH),
+            Phase::Sizes { losses: 0, .. } => {
+                self.choice.rows = (self.choice.rows * 8).min(LARGEST_BATCH)
+            }
             Phase::Sizes { best, .. } => self.choice.rows = best.0,
             _ => {}
         }
@@ -182,13 +189,19 @@ mod tests {
     #[test]
     fn it_finds_the_size_past_which_calls_fall_out_of_cache() {
         let micros = |c: Choice| 100 + c.rows * if c.rows > 64 { 30 } else { 10 };
-        assert_eq!(settled(None, usize::MAX, micros), Choice { rows: 64, threads: Threads::Caller });
+        assert_eq!(
+            settled(None, usize::MAX, micros),
+            Choice { rows: 64, threads: Threads::Caller }
+        );
     }
 
     #[test]
     fn a_stated_size_stays_and_a_faster_pool_wins() {
         let micros = |c: Choice| if c.threads == Threads::Pool { 500 } else { 1000 };
-        assert_eq!(settled(Some(7), usize::MAX, micros), Choice { rows: 7, threads: Threads::Pool });
+        assert_eq!(
+            settled(Some(7), usize::MAX, micros),
+            Choice { rows: 7, threads: Threads::Pool }
+        );
     }
 
     #[test]

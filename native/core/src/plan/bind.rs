@@ -108,10 +108,16 @@ impl Binder<'_> {
 
     fn requests(&self, mut pairs: Vec<(String, String)>) -> Result<Vec<(String, Request)>> {
         if pairs.is_empty() {
-            pairs = self.model.outputs()?.into_iter().map(|port| (port.key.clone(), port.key)).collect();
+            pairs = self
+                .model
+                .outputs()?
+                .into_iter()
+                .map(|port| (port.key.clone(), port.key))
+                .collect();
         }
         let find = |name: &str| self.find("output", self.model.outputs(), name);
-        let parse = |(column, spec): (_, String)| Ok((column, Request::parse(&spec, find, self.limits)?));
+        let parse =
+            |(column, spec): (_, String)| Ok((column, Request::parse(&spec, find, self.limits)?));
         pairs.into_iter().map(parse).collect()
     }
 
@@ -132,7 +138,9 @@ impl Binder<'_> {
         let stated = fed_tensors(feeds);
         let mut open = match self.model.inputs() {
             Ok(ports) => ports,
-            Err(_) if self.model.reach(&stated, fetched).unfed_placeholders.is_empty() => Vec::new(),
+            Err(_) if self.model.reach(&stated, fetched).unfed_placeholders.is_empty() => {
+                Vec::new()
+            }
             Err(no_signature) => return Err(no_signature),
         };
         open.retain(|port| !is_among(port, &stated));
@@ -174,7 +182,8 @@ impl Binder<'_> {
     }
 
     fn unfed(&self, ports: &[Port], placeholders: &[String]) -> Error {
-        let show = |port: &Port| format!("'{}' ({} {})", port.key, port.dtype, show_shape(&port.shape));
+        let show =
+            |port: &Port| format!("'{}' ({} {})", port.key, port.dtype, show_shape(&port.shape));
         let (missing, first) = match (ports.first(), placeholders.first()) {
             (Some(port), _) => (listed(ports.iter().map(show)), port.key.as_str()),
             (None, first) => (listed(placeholders), first.map_or("input", String::as_str)),
@@ -200,7 +209,8 @@ fn batching(feeds: &[Feed]) -> Result<Batching> {
         return Ok(Batching::Whole);
     }
     let rows = |feed: &Feed| feed.fixed_batch().or(feed.is_unbatched().then_some(1));
-    let fixed: Vec<_> = feeds.iter().filter_map(|feed| Some((rows(feed)?, &feed.port.key))).collect();
+    let fixed: Vec<_> =
+        feeds.iter().filter_map(|feed| Some((rows(feed)?, &feed.port.key))).collect();
     let Some(&(size, first)) = fixed.first() else { return Ok(Batching::Free) };
     match fixed.iter().find(|(other, _)| *other != size) {
         Some((other, key)) => Err(usage!(

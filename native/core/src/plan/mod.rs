@@ -76,10 +76,13 @@ impl Plan {
             End::Files => options.allow(&[&SCORING, &READING, &WRITING, &SINK])?,
             _ => options.allow(&[&SCORING])?,
         }
-        let schema = if source.is_some() && model.is_some() { with_origins(&schema) } else { schema };
+        let schema =
+            if source.is_some() && model.is_some() { with_origins(&schema) } else { schema };
         let raw_column = source.as_ref().and_then(SourceSpec::raw_column);
         let mut warnings = Vec::new();
-        let bind = |model| Binder { model, schema: &schema, raw_column, limits }.bind(options, &mut warnings);
+        let bind = |model| {
+            Binder { model, schema: &schema, raw_column, limits }.bind(options, &mut warnings)
+        };
         let scoring = model.map(bind).transpose()?;
         let mut plan = Self {
             source,
@@ -156,7 +159,8 @@ impl Plan {
             .filter_map(|feed| Some((feed.port.key.clone(), feed.columns().first()?.0.to_owned())))
             .collect();
         let fetched = self.outputs(true);
-        let columns = sink::Columns { source: schema, keep: &keep, fetched: &fetched, inputs: &inputs };
+        let columns =
+            sink::Columns { source: schema, keep: &keep, fetched: &fetched, inputs: &inputs };
         sink::plan(&options.group(&SINK)?, &columns)
     }
 
@@ -165,7 +169,9 @@ impl Plan {
         let mut taken: Vec<String> = existing.iter().map(|name| name.to_lowercase()).collect();
         if self.tolerance.on_error == OnError::Keep {
             if taken.iter().any(|name| name == ERROR_COLUMN) {
-                return Err(usage!("on_error=keep adds a column {ERROR_COLUMN}; rename the one there."));
+                return Err(usage!(
+                    "on_error=keep adds a column {ERROR_COLUMN}; rename the one there."
+                ));
             }
             taken.push(ERROR_COLUMN.to_owned());
         }
@@ -188,10 +194,12 @@ impl Plan {
     fn choose_columns(&mut self, schema: &Schema, unchanged: &[String]) -> Result<()> {
         let feeds = self.scoring.iter().flat_map(|scoring| &scoring.feeds);
         let fed: Vec<(&str, bool)> = feeds.flat_map(|feed| feed.columns()).collect();
-        let reads_records = self.source.as_ref().and_then(SourceSpec::raw_column) == Some(RECORD_COLUMN);
+        let reads_records =
+            self.source.as_ref().and_then(SourceSpec::raw_column) == Some(RECORD_COLUMN);
         let mut fields = Vec::new();
         for (index, field) in schema.fields().iter().enumerate() {
-            let uses: Vec<bool> = fed.iter().filter(|fed| fed.0 == field.name()).map(|fed| fed.1).collect();
+            let uses: Vec<bool> =
+                fed.iter().filter(|fed| fed.0 == field.name()).map(|fed| fed.1).collect();
             let data_type = match field.name().as_str() {
                 _ if unchanged.contains(field.name()) => field.data_type().clone(),
                 _ if uses.is_empty() => continue,

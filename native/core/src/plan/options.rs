@@ -43,7 +43,8 @@ impl Options {
 
     /// The options of a group, as the struct that has their names.
     pub fn group<T: DeserializeOwned>(&self, names: &[&str]) -> Result<T> {
-        let given = self.0.iter().filter(|(name, value)| names.contains(&&***name) && !value.is_null());
+        let given =
+            self.0.iter().filter(|(name, value)| names.contains(&&***name) && !value.is_null());
         let read = |options: Map<_, _>| T::deserialize(Value::Object(options));
         let given: Map<_, _> = given.map(|(name, value)| (name.clone(), value.clone())).collect();
         for (name, value) in &given {
