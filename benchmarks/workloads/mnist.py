@@ -129,7 +129,7 @@ SCALING = Workload(
     [Target(["1x the rows"], 10 / 11), Target(["1x the rows"], 1.1, of_memory=True)],
 )
 
-SLOW = {"spark.hadoop.fs.slow.impl": "io.tfscore.benchmarks.SlowFileSystem"}
+SLOW = {"spark.hadoop.fs.slow.impl": "SlowFileSystem"}
 LATENCY = Workload(
     "MNIST from storage that delays each read by 30 ms",
     ROWS,
