@@ -133,8 +133,8 @@ impl Host for JavaHost {
 
     fn is_cancelled(&self) -> io::Result<bool> {
         let returns = ReturnType::Primitive(Primitive::Boolean);
-        // SAFETY: the method is `Host.cancelled`, which takes nothing and returns a boolean.
         self.call(|env| {
+            // SAFETY: the method is `Host.cancelled`, which takes nothing and returns a boolean.
             unsafe { env.call_method_unchecked(&self.host, self.cancelled, returns, &[]) }?.z()
         })
     }

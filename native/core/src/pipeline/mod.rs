@@ -145,7 +145,7 @@ impl Task {
 
     fn encode(&mut self, rows: &RecordBatch) -> Result<&[u8]> {
         let encoder = &mut self.encoder;
-        timed(&mut self.counters.encode_nanos, move || ipc::Encoder::encode({ encoder }, rows))
+        timed(&mut self.counters.encode_nanos, move || encoder.encode(rows))
     }
 
     fn process(&mut self, mut batch: Batch) -> Result<RecordBatch> {

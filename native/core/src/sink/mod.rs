@@ -111,7 +111,7 @@ impl SinkSpec {
 }
 
 /// One part file that is being written.
-pub trait Sink {
+pub trait Sink: Send {
     /// The rows that the format cannot hold, in order. None of them may be given to `write`.
     fn check(&self, _rows: &RecordBatch) -> Vec<RowError> {
         Vec::new()
