@@ -15,7 +15,13 @@ from benchmarks.workloads import WORKLOADS
 
 def build_peers():
     spark_jars = Path(pyspark.__file__).parent / "jars"
-    gradle = [ROOT / "scripts" / "gradle", "--quiet", "--no-daemon", "-p", ROOT / "benchmarks" / "jvm"]
+    gradle = [
+        ROOT / "scripts" / "gradle",
+        "--quiet",
+        "--no-daemon",
+        "-p",
+        ROOT / "benchmarks" / "jvm",
+    ]
     cargo = ["cargo", "build", "--quiet", "--release", "--workspace", "--locked", "--examples"]
     for command in [*gradle, f"-PsparkJars={spark_jars}", "peers"], cargo:
         subprocess.run(command, cwd=ROOT, check=True, stdout=sys.stderr)

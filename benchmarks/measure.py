@@ -112,7 +112,9 @@ def measure(name, workload, repeats):
 
 
 def check_agreement(workload, paths):
-    results = [(c.name, np.load(path)) for c, path in zip(workload.contenders, paths) if path != "none"]
+    results = [
+        (c.name, np.load(path)) for c, path in zip(workload.contenders, paths) if path != "none"
+    ]
     (first, expected), *others = results
     if not others or not expected.std() > 0:
         raise SystemExit(f"{workload.title}: there is nothing to compare")

@@ -95,8 +95,14 @@ def with_map_in_arrow(model, batch, width=None):
     def each_batch(batches):
         tf, serve = tensorflow(), signature(model)
         for rows in batches:
-            x = rows["x"].flatten().to_numpy().reshape(-1, width) if width else rows["x"].to_pylist()
-            parts = [serve(x=tf.constant(x[at : at + batch]))["y"] for at in range(0, len(x), batch)]
+            x = (
+                rows["x"].flatten().to_numpy().reshape(-1, width)
+                if width
+                else rows["x"].to_pylist()
+            )
+            parts = [
+                serve(x=tf.constant(x[at : at + batch]))["y"] for at in range(0, len(x), batch)
+            ]
             yield pyarrow.record_batch([rows["id"], np.concatenate(parts)[:, 0]], ["id", "score"])
 
     return lambda _spark: lambda df: df.mapInArrow(each_batch, "id long, score float")

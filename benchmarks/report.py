@@ -45,7 +45,9 @@ def table(workload, figures):
     for target, other, ratio, is_met in verdicts(workload, figures):
         what, bound = ("memory", "at most") if target.of_memory else ("speed", "at least")
         outcome = "met" if is_met else "**missed**"
-        lines.append(f"- {ratio:.2f}x the {what} of {other}; target {bound} {target.bound:.3g}x: {outcome}.")
+        lines.append(
+            f"- {ratio:.2f}x the {what} of {other}; target {bound} {target.bound:.3g}x: {outcome}."
+        )
     return "\n".join(lines) + "\n"
 
 
@@ -64,7 +66,11 @@ def chart(results, path):
     ]
     heights = [len(figures) + 0.6 for _, figures in panels]
     canvas, axes = pyplot.subplots(
-        len(panels), height_ratios=heights, figsize=(8, 0.3 * sum(heights)), squeeze=False, layout="constrained"
+        len(panels),
+        height_ratios=heights,
+        figsize=(8, 0.3 * sum(heights)),
+        squeeze=False,
+        layout="constrained",
     )
     for (axis,), (workload, figures) in zip(axes, panels):
         speeds = [speed(figure) for figure in figures]

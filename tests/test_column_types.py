@@ -10,7 +10,16 @@ from pyspark.ml import linalg as ml
 from pyspark.mllib import linalg as mllib
 
 import tfscore
-from tests.support.scoring import Reason, column, frame, identity, job_fails, model_of, outcomes, refused
+from tests.support.scoring import (
+    Reason,
+    column,
+    frame,
+    identity,
+    job_fails,
+    model_of,
+    outcomes,
+    refused,
+)
 
 pytestmark = pytest.mark.usefixtures("spark")
 

@@ -17,7 +17,9 @@ pytestmark = pytest.mark.usefixtures("spark")
 
 def fed(model, spec, rows):
     """What the identity `model` is given for each value of the column `c`, or why nothing."""
-    scored = model.predict_instances([{"c": row} for row in rows], feed={"x": spec}, on_error="keep")
+    scored = model.predict_instances(
+        [{"c": row} for row in rows], feed={"x": spec}, on_error="keep"
+    )
     return [Reason(row["_error"]) if row["_error"] else row["y"] for row in scored]
 
 
@@ -204,9 +206,15 @@ def test_a_constant_is_a_literal_or_a_tensor_proto(tmp_path):
         tmp_path, lambda x, k: {"y": x * k}, x=tf.TensorSpec([None, 2]), k=tf.TensorSpec([2])
     )
     proto = tf.make_tensor_proto([2.0, 3.0])
-    forms = [json.dumps([2, 3]), json_format.MessageToJson(proto), text_format.MessageToString(proto)]
+    forms = [
+        json.dumps([2, 3]),
+        json_format.MessageToJson(proto),
+        text_format.MessageToString(proto),
+    ]
     for form in forms:
-        scored = model.predict_instances([{"x": [1, 1]}, {"x": [2, 2]}], feed={"k": f"constant({form})"})
+        scored = model.predict_instances(
+            [{"x": [1, 1]}, {"x": [2, 2]}], feed={"k": f"constant({form})"}
+        )
         assert scored == [{"y": [2.0, 3.0]}, {"y": [4.0, 6.0]}]
     with refused("constant(5)", "the shape []"):
         model.predict_instances([{"x": [1, 1]}], feed={"k": "constant(5)"})

@@ -63,7 +63,11 @@ def test_a_tensor_proto_keeps_the_type_and_the_shape_of_a_row(tmp_path):
 
 def test_without_a_fetch_every_output_comes_sorted_and_a_clash_shows_the_rename(spark, tmp_path):
     model = model_of(tmp_path, lambda x: {"b": x + 1, "a": x + 2}, x=tf.TensorSpec([None]))
-    assert model.predict(frame(spark, "x float", [1.0])).first().asDict() == {"x": 1, "a": 3, "b": 2}
+    assert model.predict(frame(spark, "x float", [1.0])).first().asDict() == {
+        "x": 1,
+        "a": 3,
+        "b": 2,
+    }
     with refused("already a column 'b'", '{"b_predicted": "b"}'):
         model.predict(frame(spark, "x float, B int", [1.0], [1]))
 

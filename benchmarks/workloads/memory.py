@@ -31,6 +31,9 @@ LARGE_MODEL = Workload(
     "A 500 MB model on 4 task slots",
     ROWS,
     lambda: made("memory", make),
-    [Contender(name, peers.frame_job(how, DATA), master="local[4]") for name, how in SCORERS.items()],
+    [
+        Contender(name, peers.frame_job(how, DATA), master="local[4]")
+        for name, how in SCORERS.items()
+    ],
     [Target(["predict_batch_udf"], 0.4, of_memory=True)],
 )

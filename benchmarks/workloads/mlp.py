@@ -55,7 +55,11 @@ FRAME = Workload(
         *(Contender(name, peers.frame_job(score, DATA)) for name, score in SCORERS.items()),
         peers.scan_floor(lambda reader: reader.parquet(str(DATA))),
     ],
-    [Target(["predict_batch_udf"], 3), Target(["mapInArrow"], 2.5), Target(["TensorFlow Java"], 1.5)],
+    [
+        Target(["predict_batch_udf"], 3),
+        Target(["mapInArrow"], 2.5),
+        Target(["TensorFlow Java"], 1.5),
+    ],
     bare="mlp",
 )
 

@@ -65,7 +65,9 @@ def record_at_a_time(files):
 
     def parse(record):
         example = tf.io.parse_single_example(record, features(tf))
-        return tf.reshape(tf.cast(example["image"], tf.float32) / 255, [28, 28, 1]), example["label"]
+        return tf.reshape(tf.cast(example["image"], tf.float32) / 255, [28, 28, 1]), example[
+            "label"
+        ]
 
     for images, labels in tf.data.TFRecordDataset(files).map(parse).batch(10):
         yield labels.numpy()[:, 0], np.argmax(serve(conv2d_input=images)["logits"], axis=1)
@@ -97,7 +99,9 @@ def with_tf_data(loop):
             output.mkdir(parents=True, exist_ok=True)
             with (output / f"part-{index:05}").open("w") as part:
                 for labels, digits in loop(files):
-                    part.write("".join(f"{a} {b}\n" for a, b in zip(labels.tolist(), digits.tolist())))
+                    part.write(
+                        "".join(f"{a} {b}\n" for a, b in zip(labels.tolist(), digits.tolist()))
+                    )
 
         return Job(peers.per_worker(spark, SHARDS, work), lambda: lines_in(output))
 

@@ -24,7 +24,9 @@ def make(folder):
         "word": lambda: np.char.add("word-", random.integers(0, 5000, DISTINCT_ROWS).astype(str)),
         "vector": lambda: random.random((DISTINCT_ROWS, 8), np.float32),
     }
-    columns = {f"{kind}_{n}": kinds[kind]() for kind, count in zip(kinds, counts) for n in range(count)}
+    columns = {
+        f"{kind}_{n}": kinds[kind]() for kind, count in zip(kinds, counts) for n in range(count)
+    }
     examples = (
         records.example(**{name: values[row] for name, values in columns.items()})
         for row in range(DISTINCT_ROWS)
@@ -32,8 +34,12 @@ def make(folder):
     content = records.write_records(folder / "distinct", examples).read_bytes()
     (folder / "records").mkdir()
     for index in range(2):
-        (folder / "records" / f"part-{index:05}").write_bytes(content * (rows // DISTINCT_ROWS // 2))
-    repeated = {name: np.concatenate([values] * (rows // DISTINCT_ROWS)) for name, values in columns.items()}
+        (folder / "records" / f"part-{index:05}").write_bytes(
+            content * (rows // DISTINCT_ROWS // 2)
+        )
+    repeated = {
+        name: np.concatenate([values] * (rows // DISTINCT_ROWS)) for name, values in columns.items()
+    }
     arrays = {name: peers.as_lists(v) if v.ndim > 1 else v for name, v in repeated.items()}
     peers.write_parquet(folder / "parquet", arrays)
 
@@ -123,6 +129,9 @@ ONE_FILE = Workload(
     "One 2 GB TFRecord file",
     mnist.ROWS * COPIES,
     prepare_one_file,
-    [Contender("two cores", read_one_file), Contender("one core", read_one_file, master="local[1]")],
+    [
+        Contender("two cores", read_one_file),
+        Contender("one core", read_one_file, master="local[1]"),
+    ],
     [Target(["one core"], 1.7)],
 )

@@ -37,7 +37,10 @@ def make(folder):
         "shape": tf.TensorSpec([2], tf.int64),
     }
     models.export(MODEL, linear, [weights], **specs)
-    rows = [np.unique(random.integers(0, FEATURES, random.integers(10, 50))) for _ in range(DISTINCT_ROWS)]
+    rows = [
+        np.unique(random.integers(0, FEATURES, random.integers(10, 50)))
+        for _ in range(DISTINCT_ROWS)
+    ]
     examples = [
         records.example(
             uid=uid,
@@ -103,7 +106,9 @@ def step():
 def scored_records(files):
     tf = peers.tensorflow()
     for batch in tf.data.TFRecordDataset(files, buffer_size=1 << 20).batch(4096).prefetch(2):
-        for uid, total, response, weight, score in zip(*(c.numpy().tolist() for c in step()(batch))):
+        for uid, total, response, weight, score in zip(
+            *(c.numpy().tolist() for c in step()(batch))
+        ):
             yield {
                 "uid": uid,
                 "predictionScore": total,

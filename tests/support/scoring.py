@@ -46,7 +46,9 @@ class Reason:
         self.words = words
 
     def __eq__(self, other):
-        return isinstance(other, Reason) and (other.words in self.words or self.words in other.words)
+        return isinstance(other, Reason) and (
+            other.words in self.words or self.words in other.words
+        )
 
     def __repr__(self):
         return f"Reason({self.words!r})"

@@ -45,13 +45,17 @@ fn main() -> Result<()> {
     }
     let (_, best) = trials.iter().max_by(|a, b| a.0.total_cmp(&b.0)).ok_or("there are no calls")?;
     let rates = (0..3).map(|_| rate(&model, best, Duration::from_millis(800)));
-    println!("{}", json!({"batch": best.rows, "rowsPerSecond": rates.collect::<Result<Vec<_>>>()?}));
+    println!(
+        "{}",
+        json!({"batch": best.rows, "rowsPerSecond": rates.collect::<Result<Vec<_>>>()?})
+    );
     Ok(())
 }
 
 fn read_call<'a>(folder: &Path, inputs: &'a [Port], outputs: &'a [Port]) -> Result<Call<'a>> {
     let feed = |port: &'a Port| {
-        let tensor = proto::tensor::decode_bytes(&fs::read(folder.join(&port.key))?, &Limits::default())?;
+        let tensor =
+            proto::tensor::decode_bytes(&fs::read(folder.join(&port.key))?, &Limits::default())?;
         Ok((port.layout.tensors()[0], tensor))
     };
     Ok(Call {

@@ -134,7 +134,10 @@ impl Scope<'_> {
                 Expr::Star => {
                     for name in self.schema.fields().iter().map(|field| field.name()) {
                         if ![FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN].contains(&name.as_str()) {
-                            columns.push(ColumnPath::resolve(self.schema, std::slice::from_ref(name))?);
+                            columns.push(ColumnPath::resolve(
+                                self.schema,
+                                std::slice::from_ref(name),
+                            )?);
                         }
                     }
                 }

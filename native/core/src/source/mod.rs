@@ -70,7 +70,7 @@ pub struct Described {
 }
 
 /// The rows of a task's splits, in order.
-pub trait Source {
+pub trait Source: Send {
     /// The next rows, never none, from one file or several; `None` after the last.
     ///
     /// A batch passes `max_bytes` by one row at most. The rows before a failure come before it.

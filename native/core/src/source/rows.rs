@@ -25,7 +25,7 @@ pub enum Item {
 }
 
 /// Divides the bytes of one split into records.
-pub trait Framing {
+pub trait Framing: Send {
     fn new(window: Window, split: &Split, tolerant: bool, limits: &Limits) -> Self;
 
     fn next(&mut self, storage: &dyn Storage) -> Result<Option<Item>>;
@@ -44,7 +44,7 @@ pub enum Yield {
 }
 
 /// Turns records into the rows of some columns.
-pub trait Decoder {
+pub trait Decoder: Send {
     /// Adds a row. With `Err`, which holds the reason, that row is all nulls.
     fn append(&mut self, record: &[u8]) -> (Yield, Result<(), String>);
 

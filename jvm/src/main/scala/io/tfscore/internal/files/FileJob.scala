@@ -70,6 +70,7 @@ private final class FileJob(spark: SparkSession, model: PinnedModel, path: Strin
       val files = new Requests(env, host, listing)
       val input = Input.describe(spark, files, options, extras.schemaHint)
       val plan = Plan.make(env, Some(model), input.schema, input.source, writes = true, options)
+      files.call("rehearse", "plan" -> plan.json)
       val planned = planTasks(files, input)
       val names = partNames(plan, planned.size)
       val (output, tasks) =
