@@ -114,16 +114,16 @@ fn refuse_empty_rows(path: &str, head: &Head, table: &Table, dialect: Dialect) -
     ))
 }
 
-/// Spark drops the commas from a number, and so reads 1,5 as 15.
+/// Spark drops the commas from a decimal, and so can read 1,5 as 15.
 fn refuse_decimal_commas(path: &str, top: &Row, body: &[Row]) -> Result<()> {
     for (index, name) in top.cells.iter().enumerate() {
         let cells = || body.iter().filter_map(|row| row.cells.get(index)).map(|cell| cell.trim());
         let Some(sample) = cells().find(|cell| cell.contains(',')) else { continue };
         if cells().all(|cell| cell.is_empty() || is_number(cell)) {
             return Err(usage!(
-                "Column '{name}' of {path} has numbers with commas, such as {sample}. For decimal \
-                 commas, set the input option locale=de-DE and give a schema in which such columns \
-                 are decimal(38,18). If the commas group thousands, set locale=en-US."
+                "Column '{name}' of {path} has numbers with commas, such as {sample}. Give a \
+                 schema in which such columns are decimal(38,18), or string if they are text, and \
+                 set the input option locale: de-DE for decimal commas, otherwise en-US."
             ));
         }
     }

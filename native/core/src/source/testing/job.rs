@@ -1,169 +1,17 @@
-//! Files in memory, Examples as prost writes them, and a whole read as JSON.
+//! A whole read, with its rows as JSON.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::*;
 use arrow::util::display::array_value_to_string;
-use flate2::Compression;
-use flate2::write::{GzEncoder, ZlibEncoder};
-use prost::Message;
 use serde_json::{Value, json};
 
-use super::{Described, Split};
-use crate::checksum::masked_crc;
+use super::Memory;
 use crate::runtime::Limits;
-use crate::storage::{Entry, Storage};
+use crate::source::{self, Described, Split};
 use crate::{Error, Result, schema};
-
-pub struct Memory {
-    files: BTreeMap<String, Vec<u8>>,
-    pub bytes_read: AtomicUsize,
-}
-
-impl Memory {
-    pub fn new(contents: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
-        let contents = contents.into_iter().map(|content| content.as_ref().to_vec());
-        let files = (0..).map(|index| format!("part-{index:03}")).zip(contents).collect();
-        Self { files, bytes_read: AtomicUsize::new(0) }
-    }
-
-    pub fn named(files: &[(&str, &[u8])]) -> Self {
-        let files = files.iter().map(|(name, content)| (name.to_string(), content.to_vec()));
-        Self { files: files.collect(), bytes_read: AtomicUsize::new(0) }
-    }
-
-    pub fn entries(&self) -> Vec<Entry> {
-        self.files.keys().flat_map(|path| self.status(path).unwrap()).collect()
-    }
-}
-
-impl Storage for Memory {
-    fn status(&self, path: &str) -> io::Result<Option<Entry>> {
-        let entry = |length| Entry { path: path.to_owned(), length, is_directory: false };
-        Ok(self.files.get(path).map(|content| entry(content.len() as u64)))
-    }
-
-    fn list(&self, _: &str) -> io::Result<Vec<Entry>> {
-        Ok(self.entries())
-    }
-
-    /// Reads come up short, as a real file system's may.
-    fn read_at(&self, path: &str, position: u64, into: &mut [u8]) -> io::Result<usize> {
-        let rest = self.files[path].get(position as usize..).unwrap_or_default();
-        let count = rest.len().min(into.len()).min(3001);
-        into[..count].copy_from_slice(&rest[..count]);
-        self.bytes_read.fetch_add(count, Ordering::Relaxed);
-        Ok(count)
-    }
-}
-
-pub fn options(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
-    pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
-}
-
-pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
-}
-
-pub fn zlib(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
-}
-
-pub fn header(length: u64) -> Vec<u8> {
-    let length = length.to_le_bytes();
-    [&length[..], &masked_crc(&length).to_le_bytes()].concat()
-}
-
-pub fn frame(records: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<u8> {
-    let framed = |r: &[u8]| [&header(r.len() as u64), r, &masked_crc(r).to_le_bytes()].concat();
-    records.into_iter().flat_map(|record| framed(record.as_ref())).collect()
-}
-
-/// A length-delimited protobuf field.
-pub fn field(number: u32, bytes: &[u8]) -> Vec<u8> {
-    let mut encoded = Vec::new();
-    prost::encoding::bytes::encode(number, &bytes.to_vec(), &mut encoded);
-    encoded
-}
-
-#[derive(Clone, Message, PartialEq)]
-pub struct BytesList {
-    #[prost(bytes = "vec", repeated, tag = "1")]
-    pub value: Vec<Vec<u8>>,
-}
-
-#[derive(Clone, Message, PartialEq)]
-pub struct FloatList {
-    #[prost(float, repeated, tag = "1")]
-    pub value: Vec<f32>,
-}
-
-#[derive(Clone, Message, PartialEq)]
-pub struct Int64List {
-    #[prost(int64, repeated, tag = "1")]
-    pub value: Vec<i64>,
-}
-
-#[derive(Clone, PartialEq, prost::Oneof)]
-pub enum Kind {
-    #[prost(message, tag = "1")]
-    Bytes(BytesList),
-    #[prost(message, tag = "2")]
-    Floats(FloatList),
-    #[prost(message, tag = "3")]
-    Ints(Int64List),
-}
-
-#[derive(Clone, Message, PartialEq)]
-pub struct Feature {
-    #[prost(oneof = "Kind", tags = "1, 2, 3")]
-    pub kind: Option<Kind>,
-}
-
-#[derive(Clone, Message, PartialEq)]
-pub struct Features {
-    #[prost(btree_map = "string, message", tag = "1")]
-    pub feature: BTreeMap<String, Feature>,
-}
-
-#[derive(Clone, Message, PartialEq)]
-pub struct Example {
-    #[prost(message, optional, tag = "1")]
-    pub features: Option<Features>,
-}
-
-pub fn ints(values: &[i64]) -> Feature {
-    Feature { kind: Some(Kind::Ints(Int64List { value: values.to_vec() })) }
-}
-
-pub fn floats(values: &[f32]) -> Feature {
-    Feature { kind: Some(Kind::Floats(FloatList { value: values.to_vec() })) }
-}
-
-pub fn bytes(values: &[&[u8]]) -> Feature {
-    let value = values.iter().map(|value| value.to_vec()).collect();
-    Feature { kind: Some(Kind::Bytes(BytesList { value })) }
-}
-
-pub fn example(features: &[(&str, Feature)]) -> Vec<u8> {
-    let feature = features.iter().map(|(key, value)| (key.to_string(), value.clone())).collect();
-    Example { features: Some(Features { feature }) }.encode_to_vec()
-}
-
-pub fn sequence_example(context: &[(&str, Feature)], lists: &[(&str, Vec<Feature>)]) -> Vec<u8> {
-    let entry = |(key, steps): &(&str, Vec<Feature>)| {
-        let steps: Vec<u8> =
-            steps.iter().flat_map(|step| field(1, &step.encode_to_vec())).collect();
-        field(1, &[field(1, key.as_bytes()), field(2, &steps)].concat())
-    };
-    [example(context), field(2, &lists.iter().flat_map(entry).collect::<Vec<u8>>())].concat()
-}
 
 /// Describes some files and reads them, each split as a task of its own.
 pub struct Job {
@@ -238,7 +86,7 @@ impl Job {
 
     pub fn describe(&self) -> Result<Described> {
         let (files, schema) = (self.storage.entries(), self.schema.as_ref());
-        super::describe(&*self.storage, &files, self.format, &self.options, schema, &self.limits)
+        source::describe(&*self.storage, &files, self.format, &self.options, schema, &self.limits)
     }
 
     /// The schema as `name:type,...`.
@@ -279,7 +127,7 @@ impl Job {
         for splits in self.tasks() {
             let (storage, columns) = (self.storage.clone(), schema.clone());
             let mut source =
-                super::open(storage, &spec, splits, columns, self.tolerant, self.limits)?;
+                source::open(storage, &spec, splits, columns, self.tolerant, self.limits)?;
             while let Some(batch) = source.next_batch(self.max_rows, self.max_bytes)? {
                 let (before, rows) = (read.rows.len(), batch.columns.num_rows());
                 read.errors.extend(batch.errors.into_iter().map(|e| (before + e.row, e.reason)));
