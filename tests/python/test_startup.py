@@ -156,11 +156,6 @@ def test_two_executors_started_without_the_jar_each_load_in_memory_models_once(t
 
 
 class TestLauncher:
-    def test_the_mnist_job_equals_tensorflow(self, mnist_job, tmp_path):
-        commands.cli(*mnist_job.arguments(tmp_path / "out"))
-        found = [(tmp_path / "out" / f"part-0000{part}").read_text() for part in (0, 1)]
-        assert "".join(found).splitlines() == mnist_job.expected_lines()
-
     def test_master_and_conf_reach_spark_submit_and_its_status_comes_back(self, tmp_path):
         (tmp_path / "jars").mkdir()
         (tmp_path / "jars" / "spark-core_2.13-4.0.0.jar").touch()

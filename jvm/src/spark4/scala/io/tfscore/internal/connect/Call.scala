@@ -23,7 +23,15 @@ final class Call(override val uid: String) extends Transformer {
   val call: Param[String] = TextParam(this, "call", "the name of the call")
   val request: Param[String] = TextParam(this, "request", "its arguments, as JSON")
 
-  override def transform(df: Dataset[_]): DataFrame = {
+  /** A client is sent only an exception's class and message, so the message takes the kind. */
+  override def transform(df: Dataset[_]): DataFrame =
+    try answer(df)
+    catch {
+      case e: TfScoreException =>
+        throw new TfScoreException(e.kind, s"[${e.kind}] ${e.getMessage}", e)
+    }
+
+  private def answer(df: Dataset[_]): DataFrame = {
     val spark = df.sparkSession
     val arguments = Json.parse($(request))
     def json(name: String) = Json.optional(arguments, name).fold("{}")(_.toString)
