@@ -54,6 +54,35 @@ pub enum Origins {
         /// Where each row starts, in decompressed bytes; for Parquet, its row number.
         offsets: Vec<u64>,
     },
+    /// Rows that Spark parsed from files, which tells no offsets; in order.
+    Parsed(Vec<ParsedRun>),
+}
+
+/// Consecutive rows of a batch that Spark parsed from one split.
+#[derive(Debug)]
+pub struct ParsedRun {
+    /// The index of the first in the batch.
+    pub first: usize,
+    /// The split's file.
+    pub file: String,
+    /// Where the split starts.
+    pub start: u64,
+    /// The split's rows in earlier batches.
+    pub rows_before: u64,
+}
+
+impl ParsedRun {
+    fn of(runs: &[Self], row: usize) -> &Self {
+        &runs[runs.partition_point(|run| run.first <= row) - 1]
+    }
+
+    fn describe(&self, row: usize) -> String {
+        let (file, number) = (redact(&self.file), self.rows_before + (row - self.first) as u64 + 1);
+        match self.start {
+            0 => format!("{file}, data row {number}"),
+            start => format!("{file}, data row {number} after offset {start}"),
+        }
+    }
 }
 
 impl Origins {
@@ -65,6 +94,10 @@ impl Origins {
                 let started = files.partition_point(|(first, _)| *first <= row);
                 (files[..started].last().map(|(_, file)| &**file), offsets[row])
             }
+            Self::Parsed(runs) => {
+                let run = ParsedRun::of(runs, row);
+                (Some(&run.file), run.start)
+            }
         }
     }
 
@@ -74,6 +107,7 @@ impl Origins {
         match self {
             Self::Partition { partition, .. } => format!("Row {position} of partition {partition}"),
             Self::Files { .. } => format!("{} at offset {position}", redact(file.unwrap_or("?"))),
+            Self::Parsed(runs) => ParsedRun::of(runs, row).describe(row),
         }
     }
 }

@@ -6,6 +6,7 @@ mod independence;
 mod ipc;
 mod output;
 mod pace;
+mod parsed;
 mod scorer;
 mod tuner;
 
@@ -22,6 +23,7 @@ use self::host::Metered;
 pub use self::host::{Channel, Host};
 use self::output::Output;
 use self::pace::Pace;
+use self::parsed::Parsed;
 use self::scorer::Scorer;
 use crate::batch::{Batch, Origins};
 use crate::faults::Faults;
@@ -44,7 +46,7 @@ pub struct TaskSpec {
     /// The index of the partition.
     #[serde(default)]
     pub partition: usize,
-    /// What to read, unless the JVM pushes the rows.
+    /// The task's files, if it has any. Where the plan has no source, the JVM parses them.
     pub splits: Option<Vec<Split>>,
 }
 
@@ -54,6 +56,7 @@ pub struct Task {
     partition: usize,
     columns: SchemaRef,
     source: Option<Box<dyn Source>>,
+    parsed: Option<Parsed>,
     scorer: Option<Scorer>,
     output: Output,
     encoder: ipc::Encoder,
@@ -68,10 +71,13 @@ impl Task {
         let (columns, limits) = (plan.columns()?, runtime.limits()?);
         let tolerant = plan.tolerance.is_tolerant();
         let metered = Metered::new(host.clone());
-        let open = |(spec, splits)| {
+        let open = |spec, splits| {
             source::open(metered.clone(), spec, splits, columns.clone(), tolerant, limits)
         };
-        let source = plan.source.as_ref().zip(splits).map(open).transpose()?;
+        let (source, parsed) = match (&plan.source, splits) {
+            (Some(spec), Some(splits)) => (Some(open(spec, splits)?), None),
+            (_, splits) => (None, splits.map(|splits| Parsed::new(&columns, splits))),
+        };
         let output = Output::new(&plan, &columns, &metered)?;
         let scorer = plan.scoring.map(|scoring| Scorer::new(scoring, runtime, host, tolerant));
         Ok(Self {
@@ -79,6 +85,7 @@ impl Task {
             partition,
             columns,
             source,
+            parsed,
             scorer: scorer.transpose()?,
             encoder: ipc::Encoder::new(&output.schema)?,
             output,
@@ -94,8 +101,12 @@ impl Task {
 
     /// Takes an IPC message. Unless the task writes a file, returns one with as many rows.
     pub fn push(&mut self, message: &[u8]) -> Result<Option<&[u8]>> {
-        let rows = timed(&mut self.counters.decode_nanos, || ipc::decode(message, &self.columns))?;
-        let rows = self.push_rows(rows)?;
+        let schema = self.parsed.as_ref().map_or(&self.columns, |parsed| &parsed.schema);
+        let rows = timed(&mut self.counters.decode_nanos, || ipc::decode(message, schema))?;
+        let rows = match self.parsed.as_mut().map(|parsed| parsed.batch(&rows)) {
+            Some(batch) => self.process(batch?)?,
+            None => self.push_rows(rows)?,
+        };
         if self.output.is_file() { Ok(None) } else { self.encode(&rows).map(Some) }
     }
 
@@ -176,7 +187,8 @@ impl Task {
         if count > 0 {
             self.pace.observe(count, bytes_of(&batch.columns)? + scored.bytes, start.elapsed());
         }
-        host.progress(counters.rows, self.host.bytes_read.get()).map_err(Error::io("the task"))?;
+        host.progress(counters.input_rows, self.host.bytes_read.get())
+            .map_err(Error::io("the task"))?;
         Ok(rows)
     }
 }

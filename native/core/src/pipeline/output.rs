@@ -9,7 +9,7 @@ use arrow::datatypes::{Fields, Schema, SchemaRef};
 use serde_json::json;
 
 use super::host::{Channel, Metered, Outlet};
-use crate::batch::{Batch, ERROR_COLUMN};
+use crate::batch::{Batch, ERROR_COLUMN, Origins};
 use crate::faults::Faults;
 use crate::names::redact;
 use crate::plan::Plan;
@@ -134,9 +134,9 @@ impl Output {
                 "version": ERRORS_VERSION,
                 "file": file.map(redact),
                 "offset": offset,
-                "reason": match file {
-                    Some(_) => faults.reason(row).map(str::to_owned),
-                    None => faults.reason(row).map(|why| format!("{}: {why}", batch.origins.describe(row))),
+                "reason": match batch.origins {
+                    Origins::Files { .. } => faults.reason(row).map(str::to_owned),
+                    _ => faults.reason(row).map(|why| format!("{}: {why}", batch.origins.describe(row))),
                 },
             });
             writeln!(files.errors, "{line}").map_err(Error::io("the list of skipped rows"))?;

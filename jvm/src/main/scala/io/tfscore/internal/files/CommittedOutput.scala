@@ -11,7 +11,7 @@ import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.Path
 import org.apache.hadoop.mapred.JobConf
 import org.apache.hadoop.mapreduce.{Job, JobID, TaskAttemptID, TaskID, TaskType}
-import org.apache.hadoop.mapreduce.lib.output.FileOutputFormat
+import org.apache.hadoop.mapreduce.lib.output.{FileOutputCommitterFactory, FileOutputFormat}
 import org.apache.hadoop.mapreduce.task.TaskAttemptContextImpl
 import org.apache.spark.TaskContext
 import org.apache.spark.internal.io.{FileCommitProtocol, FileNameSpec}
@@ -55,6 +55,10 @@ private[files] final class CommittedOutput(
       for (local <- Locations.local(folder.fs, target)) {
         Files.createDirectories(local.resolve(s"_temporary/$run"))
       }
+    }
+    // Given a cloud committer, which it cannot drive, the plain protocol would write in place.
+    if (isSparksOwn && !protocolClass.endsWith("PathOutputCommitProtocol")) {
+      conf.set("mapreduce.outputcommitter.factory.class", classOf[FileOutputCommitterFactory].getName)
     }
     // Algorithm 2 publishes each part as its task ends, even if the job then fails.
     conf.setInt("mapreduce.fileoutputcommitter.algorithm.version", 1)

@@ -4,7 +4,7 @@ package files
 
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.SparkSession
-import org.apache.spark.sql.types.StructType
+import org.apache.spark.sql.types.{StringType, StructType}
 
 /** A job's files, with their format and schema known. */
 private[files] trait Input {
@@ -65,9 +65,13 @@ private[files] final class Requests(val env: Environment, host: Host, val listin
   def describe(format: String, options: Map[String, String], schema: Option[JsonNode]): JsonNode =
     call("describeFiles", "format" -> format, "options" -> options, "schema" -> schema)
 
-  /** A reader of `format` that has looked at no file. */
-  def blindSource(format: String, options: Map[String, String], schema: StructType): JsonNode = {
-    val fields = Seq("files" -> Nil, "format" -> format, "options" -> options, "schema" -> schema)
+  /** A reader of lines, made without looking at any file. */
+  def textSource(split: Boolean): JsonNode = {
+    val fields = Seq(
+      "files" -> Nil,
+      "format" -> "text",
+      "options" -> Map("split" -> split.toString),
+      "schema" -> new StructType().add("value", StringType))
     Engine.call("describeFiles", runtime, host, fields: _*).get("source")
   }
 }

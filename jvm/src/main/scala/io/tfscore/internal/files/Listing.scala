@@ -63,9 +63,13 @@ private[tfscore] object Listing {
         case e: java.io.IOException if String.valueOf(e.getMessage).contains("file pattern") =>
           throw Usage(s"The input '$pattern' is not a valid glob. ${e.getMessage}")
       }
-    all.filterNot(status => ancestry(status.getPath).zip(ancestry(pattern)).exists {
-      case (name, asked) => isHidden(name) && !isHidden(asked.take(1))
-    })
+    // A hidden name is skipped unless the pattern spells it out, or starts as it does.
+    val words = pattern.toUri.getPath.split("[/{},]").toSet
+    def isSkipped(name: String, asked: String) =
+      isHidden(name) && !words(name) && name.take(1) != asked.take(1).filter("._".contains(_))
+    all.filterNot { status =>
+      ancestry(status.getPath).zip(ancestry(pattern)).exists(pair => isSkipped(pair._1, pair._2))
+    }
   }
 
   private def ancestry(path: Path): Seq[String] = path.toUri.getPath.split('/').toSeq.reverse

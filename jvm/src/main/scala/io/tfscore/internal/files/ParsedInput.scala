@@ -71,9 +71,7 @@ private[files] final class ParsedInput(
       files.listing.files.forall { file =>
         file.getPath.getName.endsWith(".gz") || codecs.getCodec(file.getPath) == null
       }
-    val line = new StructType().add("value", StringType)
-    if (byLines) files.blindSource("text", Map.empty, line)
-    else files.blindSource("tfrecord", Map("split" -> "false"), line)
+    files.textSource(split = byLines)
   }
 
   override def intake(plan: Plan): Intake[String] = {

@@ -35,8 +35,12 @@ private[files] object Intake {
 
   /** Files that Spark's readers parse. */
   final case class ParsedFiles(reader: RowReader) extends Intake[String] {
-    override def run(partition: Iterator[String], open: Option[JsonNode] => NativeTask): Counters =
-      Rows(reader.schema).run(reader.rows(Json.parse(partition.next())), open)
+    override def run(partition: Iterator[String], open: Option[JsonNode] => NativeTask): Counters = {
+      val splits = Json.parse(partition.next())
+      val task = open(Some(splits))
+      task.pushAll(reader.rows(splits), reader.schema)
+      task.finish()
+    }
   }
 
   final case class Rows(schema: StructType) extends Intake[InternalRow] {

@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package io
 
-import java.io.FileNotFoundException
+import java.io.{FileNotFoundException, IOException}
 import java.nio.file.{Path => LocalPath, Paths}
 
 import org.apache.hadoop.conf.Configuration
@@ -23,8 +23,13 @@ private[tfscore] object Locations {
 
   /** The path with its scheme and authority, and absolute. */
   def qualify(text: String, conf: Configuration): Path = {
-    val path = parse(text)
-    path.getFileSystem(conf).makeQualified(path)
+    try {
+      val path = parse(text)
+      path.getFileSystem(conf).makeQualified(path)
+    } catch {
+      case e: IllegalArgumentException if !e.getCause.isInstanceOf[IOException] =>
+        throw Usage(s"'$text' is not a path that Hadoop can use: ${e.getMessage}")
+    }
   }
 
   /** What is at `path`, if anything is. */
