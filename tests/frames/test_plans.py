@@ -136,3 +136,23 @@ def test_wide_waiting_rows_end_a_batch_early(spark, heads, conf):
     rows = query.collect()
     assert [(row.total, row.wide) for row in rows] == [(4 * i, f"{i}" * 30_000) for i in range(100)]
     assert metric(query, "batches") >= 45
+
+
+@pytest.mark.parametrize("element", ["tinyint", "smallint", "int", "bigint", "float", "double"])
+def test_a_columnar_scan_gives_what_its_rows_give(spark, heads, tmp_path, conf, element):
+    conf("spark.sql.parquet.columnarReaderBatchSize", "50")
+    # Most batches hold no null, and some hold each kind of odd row.
+    x = """CASE id WHEN 60 THEN NULL WHEN 120 THEN array(1, NULL, 3, 4) WHEN 170 THEN array()
+           WHEN 220 THEN array(1, 2, 3) ELSE array(id % 100, 1, -2, id % 7) END"""
+    df = spark.range(0, 300, numPartitions=1).selectExpr(
+        "id", f"cast({x} AS array<{element}>) AS x", "string(id) AS s", "id / 3.0 AS d"
+    )
+    df.write.parquet(str(tmp_path / "rows"))
+    query = heads.model.predict(spark.read.parquet(str(tmp_path / "rows")), on_error="keep")
+    rows = query.collect()
+    assert node(query).readsBatches()
+    assert [tuple(row)[:4] for row in rows] == [tuple(row) for row in df.collect()]
+    odd = {60, 120, 170, 220}
+    assert [row.total for row in rows] == [
+        None if i in odd else i % 100 - 1 + i % 7 for i in range(300)
+    ]

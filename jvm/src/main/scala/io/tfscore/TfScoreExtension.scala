@@ -7,7 +7,7 @@ import org.apache.spark.sql.catalyst.FunctionIdentifier
 import org.apache.spark.sql.catalyst.expressions.{Expression, ExpressionInfo}
 import org.slf4j.LoggerFactory
 
-import internal.sql.{ScoreLess, TableFunction, TfPredict, TfPredictExec, TfPredictStrategy}
+import internal.sql._
 
 /**
  * Adds the SQL function `tf_predict`, and lets filters pass `predict` early enough to reach a V2
@@ -25,9 +25,10 @@ class TfScoreExtension extends SparkSessionExtensionsProvider {
         Seq(classOf[TfPredict], classOf[TfPredictExec]).foreach { node =>
           Class.forName(node.getName, true, node.getClassLoader)
         }
-        val (rule, strategy) = (ScoreLess, TfPredictStrategy)
+        val (rule, strategy, columnar) = (ScoreLess, TfPredictStrategy, ReadBatches)
         extensions.injectOptimizerRule(_ => rule)
         extensions.injectPlannerStrategy(_ => strategy)
+        extensions.injectColumnar(_ => columnar)
       } catch {
         case e: LinkageError =>
           LoggerFactory.getLogger("io.tfscore").warn(s"tfscore's rules do not fit this Spark: $e")

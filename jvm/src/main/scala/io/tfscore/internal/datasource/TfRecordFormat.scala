@@ -9,7 +9,9 @@ import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.datasources.{FileFormat, OutputWriterFactory, PartitionedFile}
 import org.apache.spark.sql.sources.{DataSourceRegister, Filter}
-import org.apache.spark.sql.types._
+import org.apache.spark.sql.types.StructType
+
+import arrow.RowCursor
 
 /** `format("tfrecord")`. Spark lists, splits and commits; the native library reads and writes. */
 class TfRecordFormat extends FileFormat with DataSourceRegister with Serializable {
@@ -45,7 +47,7 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       !Seq(".gz", ".gzip", ".deflate", ".zlib", ".zz").exists(path.getName.endsWith)
 
   override def supportBatch(spark: SparkSession, schema: StructType): Boolean =
-    schema.forall(field => isColumnar(field.dataType))
+    schema.forall(field => RowCursor.isPlain(field.dataType))
 
   override def buildReaderWithPartitionValues(
       spark: SparkSession,
@@ -100,12 +102,6 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
     Seq("recordType", "split", "batched", "sampleFiles", "sampleRecords")
       .flatMap(name => option(options, name).map(name -> _))
       .toMap
-
-  private def isColumnar(dataType: DataType): Boolean = dataType match {
-    case ArrayType(element, _) => isColumnar(element)
-    case _: NumericType | _: StringType | BinaryType | BooleanType | DateType => true
-    case _ => false
-  }
 }
 
 /** The plural that TensorFlow's own Spark connector used. */

@@ -10,13 +10,20 @@ import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy, UnaryExecNode}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 
-/** Runs [[TfPredict]], keeping the partitions of its child and the order of their rows. */
+import arrow.RowCursor
+
+/**
+ * Runs [[TfPredict]], keeping the partitions of its child and the order of their rows.
+ *
+ * @param readsBatches whether the child gives columnar batches; see [[ReadBatches]]
+ */
 private[tfscore] final case class TfPredictExec(
     scorer: Scorer,
     inputs: Seq[Attribute],
     carried: Seq[Attribute],
     fetched: Seq[Attribute],
-    child: SparkPlan)
+    child: SparkPlan,
+    readsBatches: Boolean = false)
     extends UnaryExecNode {
 
   override def output: Seq[Attribute] = carried ++ fetched
@@ -48,7 +55,10 @@ private[tfscore] final case class TfPredictExec(
     // Copied out, so that tasks do not carry the whole plan.
     val (job, meters, rowType) = (scorer, metrics, child.schema)
     val (fed, kept) = (ordinals(inputs), ordinals(carried))
-    child.execute().mapPartitions { rows =>
+    val input =
+      if (readsBatches) child.executeColumnar().mapPartitions(RowCursor.rows(rowType, _))
+      else child.execute()
+    input.mapPartitions { rows =>
       var reported = Counters.zero
       val report = (counters: Counters) => {
         for ((name, meter) <- meters) meter.add(counters(name) - reported(name))
