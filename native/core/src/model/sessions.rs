@@ -91,11 +91,10 @@ impl Sessions {
             let call = session.call(&feeds, &fetches, &[]);
             call.map_err(|failure| Error::Model(format!("{shown} cannot be run: {failure}")))
         };
-        if let Some(node) = walk.impure() {
-            self.give_up(
-                source,
-                &format!("{} ({}) is random or changes state", node.name, node.op),
-            );
+        if !matches!(self.stage, Stage::AsExported)
+            && let Err(doubt) = freeze::check_pure(source, &source.description.graph, &walk)
+        {
+            self.give_up(source, &doubt);
         }
         if let (Stage::Undecided(graph, limit), Some(original)) = (&self.stage, &self.original) {
             call_on(&original.session)?;

@@ -4,6 +4,7 @@
 //! An error here is a doubt: the reason, for the log, why the model runs as it was exported.
 
 mod compare;
+pub(super) mod fold;
 mod rewrite;
 
 use std::collections::{BTreeSet, HashSet};
@@ -143,8 +144,8 @@ pub(super) fn freeze(
     Ok(Frozen { session, variables: variables.len(), bytes, runnable, present })
 }
 
-/// The bytes of the variables in `walk`, if its structure shows that it only reads them.
-fn check(source: &Source, graph: &Graph, walk: &Walk, limit: u64) -> Result<u64, Doubt> {
+/// Fails unless the structure of `walk` shows that it is not random and changes no state.
+pub(super) fn check_pure(source: &Source, graph: &Graph, walk: &Walk) -> Result<(), Doubt> {
     if let Some(node) = walk.impure() {
         return Err(format!("{} ({}) is random or changes state", node.name, node.op));
     }
@@ -155,6 +156,12 @@ fn check(source: &Source, graph: &Graph, walk: &Walk, limit: u64) -> Result<u64,
             return Err(format!("the op {op} may have state"));
         }
     }
+    Ok(())
+}
+
+/// The bytes of the variables in `walk`, if they can be frozen.
+fn check(source: &Source, graph: &Graph, walk: &Walk, limit: u64) -> Result<u64, Doubt> {
+    check_pure(source, graph, walk)?;
     if walk.functions.iter().flat_map(|f| &f.node_def).any(|node| is_variable(&node.op)) {
         return Err("a function makes a variable of its own".to_owned());
     }

@@ -273,6 +273,8 @@ impl<'a> Rewriter<'a> {
             }
         }
         retire_reads(&mut function, &reads);
+        let constants = arguments.keys().map(|at| signature.input_arg[*at].name.as_str());
+        super::fold::batch_norms(&mut function, constants.collect());
         signature.control_output.retain(|output| function.control_ret.contains_key(output));
         signature.name = format!("{name}_tfscore_{}", self.functions.len());
         self.copies.insert(key, signature.name.clone());
@@ -313,9 +315,14 @@ fn retire_reads(function: &mut FunctionDef, reads: &HashSet<String>) {
     for node in &mut function.node_def {
         node.input.retain(|input| !(is_control(input) && is_free(split(input).0)));
     }
+    rename_outputs(function, reads);
+}
+
+/// Refers to each of `nodes` by the name that its new op gives its output.
+pub(super) fn rename_outputs(function: &mut FunctionDef, nodes: &HashSet<String>) {
     let inputs = function.node_def.iter_mut().flat_map(|node| &mut node.input);
     for input in inputs.chain(function.ret.values_mut()).filter(|input| !is_control(input)) {
-        if reads.contains(split(input).0) {
+        if nodes.contains(split(input).0) {
             *input = format!("{}:output:0", split(input).0);
         }
     }
