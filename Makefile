@@ -47,6 +47,7 @@ test-all: test dist
 
 lint: venv native
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 fuzz/src/*.rs fuzz/fuzz_targets/*.rs
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
 	$(GRADLE) scalafmtCheck
 	$(BIN)/ruff format --check
@@ -55,6 +56,7 @@ lint: venv native
 
 format: venv
 	cargo fmt --all
+	rustfmt --edition 2024 fuzz/src/*.rs fuzz/fuzz_targets/*.rs
 	$(GRADLE) scalafmt
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
@@ -64,6 +66,17 @@ bench: build
 
 soak: build
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+# Sanitizers need a nightly compiler, and the parsers hold no unsafe code.
+FUZZ_SECONDS ?= 300
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/fuzz_targets/*.rs)))
+fuzz: .tools/bin/cargo-fuzz
+	for target in $(FUZZ_TARGETS); do \
+		$< fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+
+.tools/bin/cargo-fuzz:
+	cargo install --quiet --locked --debug --root .tools cargo-fuzz@0.13.2
 
 dist: venv
 	rm -rf dist

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfscore._errors import TfScoreError
@@ -76,8 +76,13 @@ def from_session(
     v1 = tf.compat.v1
     if not isinstance(getattr(sess, "graph", None), tf.Graph):
         raise TfScoreError(f"sess is a {type(sess).__name__}; expected a tf.compat.v1.Session")
+    if sess.graph.finalized:
+        raise TfScoreError(
+            "The session's graph is finalized, so the ops that save it cannot be added. "
+            "Save a checkpoint, and use tfscore.load."
+        )
     folder, location = _destination(export_dir)
-    with sess.graph.as_default():
+    with sess.graph.as_default(), _without_export_collections(sess.graph):
         signature = v1.saved_model.predict_signature_def(
             _tensors(sess.graph, inputs), _tensors(sess.graph, outputs)
         )
@@ -92,6 +97,22 @@ def from_session(
         )
         builder.save()
     return load(location, op_libraries=op_libraries, optimize=optimize, spark=spark)
+
+
+@contextlib.contextmanager
+def _without_export_collections(graph: Any) -> Iterator[None]:
+    """The builder adds these to the graph, and refuses one that has them from an earlier export."""
+    keys = "saved_model_main_op", "legacy_init_op", "saved_model_assets"
+    before = {key: graph.get_collection(key) for key in keys}
+    try:
+        for key in keys:
+            graph.clear_collection(key)
+        yield
+    finally:
+        for key, items in before.items():
+            graph.clear_collection(key)
+            for item in items:
+                graph.add_to_collection(key, item)
 
 
 def _destination(export_dir: PathLike | None) -> tuple[str, str]:

@@ -104,6 +104,12 @@ def test_a_session_can_be_exported_twice_and_under_other_keys(sess):
     assert model.predict_instances([{"word": "one"}]) == [{"value": 10}]
 
 
+def test_a_finalized_graph_is_refused_with_the_cure(sess):
+    sess.graph.finalize()
+    with pytest.raises(tfscore.TfScoreError, match="checkpoint"):
+        tfscore.from_session(sess, "w", "scaled")
+
+
 def test_a_tensor_that_the_session_lacks_is_named(sess):
     with pytest.raises(tfscore.TfScoreError, match="scald:0"):
         tfscore.from_session(sess, "w", "scald")

@@ -144,6 +144,7 @@ def test_two_executors_started_without_the_jar_each_load_in_memory_models_once(t
             second = tfscore.from_session(sess, y, {"z": y * scale})
         scored = second.predict(tfscore.from_keras(network).predict(df))
         print(json.dumps([row.z[0] for row in scored.collect()]))
+        spark.stop()
     """
     wait_for_both = {"spark.scheduler.minRegisteredResourcesRatio": 1, "spark.cores.max": 2}
     flags = ["--master", commands.TWO_EXECUTORS, *commands.conf_flags(wait_for_both)]
@@ -151,7 +152,7 @@ def test_two_executors_started_without_the_jar_each_load_in_memory_models_once(t
     found = submit(tmp_path, program, *flags, env={"SPARK_HOME": tmp_path / "home"})
 
     assert found == [(2 * x + 1) * 10 for x in range(64)]
-    logs = [log.read_text() for log in tmp_path.glob("home/work/*/*/stderr")]
+    logs = [log.read_text() for log in tmp_path.glob("home/work/*/[01]/stderr")]
     assert [log.count("Loaded model") for log in logs] == [2, 2]
 
 
