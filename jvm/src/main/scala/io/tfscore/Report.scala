@@ -68,5 +68,6 @@ final class Report private[tfscore] (
     "decode_seconds" -> decodeSeconds,
     "model_seconds" -> modelSeconds,
     "encode_seconds" -> encodeSeconds,
-    "write_seconds" -> writeSeconds)
+    "write_seconds" -> writeSeconds
+  )
 }

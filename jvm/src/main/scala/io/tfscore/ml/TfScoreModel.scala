@@ -32,7 +32,8 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val feed = new StringArrayParam(this, "feed", "the feeds, each as input=spec")
   val fetch = new StringArrayParam(this, "fetch", "the new columns in order, each as column=spec")
   val batchSize = new IntParam(this, "batchSize", "the rows in one call of the model")
-  val onError: Param[String] = TextParam(this, "onError", "what becomes of a bad row: fail, keep or skip")
+  val onError: Param[String] =
+    TextParam(this, "onError", "what becomes of a bad row: fail, keep or skip")
   val maxErrors = new LongParam(this, "maxErrors", "the bad rows borne by a task; -1 for no limit")
 
   def setModelPath(value: String): this.type = set(modelPath, value)

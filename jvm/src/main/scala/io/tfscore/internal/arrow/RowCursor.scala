@@ -102,7 +102,8 @@ private final class NumberArray(element: DataType) {
   }
 
   private def copy(numbers: ColumnVector, from: Int, count: Int): Unit = {
-    def add(array: AnyRef, offset: Int) = bytes.addMemory(array, offset.toLong, count.toLong * width)
+    def add(array: AnyRef, offset: Int) =
+      bytes.addMemory(array, offset.toLong, count.toLong * width)
     element match {
       case _: FloatType => add(numbers.getFloats(from, count), Platform.FLOAT_ARRAY_OFFSET)
       case _: DoubleType => add(numbers.getDoubles(from, count), Platform.DOUBLE_ARRAY_OFFSET)

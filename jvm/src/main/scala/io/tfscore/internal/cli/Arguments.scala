@@ -67,8 +67,10 @@ private[cli] object Arguments {
     }
 
     @tailrec
-    def loop(rest: List[String], values: Vector[(String, String)], operands: Vector[String])
-        : Arguments = rest match {
+    def loop(
+        rest: List[String],
+        values: Vector[(String, String)],
+        operands: Vector[String]): Arguments = rest match {
       case Nil => new Arguments(values, operands)
       case word :: tail if !word.startsWith("-") => loop(tail, values, operands :+ word)
       case word :: tail =>

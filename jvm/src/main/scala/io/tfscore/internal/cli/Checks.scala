@@ -24,8 +24,10 @@ private[cli] object Check {
   val Failed = "failed"
 
   def ok(subject: String, found: String): Check = Check("ok", subject, found, "")
-  def warning(subject: String, found: String, cure: String): Check = Check("warning", subject, found, cure)
-  def failed(subject: String, found: String, cure: String): Check = Check(Failed, subject, found, cure)
+  def warning(subject: String, found: String, cure: String): Check =
+    Check("warning", subject, found, cure)
+  def failed(subject: String, found: String, cure: String): Check =
+    Check(Failed, subject, found, cure)
 
   def fromJson(json: JsonNode): Check = {
     def field(name: String) = json.path(name).asText
@@ -82,7 +84,8 @@ private[cli] object Checks {
 
   private def cpu(features: Seq[String]): Check = {
     val found = if (features.isEmpty) "no vector extensions" else features.mkString(" ")
-    if (NativeLibrary.platform.endsWith("aarch64") || features.contains("avx2")) Check.ok("CPU", found)
+    if (NativeLibrary.platform.endsWith("aarch64") || features.contains("avx2"))
+      Check.ok("CPU", found)
     else Check.warning("CPU", found, "Models run several times faster on a machine with AVX2.")
   }
 

@@ -26,7 +26,8 @@ private[tfscore] object Commands {
   private val common = Seq(
     Flag("conf", "KEY=VALUE", "a Spark setting, such as spark.hadoop.fs.s3a.endpoint", true),
     Flag("verbose", "", "show Spark's logs, and the stack trace of a failure"),
-    Flag("help", "", "show this help", aliases = Seq("h")))
+    Flag("help", "", "show this help", aliases = Seq("h"))
+  )
 
   def run(words: List[String]): Unit = words match {
     case Nil => throw Usage(s"No command was given.\n\n$overview")

@@ -35,13 +35,17 @@ private[cli] object Doctor extends Command {
       val (env, context) = (Environment(spark), spark.sparkContext)
       val driver = Checks.ofProcess(env, scores = context.isLocal)
       if (context.isLocal) Seq(s"driver and executor (${context.master})" -> driver)
-      else ("driver" -> (driver :+ Checks.memoryOverhead(context.getConf))) +: executors(context, env, patience)
+      else ("driver" -> (driver :+ Checks.memoryOverhead(context.getConf))) +: executors(
+        context,
+        env,
+        patience)
     }
     val json = Json.obj(places.map { case (place, checks) => place -> checks.map(_.json) }: _*)
     if (arguments.has("json")) println(json.toPrettyString)
     else for ((place, checks) <- places) println((place +: checks.map(_.text)).mkString("\n  "))
     val failed = places.flatMap(_._2).count(_.status == Check.Failed)
-    if (failed > 0) throw new TfScoreException("failed", s"${Words.count(failed.toLong, "check")} failed.")
+    if (failed > 0)
+      throw new TfScoreException("failed", s"${Words.count(failed.toLong, "check")} failed.")
   }
 
   /** Spark cannot aim a task at an executor, so every slot is filled until all have answered. */
@@ -55,8 +59,15 @@ private[cli] object Doctor extends Command {
     def ask(round: Int): Unit = {
       val slots = context.parallelize(Seq.empty[String], context.defaultParallelism)
       val note = (_: Int, answer: String) =>
-        Json.fields(Json.parse(answer)).foreach { case (place, checks) => answers.put(place, checks) }
-      val job = context.submitJob(slots, new Probe(env, 500L * round), 0 until slots.getNumPartitions, note, ())
+        Json.fields(Json.parse(answer)).foreach { case (place, checks) =>
+          answers.put(place, checks)
+        }
+      val job = context.submitJob(
+        slots,
+        new Probe(env, 500L * round),
+        0 until slots.getNumPartitions,
+        note,
+        ())
       try Await.result(job, patience)
       finally if (!job.isCompleted) job.cancel()
     }
@@ -76,13 +87,15 @@ private[cli] object Doctor extends Command {
             "executors",
             s"the check did not finish within $patience",
             "Check the master's URL, and that a worker has the cores and the memory that " +
-              "spark.executor.cores and spark.executor.memory ask for; or raise --wait."))
+              "spark.executor.cores and spark.executor.memory ask for; or raise --wait."
+          ))
         case e: SparkException =>
           Some(Check.failed(
             "jar",
             Failures.redact(e.getMessage.split("\n").head),
             "Give the executors the tfscore jar that was built for their Spark and Scala, with " +
-              "--jars or as a cluster library."))
+              "--jars or as a cluster library."
+          ))
       }
     val found = Vector.newBuilder[(String, Seq[Check])]
     answers.forEach((place, checks) => found += place -> Json.elements(checks).map(Check.fromJson))

@@ -96,8 +96,8 @@ private[tfscore] object Launch {
       }
       body(spark)
     } finally for ((key, _) <- changes) {
-      Try(before.get(key).fold(spark.conf.unset(key))(spark.conf.set(key, _)))
-    }
+        Try(before.get(key).fold(spark.conf.unset(key))(spark.conf.set(key, _)))
+      }
   }
 
   /** On Ctrl-C, lets the job remove its files before Spark's own hooks stop everything. */

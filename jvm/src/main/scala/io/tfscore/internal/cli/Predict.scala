@@ -13,7 +13,11 @@ private[cli] object Predict extends Command {
   override val synopsis = "--model DIR --input PATH --output DIR [FLAG]..."
 
   override val flags: Seq[Flag] = Seq(
-    Flag("model", "DIR", "the model, or a folder of numbered versions", aliases = Seq("export-dir")),
+    Flag(
+      "model",
+      "DIR",
+      "the model, or a folder of numbered versions",
+      aliases = Seq("export-dir")),
     Flag("input", "PATH", "a file, a folder or a quoted glob", true),
     Flag("output", "DIR", "the folder for the part files"),
     Flag("feed", "INPUT=SPEC", "what an input of the model gets", true),
@@ -32,13 +36,15 @@ private[cli] object Predict extends Command {
     Flag("mode", "MODE", "error (the default), overwrite, append or resume"),
     Flag("on-error", "POLICY", "for a bad row: fail (the default), keep or skip"),
     Flag("max-errors", "N", "the most bad rows to bear; 1000 by default, -1 for no limit"),
-    Flag("batch-size", "N", "rows in one call of the model; measured by default")) ++
+    Flag("batch-size", "N", "rows in one call of the model; measured by default")
+  ) ++
     ModelFlags.choosing ++ ModelFlags.running ++ Seq(
       Flag("input-mapping", "JSON", "TensorFlowOnSpark's feeds: column to tensor"),
       Flag("output-mapping", "JSON", "TensorFlowOnSpark's fetches: tensor to column"),
       Flag("schema-hint", "SCHEMA", "types for some columns; the others are inferred"),
       Flag("json", "", "print the report as JSON"),
-      Launch.master)
+      Launch.master
+    )
 
   override val examples: String =
     """  tfscore predict --model models/digits --input 'mnist/part-*' --output digits \
@@ -83,7 +89,8 @@ private[cli] object Predict extends Command {
         option("max-errors", arguments.long("max-errors")),
         option("keep", present(arguments.list("keep"))),
         option("feed", present(specs("feed") ++ mapping(arguments, "input-mapping"))),
-        option("fetch", present(specs("fetch") ++ mapping(arguments, "output-mapping"))))
+        option("fetch", present(specs("fetch") ++ mapping(arguments, "output-mapping")))
+      )
     Options.fromJson(Json.obj(fields: _*))
   }
 
@@ -113,11 +120,14 @@ private[cli] object Predict extends Command {
       report.resumedParts.toLong -> s"${count(report.resumedParts.toLong, "part")} from an earlier run",
       report.nullRows -> s"${count(report.nullRows, "row")} with a null input, and so null outputs",
       report.failedRows -> s"${count(report.failedRows, "bad row")} $bad",
-      report.lostBytes -> s"${count(report.lostBytes, "byte")} lost to damaged files")
-    val head = s"Wrote ${count(report.rows, "row")} to ${count(report.files.size.toLong, "part")} " +
-      s"in $output (${seconds(report.seconds)}, ${number(report.rowsPerSecond.round)} rows/s)."
+      report.lostBytes -> s"${count(report.lostBytes, "byte")} lost to damaged files"
+    )
+    val head =
+      s"Wrote ${count(report.rows, "row")} to ${count(report.files.size.toLong, "part")} " +
+        s"in $output (${seconds(report.seconds)}, ${number(report.rowsPerSecond.round)} rows/s)."
     val times = stages.map { case (stage, time) => s"$stage ${seconds(time)}" }.mkString(", ")
-    val details = notes.collect { case (amount, note) if amount > 0 => note } :+ s"task time: $times"
+    val details =
+      notes.collect { case (amount, note) if amount > 0 => note } :+ s"task time: $times"
     (head +: details).mkString("\n  ")
   }
 }

@@ -46,7 +46,8 @@ private[cli] final class ProgressLine(out: PrintStream, terminal: Boolean, secon
     s"${(progress.fraction * 100).toInt}%",
     s"${progress.parts}/${progress.allParts} parts",
     Words.count(progress.rows, "row"),
-    s"${Words.number(rate.round)} rows/s") ++ secondsLeft.map(left => s"${clock(left)} left"))
+    s"${Words.number(rate.round)} rows/s"
+  ) ++ secondsLeft.map(left => s"${clock(left)} left"))
     .mkString(", ")
 }
 

@@ -58,7 +58,9 @@ private[files] final class CommittedOutput(
     }
     // Given a cloud committer, which it cannot drive, the plain protocol would write in place.
     if (isSparksOwn && !protocolClass.endsWith("PathOutputCommitProtocol")) {
-      conf.set("mapreduce.outputcommitter.factory.class", classOf[FileOutputCommitterFactory].getName)
+      conf.set(
+        "mapreduce.outputcommitter.factory.class",
+        classOf[FileOutputCommitterFactory].getName)
     }
     // Algorithm 2 publishes each part as its task ends, even if the job then fails.
     conf.setInt("mapreduce.fileoutputcommitter.algorithm.version", 1)
@@ -118,7 +120,8 @@ private[files] final class CommittedOutput(
           "io",
           s"Replacing '${folder.path}' failed halfway ($e), so it has no _SUCCESS. The new parts " +
             s"that were not moved yet are in ${target.getName}. Run the job again.",
-          e)
+          e
+        )
     }
   }
 }
@@ -153,7 +156,8 @@ private object CommittedOutput {
 
     override def start(task: TaskContext, shared: Configuration): Attempt = new Attempt {
       private val context = {
-        val taskId = new TaskID(new JobID(tracker, task.stageId()), TaskType.MAP, task.partitionId())
+        val taskId =
+          new TaskID(new JobID(tracker, task.stageId()), TaskType.MAP, task.partitionId())
         val attemptId = new TaskAttemptID(taskId, task.taskAttemptId().toInt & Int.MaxValue)
         val conf = new JobConf(shared)
         for ((key, value) <- settings) conf.set(key, value)
@@ -167,8 +171,10 @@ private object CommittedOutput {
       protocol.setupTask(context)
 
       override lazy val partFile: Path = {
-        val assigned = new Path(protocol.newTaskTempFile(context, None, FileNameSpec("", extension)))
-        names.fold(assigned)(all => OutputFolder.within(assigned.getParent, all(task.partitionId())))
+        val assigned =
+          new Path(protocol.newTaskTempFile(context, None, FileNameSpec("", extension)))
+        names.fold(assigned)(all =>
+          OutputFolder.within(assigned.getParent, all(task.partitionId())))
       }
 
       override def errorsFile: Path = {

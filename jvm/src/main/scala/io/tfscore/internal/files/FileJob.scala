@@ -38,7 +38,11 @@ private[tfscore] object FileJob {
     Failures.translated(new FileJob(df.sparkSession, model, output, options).write(df))
 }
 
-private final class FileJob(spark: SparkSession, model: PinnedModel, path: String, options: Options) {
+private final class FileJob(
+    spark: SparkSession,
+    model: PinnedModel,
+    path: String,
+    options: Options) {
   import FileJob._
 
   private val started = System.nanoTime
@@ -81,12 +85,21 @@ private final class FileJob(spark: SparkSession, model: PinnedModel, path: Strin
           (resumable, resumable.record.tasks)
         }
       host.close()
-      val sizes = tasks.map(Json.elements(_).map(s => s.path("end").asLong - s.path("start").asLong))
+      val sizes =
+        tasks.map(Json.elements(_).map(s => s.path("end").asLong - s.path("start").asLong))
       val rdd = context.parallelize(tasks.map(_.toString), tasks.size)
       val intake = input.intake(plan)
       report(
         output,
-        new PartsRun(env, model, plan, rdd, intake, sizes.map(_.sum).toVector, output, extras.onProgress))
+        new PartsRun(
+          env,
+          model,
+          plan,
+          rdd,
+          intake,
+          sizes.map(_.sum).toVector,
+          output,
+          extras.onProgress))
     } finally host.close()
   }
 
@@ -100,14 +113,18 @@ private final class FileJob(spark: SparkSession, model: PinnedModel, path: Strin
     val plan = Plan.make(env, Some(model), df.schema, None, writes = true, options)
     protect(df.inputFiles.toSeq.map(file => new Path(new URI(file))))
     // By position, since a DataFrame's names may repeat or hold dots.
-    val needed = df.toDF(df.schema.indices.map(i => s"c$i"): _*).select(plan.inputs.map(i => col(s"c$i")): _*)
+    val needed =
+      df.toDF(df.schema.indices.map(i => s"c$i"): _*).select(plan.inputs.map(i => col(s"c$i")): _*)
     val rows = shards.fold(needed)(needed.repartition(_)).queryExecution.toRdd
     val count = shards.getOrElse(rows.getNumPartitions.max(1))
     // A plan that Spark knows to be empty has no partitions, or one.
-    val rdd = if (rows.getNumPartitions == count) rows else rows.union(emptyParts(count - rows.getNumPartitions))
+    val rdd = if (rows.getNumPartitions == count) rows
+    else rows.union(emptyParts(count - rows.getNumPartitions))
     val output = committed(plan, partNames(plan, count))
     val intake = Intake.Rows(needed.schema)
-    report(output, new PartsRun(env, model, plan, rdd, intake, Vector.fill(count)(1L), output, None))
+    report(
+      output,
+      new PartsRun(env, model, plan, rdd, intake, Vector.fill(count)(1L), output, None))
   }
 
   private def emptyParts(count: Int) =

@@ -15,7 +15,8 @@ import io.Locations
  */
 private[tfscore] final case class Listing(files: Seq[FileStatus], folders: Seq[Path]) {
   def json: JsonNode =
-    Json.array(files.map(file => Json.obj("path" -> file.getPath.toString, "length" -> file.getLen)))
+    Json.array(files.map(file =>
+      Json.obj("path" -> file.getPath.toString, "length" -> file.getLen)))
 }
 
 private[tfscore] object Listing {

@@ -35,7 +35,8 @@ private[files] final class OutputFolder(text: String, val conf: Configuration) {
   def markComplete(): Unit = OutputFile.put(child(Success), conf, Array.emptyByteArray)
 
   def delete(target: Path): Unit =
-    if (!fs.delete(target, true) && fs.exists(target)) throw new IOException(s"Cannot delete $target")
+    if (!fs.delete(target, true) && fs.exists(target))
+      throw new IOException(s"Cannot delete $target")
 
   def rename(from: Path, to: Path): Unit =
     if (!fs.rename(from, to)) throw new IOException(s"Cannot rename $from to $to")
@@ -48,7 +49,8 @@ private[files] final class OutputFolder(text: String, val conf: Configuration) {
         "io",
         s"${part.name} was written with ${part.bytes} bytes, but in '$folder' it " +
           s"${lengths.get(part.name).fold("is missing")(n => s"has $n")}. The output must be on " +
-          "a file system that every executor shares, and no other job may write it meanwhile.")
+          "a file system that every executor shares, and no other job may write it meanwhile."
+      )
     }
   }
 
@@ -81,7 +83,8 @@ private[files] object OutputFolder {
   private def aliases(fs: FileSystem, path: Path): Seq[String] = {
     val qualified = fs.makeQualified(path)
     val resolved = Locations.local(fs, qualified) match {
-      case Some(file) => Some(file).filter(Files.exists(_)).map(found => s"file:${found.toRealPath()}")
+      case Some(file) =>
+        Some(file).filter(Files.exists(_)).map(found => s"file:${found.toRealPath()}")
       case None if fs.getUri.getScheme == "hdfs" =>
         Some(s"hdfs://${fs.getCanonicalServiceName}${qualified.toUri.getPath}")
       case None if fs.getUri.getScheme == "viewfs" && fs.exists(qualified) =>

@@ -67,7 +67,8 @@ private[files] final class ParsedInput(
   override def splitter: JsonNode = {
     val codecs = new CompressionCodecFactory(files.env.hadoopConf)
     val byLines = !options.contains("encoding") && !options.contains("charset") &&
-      !options.contains("linesep") && !options.get("multiline").exists(_.equalsIgnoreCase("true")) &&
+      !options.contains("linesep") && !options.get("multiline").exists(
+        _.equalsIgnoreCase("true")) &&
       files.listing.files.forall { file =>
         file.getPath.getName.endsWith(".gz") || codecs.getCodec(file.getPath) == null
       }

@@ -35,7 +35,9 @@ private[files] object Intake {
 
   /** Files that Spark's readers parse. */
   final case class ParsedFiles(reader: RowReader) extends Intake[String] {
-    override def run(partition: Iterator[String], open: Option[JsonNode] => NativeTask): Counters = {
+    override def run(
+        partition: Iterator[String],
+        open: Option[JsonNode] => NativeTask): Counters = {
       val splits = Json.parse(partition.next())
       val task = open(Some(splits))
       task.pushAll(reader.rows(splits), reader.schema)
@@ -44,7 +46,9 @@ private[files] object Intake {
   }
 
   final case class Rows(schema: StructType) extends Intake[InternalRow] {
-    override def run(rows: Iterator[InternalRow], open: Option[JsonNode] => NativeTask): Counters = {
+    override def run(
+        rows: Iterator[InternalRow],
+        open: Option[JsonNode] => NativeTask): Counters = {
       val task = open(None)
       task.pushAll(rows, schema)
       task.finish()

@@ -66,7 +66,8 @@ private[files] object ResumeRecord {
         file.getPath.toString -> facts
       }: _*),
       "tasks" -> tasks,
-      "parts" -> names)
+      "parts" -> names
+    )
     // Through text, so that numbers compare equal to those of a record that was read.
     ResumeRecord(Json.parse(json.toString))
   }

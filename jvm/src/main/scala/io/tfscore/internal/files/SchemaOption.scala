@@ -18,7 +18,9 @@ private[tfscore] object SchemaOption {
   def resolve(text: String, conf: Configuration): JsonNode =
     if (text.trim.startsWith("{")) Json.parse(text)
     else {
-      val parsed = Try(DataType.fromDDL(text)).collect { case struct: StructType => Json.of(struct) }
+      val parsed = Try(DataType.fromDDL(text)).collect { case struct: StructType =>
+        Json.of(struct)
+      }
       parsed.toOption.orElse(fromFile(text, conf)).getOrElse {
         throw Usage(
           s"The schema '$text' is not a file, and is not a list of columns such as " +
@@ -37,13 +39,15 @@ private[tfscore] object SchemaOption {
       hint.filterNot(field => found.fieldNames.contains(field.name)))
 
   private def fromFile(text: String, conf: Configuration): Option[JsonNode] = for {
-    path <- if (text.contains("://")) Some(Locations.parse(text)) else Try(Locations.parse(text)).toOption
+    path <-
+      if (text.contains("://")) Some(Locations.parse(text)) else Try(Locations.parse(text)).toOption
     status <- Locations.status(path.getFileSystem(conf), path)
   } yield {
-    val json = Some(path).filter(_ => status.isFile && status.getLen <= MostFileBytes).flatMap { _ =>
-      val content = SmallFiles.text(path, conf)
-      Try(Json.parse(content)).toOption.filter(_.isObject)
-    }
+    val json =
+      Some(path).filter(_ => status.isFile && status.getLen <= MostFileBytes).flatMap { _ =>
+        val content = SmallFiles.text(path, conf)
+        Try(Json.parse(content)).toOption.filter(_.isObject)
+      }
     json.getOrElse(throw Usage(s"The schema file '$path' must hold GDMix metadata, as JSON."))
   }
 }

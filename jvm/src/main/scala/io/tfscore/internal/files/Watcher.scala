@@ -59,7 +59,8 @@ private[files] final class Watcher(rddId: Int, gauges: Gauges) extends SparkList
         def value(id: Long): Long =
           updates.find(_.id == id).flatMap(_.update).collect { case n: Long => n }.getOrElse(0L)
         val (rows, bytes) = read(part)
-        readByPart(part) = (rows.max(value(gauges.rowsRead.id)), bytes.max(value(gauges.bytesRead.id)))
+        readByPart(part) =
+          (rows.max(value(gauges.rowsRead.id)), bytes.max(value(gauges.bytesRead.id)))
       }
     }
 }

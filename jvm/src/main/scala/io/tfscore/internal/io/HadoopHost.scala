@@ -14,11 +14,12 @@ import org.apache.hadoop.fs.{FileStatus, FileSystem, Path}
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.{SparkEnv, TaskContext}
 
-/** Gives the native library Hadoop's file systems.
-  *
-  * @param outputs
-  *   the path of each channel, asked for at its first write; without it the host only reads
-  */
+/**
+ * Gives the native library Hadoop's file systems.
+ *
+ * @param outputs
+ *   the path of each channel, asked for at its first write; without it the host only reads
+ */
 private[tfscore] class HadoopHost(conf: Configuration, outputs: Int => Path)
     extends Host
     with AutoCloseable {

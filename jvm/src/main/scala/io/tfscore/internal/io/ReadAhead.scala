@@ -12,11 +12,12 @@ import scala.collection.mutable
 import org.apache.hadoop.security.UserGroupInformation
 import org.slf4j.LoggerFactory
 
-/** Reads announced ranges in the background, holding at most `budget` bytes.
-  *
-  * A range is one sequential stream, and several ranges are read at once, which is what hides the
-  * latency of many small files. Only the task's thread calls this class.
-  */
+/**
+ * Reads announced ranges in the background, holding at most `budget` bytes.
+ *
+ * A range is one sequential stream, and several ranges are read at once, which is what hides the
+ * latency of many small files. Only the task's thread calls this class.
+ */
 private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
     extends AutoCloseable {
   import ReadAhead._
@@ -114,7 +115,8 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
     def wanted = (waiting.head.end - waiting.head.next).min(chunkBytes.toLong).toInt
     while (waiting.nonEmpty && window.size < MostChunks && held + wanted <= budget) {
       val size = wanted
-      val bytes = if (size == chunkBytes && spare.nonEmpty) spare.dequeue() else new Array[Byte](size)
+      val bytes =
+        if (size == chunkBytes && spare.nonEmpty) spare.dequeue() else new Array[Byte](size)
       window.enqueue(waiting.head.take(bytes))
       held += size
       if (waiting.head.next == waiting.head.end) waiting.dequeue().closeWhenRead()

@@ -33,7 +33,8 @@ class MainSuite extends AnyFunSuite with ScoredRecords {
 
   test("every option has a flag") {
     val flags = Predict.flags.map(_.name.replace("model-version", "version").replace('-', '_'))
-    assert((Options.loading ++ Options.scoring ++ Options.reading ++ Options.writing).diff(flags).isEmpty)
+    assert((Options.loading ++ Options.scoring ++ Options.reading ++ Options.writing).diff(
+      flags).isEmpty)
   }
 
   test("the flags of reading and writing reach the job") {
@@ -66,7 +67,8 @@ class MainSuite extends AnyFunSuite with ScoredRecords {
     "predict --model m --input a --output b --conf spark.executor.memory=3g" -> "cannot be changed",
     "inspect" -> "Name a model",
     "inspect /no/such/thing" -> "/no/such/thing",
-    "bundle --output tf.rar" -> ".tar.gz")
+    "bundle --output tf.rar" -> ".tar.gz"
+  )
 
   for ((line, message) <- mistakes) test(s"`tfscore $line` is a wrong call") {
     spark.range(1)

@@ -19,7 +19,8 @@ class StorageFaultSuite extends AnyFunSuite with ScoredRecords {
     "spark.master" -> "local[2,2]",
     "spark.hadoop.fs.faulty.impl" -> classOf[FaultyFileSystem].getName,
     "spark.hadoop.fs.faulty.impl.disable.cache" -> "true",
-    "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version" -> "2")
+    "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version" -> "2"
+  )
 
   private lazy val model = TfScore.load(spark, Mlp.path)
   private lazy val input = writeRecords(s"${newFolder()}/in")

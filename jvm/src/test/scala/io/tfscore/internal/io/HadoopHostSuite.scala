@@ -164,7 +164,8 @@ class HadoopHostSuite extends AnyFunSuite {
 
   test("a path with a password is refused without being repeated") {
     for (path <- Seq("watched://me:hunter2@host/x", "watched://KEY:hunter2/x+y@bucket/x")) {
-      withHost(host => assert(!intercept[TfScoreException](host.status(path)).getMessage.contains("hunter2")))
+      withHost(host =>
+        assert(!intercept[TfScoreException](host.status(path)).getMessage.contains("hunter2")))
     }
     for (path <- Seq("hdfs://nn:8020/a@b", "abfs://container@account/x", "file:///a:b@c")) {
       assert(Locations.parse(path) == new Path(path))
