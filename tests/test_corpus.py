@@ -1,4 +1,4 @@
-"""Models from other projects: each equals TensorFlow's Python API, or is refused with the reason."""
+"""Other projects' models: each equals TensorFlow's Python API, or is refused with the reason."""
 
 import json
 

@@ -27,7 +27,7 @@ def assert_scores(spark, model, expected, **options):
 
 @pytest.fixture(scope="module")
 def tf1(tmp_path_factory):
-    """One TF1 network, pinned to a GPU of a cluster, in every format; and its two layers' values."""
+    """One TF1 network, pinned to a GPU of a cluster, in every format; and its layers' values."""
     folder, random = tmp_path_factory.mktemp("tf1"), np.random.default_rng(0)
     config = v1.ConfigProto(allow_soft_placement=True)
     with tf.Graph().as_default() as graph, v1.Session(config=config) as session:

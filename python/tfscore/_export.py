@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfscore._errors import TfScoreError
@@ -119,7 +120,8 @@ def _destination(export_dir: PathLike | None) -> tuple[str, str]:
     """Where TensorFlow writes, and the same place as Spark must be told it."""
     if export_dir is not None:
         folder = convert("export_dir", export_dir)
-        return folder, folder
+        # TensorFlow writes a bare path to the local disk, whatever Spark's default file system is.
+        return folder, folder if ":/" in folder else f"file:{Path(folder).absolute()}"
     folder = str(scratch_folder() / "model")
     return folder, f"file:{folder}"
 

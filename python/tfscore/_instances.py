@@ -1,4 +1,4 @@
-"""The JSON form of the rows of `predict_instances`: bytes as `{"b64": ...}`, NaN as a string."""
+"""The JSON form of the rows of `predict_instances`: bytes and NaN are tagged objects."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def encode(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
-        return json.dumps(value)
+        return {"tfscore.float": json.dumps(value)}
     if value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, (bytes, bytearray)):

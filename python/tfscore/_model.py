@@ -164,7 +164,9 @@ class Model:
         max_errors: int | None = None,
     ) -> list[dict[str, Any]]:
         """Scores dicts, or bare values for a lone input, on the driver with no Spark job."""
-        if isinstance(instances, (str, bytes, Mapping)) or not isinstance(instances, Iterable):
+        # A pandas DataFrame would yield its column names.
+        is_whole = isinstance(instances, (str, bytes, Mapping)) or hasattr(instances, "columns")
+        if is_whole or not isinstance(instances, Iterable):
             raise TfScoreError(
                 f"instances is a {type(instances).__name__}; expected a list with an item a row"
             )

@@ -120,8 +120,13 @@ fn may_fail(cells: &Cells) -> bool {
     match &cells.values {
         Values::List(_, items) => items.has_nulls() || may_fail(items),
         Values::Struct(..) => true,
+        Values::Float64(doubles) => doubles.iter().any(overflows),
         _ => false,
     }
+}
+
+fn overflows(double: &f64) -> bool {
+    double.is_finite() && (*double as f32).is_infinite()
 }
 
 #[inline]
@@ -169,6 +174,9 @@ fn write_feature(out: &mut Vec<u8>, cells: &Cells, row: usize) -> Result<(), Pro
         }
         Values::Float32(v) => {
             packed(out, FLOAT_LIST, |out| wire::fixed(out, &v[range], f32::to_le_bytes));
+        }
+        Values::Float64(v) if v[range.clone()].iter().any(overflows) => {
+            return Err("holds a double too large for a float, which is all that an Example has");
         }
         Values::Float64(v) => packed(out, FLOAT_LIST, |out| wire::fixed(out, &v[range], rounded)),
         Values::Decimal { unscaled, scale } => {

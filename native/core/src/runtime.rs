@@ -17,6 +17,8 @@ pub struct Runtime {
     pub executor_cores: usize,
     /// `spark.task.cpus`.
     pub task_cpus: usize,
+    /// The memory outside the heap, where a container bounds it.
+    pub overhead_bytes: Option<u64>,
     /// A private folder that Spark removes when the process ends.
     pub local_dir: PathBuf,
     /// Folders into which Spark unpacks `--archives`.
@@ -37,6 +39,7 @@ impl Default for Runtime {
             settings: BTreeMap::new(),
             executor_cores: 1,
             task_cpus: 1,
+            overhead_bytes: None,
             local_dir: std::env::temp_dir(),
             archive_dirs: Vec::new(),
             pythons: Vec::new(),
@@ -65,6 +68,7 @@ impl Runtime {
         Ok(Limits {
             record_bytes: read(defaults.record_bytes)?,
             decompressed_bytes: read(defaults.decompressed_bytes)?,
+            row_group_bytes: read(defaults.row_group_bytes)?,
             nesting: read(defaults.nesting)?,
             tensor_bytes: read(defaults.tensor_bytes)?,
             batch_bytes: read(defaults.batch_bytes)?,
@@ -112,6 +116,8 @@ pub struct Limits {
     pub record_bytes: Limit,
     /// One compressed file, once decompressed.
     pub decompressed_bytes: Limit,
+    /// The used columns of one Parquet row group, as stored.
+    pub row_group_bytes: Limit,
     /// The depth of a spec, a value or a tensor.
     pub nesting: Limit,
     /// One tensor that is built from a declared size.
@@ -126,6 +132,7 @@ impl Default for Limits {
         Self {
             record_bytes: limit("spark.tfscore.limit.recordBytes", 512 << 20),
             decompressed_bytes: limit("spark.tfscore.limit.decompressedBytes", 1 << 40),
+            row_group_bytes: limit("spark.tfscore.limit.rowGroupBytes", 2 << 30),
             nesting: limit("spark.tfscore.limit.nesting", 64),
             tensor_bytes: limit("spark.tfscore.limit.tensorBytes", 1 << 30),
             batch_bytes: limit("spark.tfscore.limit.batchBytes", 32 << 20),

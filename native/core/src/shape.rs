@@ -29,10 +29,15 @@ pub fn fit(row: &[usize], declared: &[Option<usize>]) -> Option<Vec<usize>> {
     if row.len() <= 1 {
         return fill(row.iter().product(), declared);
     }
-    let squeezed: Vec<usize> = row.iter().copied().filter(|size| *size != 1).collect();
-    [(row, false), (row, true), (&squeezed, false), (&squeezed, true)]
-        .into_iter()
-        .find_map(|(sizes, skip_ones)| align(sizes, declared, skip_ones))
+    // Ones are dropped from the end, one by one, since a real axis may have that size too.
+    let mut sizes = row.to_vec();
+    loop {
+        let aligned = align(&sizes, declared, false).or_else(|| align(&sizes, declared, true));
+        if aligned.is_some() {
+            return aligned;
+        }
+        sizes.remove(sizes.iter().rposition(|size| *size == 1)?);
+    }
 }
 
 fn align(sizes: &[usize], declared: &[Option<usize>], skip_ones: bool) -> Option<Vec<usize>> {
@@ -71,5 +76,7 @@ mod tests {
         assert_eq!(fit(&[2, 3], &[None, Some(3), Some(1)]), Some(vec![2, 3, 1]));
         assert_eq!(fit(&[1, 3], &[None, Some(3), Some(1)]), Some(vec![1, 3, 1]));
         assert_eq!(fit(&[1, 5], &[Some(5)]), Some(vec![5]));
+        assert_eq!(fit(&[1, 1], &[None]), Some(vec![1]));
+        assert_eq!(fit(&[1, 1, 4], &[None, Some(4)]), Some(vec![1, 4]));
     }
 }

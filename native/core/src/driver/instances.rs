@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{NullArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema};
 use serde_json::{Value, json};
 
@@ -27,10 +27,13 @@ pub fn predict(
     if instances.is_empty() {
         return Ok(json!({"rows": [], "schema": schema::to_spark(&Default::default())}));
     }
-    let rows = to_batch(instances, &model.inputs().unwrap_or_default())?;
+    let (rows, unreadable) = to_batch(instances, &model.inputs().unwrap_or_default())?;
     let job =
         Job { model: Some(model), schema: rows.schema(), source: None, end: End::Alone, options };
     let plan = Plan::new(job, &runtime.limits()?)?;
+    if let Some((_, error)) = unreadable.into_iter().find(|(at, _)| plan.inputs.contains(at)) {
+        return Err(error);
+    }
     plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let (rows, skips) = (rows.project(&plan.inputs)?, plan.tolerance.on_error == OnError::Skip);
     let schema = schema::to_spark(&plan.outputs(true));
@@ -60,8 +63,9 @@ fn renamed(error: Error) -> Error {
     Error::Row { place, reason }
 }
 
-fn to_batch(instances: &[Value], inputs: &[Port]) -> Result<RecordBatch> {
-    let is_record = |value: &Value| value.is_object() && !literal::is_base64(value);
+/// Also gives the columns that cannot be read, which are nulls, and matter only if they are fed.
+fn to_batch(instances: &[Value], inputs: &[Port]) -> Result<(RecordBatch, Vec<(usize, Error)>)> {
+    let is_record = |value: &Value| value.is_object() && !literal::is_base64(value) && !literal::is_non_finite(value);
     let mut columns: Vec<(&str, Vec<&Value>)> = Vec::new();
     if instances.iter().all(is_record) {
         for key in instances.iter().filter_map(Value::as_object).flat_map(|row| row.keys()) {
@@ -78,14 +82,19 @@ fn to_batch(instances: &[Value], inputs: &[Port]) -> Result<RecordBatch> {
             listed(inputs.iter().map(|input| &input.key))
         ));
     }
-    let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+    let (mut fields, mut arrays, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
     for (name, values) in columns {
         let numeric = inputs.iter().any(|input| input.key == name && input.dtype != DType::String);
-        let array = literal::column(&values, numeric)
-            .map_err(|error| usage!("Cannot read '{name}' of the instances. {error}"))?;
+        let array = literal::column(&values, numeric).unwrap_or_else(|error| {
+            let reads_up_to = |last: &usize| literal::column(&values[..=*last], numeric).is_ok();
+            let first = Vec::from_iter(0..values.len()).partition_point(reads_up_to);
+            let error = usage!("Cannot read '{name}' of instance {first}. {error}");
+            unreadable.push((arrays.len(), error));
+            Arc::new(NullArray::new(values.len()))
+        });
         fields.push(Field::new(name, array.data_type().clone(), true));
         arrays.push(array);
     }
     let options = RecordBatchOptions::new().with_row_count(Some(instances.len()));
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?)
+    Ok((RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?, unreadable))
 }

@@ -17,6 +17,8 @@ use crate::faults::Faults;
 use crate::schema::element;
 use crate::{Result, usage};
 
+const NON_FINITE: &str = "tfscore.float";
+
 /// One row a value. JSON has no NaN, so among numbers, or with `numeric`, the strings `NaN`,
 /// `Infinity` and `-Infinity` stand for those floats.
 pub fn column(values: &[&Value], numeric: bool) -> Result<ArrayRef> {
@@ -38,7 +40,11 @@ pub fn column(values: &[&Value], numeric: bool) -> Result<ArrayRef> {
     } else if all(|value| value.is_i64() || value.is_u64()) {
         let integers: Decimal128Array = each().map(|v| v.as_number()?.as_i128()).collect();
         Arc::new(integers.with_precision_and_scale(20, 0)?)
-    } else if all(|value| float(value).is_some()) && (numeric || present().any(Value::is_number)) {
+    } else if all(|value| float(value).is_some()) && (numeric || !all(Value::is_string)) {
+        let integers = present().filter_map(|value| value.as_number()?.as_i128());
+        if let Some(inexact) = integers.into_iter().find(|whole| *whole as f64 as i128 != *whole) {
+            return Err(usage!("{inexact} would be rounded among floats; give only integers."));
+        }
         Arc::new(each().map(float).collect::<Float64Array>())
     } else {
         Arc::new(each().map(bytes).collect::<Result<BinaryArray>>()?)
@@ -60,8 +66,13 @@ pub fn is_base64(value: &Value) -> bool {
     value.as_object().is_some_and(|object| object.len() == 1 && object.contains_key("b64"))
 }
 
+/// Whether a value is NaN or an infinity of the caller's language, which is never text.
+pub fn is_non_finite(value: &Value) -> bool {
+    value.get(NON_FINITE).is_some()
+}
+
 fn float(value: &Value) -> Option<f64> {
-    match value.as_str() {
+    match value.get(NON_FINITE).unwrap_or(value).as_str() {
         Some("NaN") => Some(f64::NAN),
         Some("Infinity") => Some(f64::INFINITY),
         Some("-Infinity") => Some(f64::NEG_INFINITY),
@@ -76,6 +87,9 @@ fn bytes(value: &Value) -> Result<Option<Vec<u8>>> {
         _ => match value["b64"].as_str().filter(|_| is_base64(value)) {
             Some(text) => {
                 BASE64_STANDARD.decode(text).map(Some).map_err(|e| usage!("Bad base64: {e}"))
+            }
+            None if is_non_finite(value) => {
+                Err(usage!("A NaN is among strings; give None for a missing value."))
             }
             None => Err(usage!(
                 "The values are of mixed kinds or depths near {:.60}; expected all numbers, all \

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, UInt32Array, make_array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_array, new_null_array};
 use arrow::compute::{cast, concat, take};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Int64Type};
 
 use super::dense::{Dense, Shapes};
-use crate::Result;
+use crate::{Result, usage};
 use crate::runtime::{Limit, Limits};
 
 pub struct Rebuild {
@@ -38,6 +38,12 @@ impl Rebuild {
                 other if other.is_integer() && extra.data_type().is_integer() => &DataType::Int64,
                 _ => &DataType::Float64,
             };
+            if *values.data_type() == DataType::Int64 && *common == DataType::Float64 {
+                let mut longs = values.as_primitive::<Int64Type>().iter().flatten();
+                if let Some(long) = longs.find(|long| *long as f64 as i128 != i128::from(*long)) {
+                    return Err(usage!("Beside a fraction, {long} would be rounded; use an integer."));
+                }
+            }
             concat(&[&cast(values, common)?, &cast(extra, common)?])?
         };
         Ok(Self {

@@ -19,6 +19,9 @@ pub fn check(fetch: &Fetch, together: &Tensor, row: usize, alone: &Tensor) -> Re
     if !fetch.batched || !matches!(fetch.port.layout, Layout::Dense(_)) {
         return Ok(());
     }
+    // Under a fixed batch size, `alone` was filled with copies of its row, which must fare alike.
+    let copies = alone.shape[0].saturating_sub(1);
+    let unlike = (1..=copies).filter(|copy| alone.row(*copy) != alone.row(0)).count();
     let (among_others, alone) = (together.row(row), alone.row(0));
     let evidence = if among_others.shape != alone.shape {
         let [among, alone] = [&among_others, &alone].map(|tensor| shape::show(&tensor.shape));
@@ -32,6 +35,8 @@ pub fn check(fetch: &Fetch, together: &Tensor, row: usize, alone: &Tensor) -> Re
             return Ok(());
         };
         format!("is {} among other rows, but {} alone", among as f32, alone as f32)
+    } else if 2 * unlike > copies {
+        "differs between copies of that row".to_owned()
     } else {
         return Ok(());
     };

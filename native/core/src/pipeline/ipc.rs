@@ -24,13 +24,17 @@ pub fn decode(message: &[u8], schema: &SchemaRef) -> Result<RecordBatch> {
     let metadata = root_as_message(metadata).map_err(|_| malformed())?;
     let header = metadata.header_as_record_batch().ok_or_else(malformed)?;
     let body = Buffer::from(body);
-    read_record_batch(&body, header, schema.clone(), &HashMap::new(), None, &metadata.version())
-        .map_err(|error| {
-            Error::Failed(format!(
-                "A batch of rows cannot be read: {error}. If a string column holds bytes that are \
-                 not UTF-8, cast it to binary."
-            ))
-        })
+    let read = |columns: Option<&[usize]>| {
+        read_record_batch(&body, header, schema.clone(), &HashMap::new(), columns, &metadata.version())
+    };
+    read(None).map_err(|error| {
+        let guilty = (0..schema.fields().len()).find(|at| read(Some(&[*at])).is_err());
+        let name = guilty.map_or("?", |at| schema.field(at).name());
+        Error::Failed(format!(
+            "The column '{name}' cannot be read: {error}. If its strings hold bytes that are not \
+             UTF-8, cast them to binary."
+        ))
+    })
 }
 
 /// Writes messages into one reused buffer.

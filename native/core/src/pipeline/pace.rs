@@ -19,7 +19,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(batch_bytes: usize) -> Self {
-        Self { rows: FIRST_ROWS, allowed: usize::MAX, batch_bytes }
+        Self { rows: FIRST_ROWS, allowed: FIRST_ROWS, batch_bytes }
     }
 
     /// A whole number of calls of `call_rows`, as far as the limit on bytes allows.
@@ -50,7 +50,7 @@ mod tests {
             pace.observe(rows, rows * 100, Duration::ZERO);
             sizes.push(rows);
         }
-        assert_eq!(sizes, [10, 30, 120, 510, 2040, 8190, 8190]);
+        assert_eq!(sizes, [8, 30, 120, 510, 2040, 8190, 8190]);
     }
 
     #[test]

@@ -27,8 +27,8 @@ pub struct Scorer {
     tuner: SharedTuner,
     /// Loaded for the first good row, so that an empty partition costs nothing.
     model: Option<Arc<Model>>,
-    /// Whether the outputs were seen to follow the rows, at two batch sizes.
-    proven: bool,
+    /// The largest call whose outputs were seen to follow the rows.
+    proven_rows: usize,
 }
 
 /// The fetched columns of a batch; a null or a bad row is null in each.
@@ -54,7 +54,7 @@ impl Scorer {
         let key = format!("{fingerprint} {optimize:?} {feeds:?} {fetches:?}");
         let tuner = SharedTuner::of(key, scoring.batch_size, runtime.executor_cores > 1);
         let limits = runtime.limits()?;
-        Ok(Self { scoring, runtime, limits, host, tolerant, tuner, model: None, proven: false })
+        Ok(Self { scoring, runtime, limits, host, tolerant, tuner, model: None, proven_rows: 0 })
     }
 
     /// The rows of the next call.
@@ -86,7 +86,7 @@ impl Scorer {
                 scorer: self,
                 model: &model,
                 fed: &fed,
-                proven: self.proven,
+                proven_rows: self.proven_rows,
                 results: &mut results,
                 faults,
                 counters,
@@ -94,7 +94,7 @@ impl Scorer {
             for group in fed.group_by_shape(good) {
                 calls.run_group(&group)?;
             }
-            (self.proven, self.model) = (calls.proven, Some(model));
+            (self.proven_rows, self.model) = (calls.proven_rows, Some(model));
         }
         let bytes = fed.bytes + results.bytes;
         let finish = || results.in_order(&self.scoring, batch.num_rows(), faults);
@@ -144,7 +144,7 @@ struct Calls<'a> {
     scorer: &'a Scorer,
     model: &'a Model,
     fed: &'a Fed<'a>,
-    proven: bool,
+    proven_rows: usize,
     results: &'a mut Results,
     faults: &'a mut Faults,
     counters: &'a mut Counters,
@@ -158,13 +158,15 @@ impl Calls<'_> {
         while !rows.is_empty() {
             let choice = self.scorer.tuner.lock().choice();
             // A model that changes state must see no row twice, so its proof is a call of one.
-            let is_proof = !self.proven && !self.scorer.scoring.deterministic;
+            let is_proof = self.proven_rows == 0 && !self.scorer.scoring.deterministic;
             let call;
             (call, rows) = rows.split_at(if is_proof { 1 } else { choice.rows.min(rows.len()) });
-            let is_typical = self.model.is_settled() && (self.proven || call.len() == 1);
+            let is_typical = self.model.is_settled();
             let (start, calls_before) = (Instant::now(), self.counters.batches);
             self.run_or_bisect(call, choice.threads)?;
-            self.proven |= is_proof;
+            if is_proof {
+                self.proven_rows = usize::MAX;
+            }
             if is_typical && self.counters.batches == calls_before + 1 {
                 self.scorer.tuner.lock().record(choice, call.len(), start.elapsed());
             }
@@ -219,7 +221,8 @@ impl Calls<'_> {
     }
 
     fn accept(&mut self, rows: &[usize], outputs: Vec<Output>, threads: Threads) -> Result<()> {
-        if !self.proven && rows.len() > 1 {
+        // A few rows may be too alike to show it, so each doubling is checked again.
+        if rows.len() / 2 >= self.proven_rows.max(1) {
             self.prove(rows, &outputs, threads)?;
         }
         let fetches = self.scorer.scoring.fetches.iter().zip(&mut self.results.pieces);
@@ -249,7 +252,7 @@ impl Calls<'_> {
                 independence::check(fetch, &together.0[0], place, &alone.0[0])?;
             }
         }
-        self.proven = true;
+        self.proven_rows = rows.len();
         Ok(())
     }
 }

@@ -169,9 +169,11 @@ impl Binder<'_> {
         if has(&indices) && has(&values) && !matches!(port.layout, Layout::Ragged { .. }) {
             return Some(format!("sparse(`{indices}`, `{values}`)"));
         }
+        let names_an_input =
+            |name: &str| self.model.inputs().is_ok_and(|all| all.iter().any(|p| p.key == name));
         match (self.raw_column, &self.columns()[..]) {
             (Some(raw), _) if is_lone && port.dtype == DType::String => Some(raw.to_owned()),
-            (_, [column]) if is_lone => Some((*column).to_owned()),
+            (_, [column]) if is_lone && !names_an_input(column) => Some((*column).to_owned()),
             _ => None,
         }
     }

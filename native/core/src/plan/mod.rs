@@ -194,8 +194,7 @@ impl Plan {
     fn choose_columns(&mut self, schema: &Schema, unchanged: &[String]) -> Result<()> {
         let feeds = self.scoring.iter().flat_map(|scoring| &scoring.feeds);
         let fed: Vec<(&str, bool)> = feeds.flat_map(|feed| feed.columns()).collect();
-        let reads_records =
-            self.source.as_ref().and_then(SourceSpec::raw_column) == Some(RECORD_COLUMN);
+        let reads_records = self.source.as_ref().is_some_and(SourceSpec::is_sampled);
         let mut fields = Vec::new();
         for (index, field) in schema.fields().iter().enumerate() {
             let uses: Vec<bool> =

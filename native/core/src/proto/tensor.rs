@@ -61,8 +61,12 @@ fn sizes(proto: &TensorProto, limits: &Limits) -> Result<Vec<usize>> {
     limits.nesting.check(shape.dim.len() as u64, || "the rank of a TensorProto".to_owned())?;
     let sizes: Option<Vec<usize>> = shape.declared().and_then(|sizes| sizes.into_iter().collect());
     let sizes = sizes.ok_or_else(|| usage!("the TensorProto's shape has an unknown size"))?;
-    // An axis of size 0 must not hide others that overflow.
+    // An axis of size 0 empties a tensor, but not the rows and lists around it.
     match sizes.iter().try_fold(1_i64, |count, size| count.checked_mul((*size).max(1) as i64)) {
+        Some(lists) if sizes.contains(&0) => {
+            let what = || format!("the size of a {sizes:?} TensorProto");
+            limits.tensor_bytes.check((lists as u64).saturating_mul(8), what).map(|()| sizes)
+        }
         Some(_) => Ok(sizes),
         None => Err(usage!("the TensorProto's shape {sizes:?} overflows")),
     }

@@ -6,7 +6,7 @@ use super::tfrecord::starts_with_header;
 use super::window::Stored;
 use crate::names::redact;
 use crate::storage::Storage;
-use crate::{Result, usage};
+use crate::{Error, Result, usage};
 
 /// How much of a file decides its compression. Every reader of the file judges the same bytes.
 pub const HEAD_BYTES: usize = 4096;
@@ -72,13 +72,30 @@ pub fn refuse_unreadable(path: &str, head: &[u8]) -> Result<()> {
     let is_bzip2 = head.starts_with(b"BZh") && head.get(4..10) == Some(b"1AY&SY");
     let by_magic = UNREADABLE.iter().find(|(_, magic)| head.starts_with(magic));
     match by_magic.map(|(name, _)| *name).or(is_bzip2.then_some("bzip2")) {
-        Some(name) if !starts_with_header(head) => Err(usage!(
-            "{} is compressed with {name}; tfscore reads plain, gzip and zlib files. \
-             Decompress it first.",
-            redact(path)
-        )),
+        Some(name) if !starts_with_header(head) => Err(unreadable(path, name)),
         _ => Ok(()),
     }
+}
+
+/// Hadoop's block formats have no magic number, so only a file's name shows them.
+pub fn has_hadoop_codec(path: &str) -> bool {
+    path.ends_with(".snappy") || path.ends_with(".lz4")
+}
+
+/// Refuses a file of such a name, unless its content shows that the name is wrong.
+pub fn refuse_hadoop_codec(path: &str, head: &[u8]) -> Result<()> {
+    if starts_with_header(head) || Codec::of(head).is_some() {
+        return Ok(());
+    }
+    Err(unreadable(path, path.rsplit('.').next().unwrap_or_default()))
+}
+
+fn unreadable(path: &str, codec: &str) -> Error {
+    usage!(
+        "{} is compressed with {codec}; tfscore reads plain, gzip and zlib files. Decompress it \
+         first, or read it with Spark and use write.",
+        redact(path)
+    )
 }
 
 /// Why a compressed file ended early.

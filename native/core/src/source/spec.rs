@@ -103,7 +103,10 @@ impl SourceSpec {
 
     /// The column that a lone string input takes by default.
     pub fn raw_column(&self) -> Option<&str> {
+        use RecordType::{PredictRequest, PredictionLog};
         match self.format {
+            // A model takes a request's inputs, never the request.
+            _ if matches!(self.record_type, Some(PredictRequest | PredictionLog)) => None,
             Format::TfRecord => Some(RECORD_COLUMN),
             Format::Text => Some(super::text::COLUMN),
             Format::Parquet => None,
@@ -111,7 +114,7 @@ impl SourceSpec {
     }
 
     /// Whether the schema, unless given, comes from a sample of the records.
-    pub(super) fn is_sampled(&self) -> bool {
+    pub fn is_sampled(&self) -> bool {
         self.format == Format::TfRecord && self.record_type != Some(RecordType::ByteArray)
     }
 

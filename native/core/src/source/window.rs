@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use super::Split;
-use super::compression::{Codec, Fault, HEAD_BYTES, Inflater, refuse_unreadable};
+use super::compression::{Codec, Fault, HEAD_BYTES, Inflater, has_hadoop_codec, refuse_hadoop_codec, refuse_unreadable};
 use crate::names::redact;
 use crate::runtime::{Limit, Limits};
 use crate::storage::{Entry, Storage};
@@ -103,6 +103,9 @@ impl Window {
     /// whose first range reads all of it.
     pub fn open(storage: &dyn Storage, split: &Split, limits: &Limits) -> Result<Option<Self>> {
         let window = Self::plain(&split.path, body(split), split.length, limits);
+        if has_hadoop_codec(&split.path) {
+            refuse_hadoop_codec(&split.path, &read_head(storage, &split.path, split.length)?)?;
+        }
         if split.start == 0 {
             return window.decompressing(storage).map(Some);
         }

@@ -27,6 +27,8 @@ use rewrite::{Rewriter, Variable};
 /// TensorFlow holds several copies of a constant, and one of a variable.
 const SETTING: &str = "spark.tfscore.optimize.maxBytes";
 const DEFAULT_BYTES: u64 = 128 << 20;
+const PEAK_COPIES: u64 = 16;
+const TENSORFLOW_BYTES: u64 = 300 << 20;
 
 type Doubt = String;
 
@@ -55,7 +57,7 @@ pub(super) fn limit(
     graph: &Graph,
     runtime: &Runtime,
 ) -> crate::Result<Option<u64>> {
-    let limit = runtime.size(SETTING, DEFAULT_BYTES)?;
+    let limit = runtime.size(SETTING, affordable_bytes(runtime))?;
     let doubt = if !model.optimize {
         "optimize is off".to_owned()
     } else if !graph.def.node.iter().any(|node| is_variable(&node.op)) {
@@ -67,6 +69,12 @@ pub(super) fn limit(
     };
     log_not_frozen(model, &doubt);
     Ok(None)
+}
+
+/// Freezing must not be what gets a container killed.
+fn affordable_bytes(runtime: &Runtime) -> u64 {
+    let spare = runtime.overhead_bytes.unwrap_or(u64::MAX).saturating_sub(TENSORFLOW_BYTES);
+    (spare / PEAK_COPIES).min(DEFAULT_BYTES)
 }
 
 pub(super) fn log_not_frozen(model: &ModelRef, doubt: &str) {

@@ -1,5 +1,7 @@
 //! The ways of saving a CSV file that Spark would misread without a word.
 
+use std::collections::BTreeSet;
+
 use super::table::{Dialect, Row, Table};
 use super::{Head, Options};
 use crate::names::{listed, redact};
@@ -24,7 +26,7 @@ pub fn check(tables: &[(&Head, Table)], dialect: Dialect, options: &Options) -> 
         }
         if options.get("locale").is_none() {
             let body = &table.rows[usize::from(header != Some(false))..];
-            refuse_decimal_commas(&path, top, body)?;
+            refuse_decimal_commas(&path, top, body, options.get("nullvalue"))?;
         }
     }
     Ok(())
@@ -115,11 +117,11 @@ fn refuse_empty_rows(path: &str, head: &Head, table: &Table, dialect: Dialect) -
 }
 
 /// Spark drops the commas from a decimal, and so can read 1,5 as 15.
-fn refuse_decimal_commas(path: &str, top: &Row, body: &[Row]) -> Result<()> {
+fn refuse_decimal_commas(path: &str, top: &Row, body: &[Row], null: Option<&str>) -> Result<()> {
     for (index, name) in top.cells.iter().enumerate() {
         let cells = || body.iter().filter_map(|row| row.cells.get(index)).map(|cell| cell.trim());
         let Some(sample) = cells().find(|cell| cell.contains(',')) else { continue };
-        if cells().all(|cell| cell.is_empty() || is_number(cell)) {
+        if cells().all(|cell| cell.is_empty() || Some(cell) == null || is_number(cell)) {
             return Err(usage!(
                 "Column '{name}' of {path} has numbers with commas, such as {sample}. Give a \
                  schema in which such columns are decimal(38,18), or string if they are text, and \
@@ -128,6 +130,17 @@ fn refuse_decimal_commas(path: &str, top: &Row, body: &[Row]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The positions of columns with a cell such as 00501, which inference would make 501.
+pub fn zero_padded(tables: &[(&Head, Table)], has_header: bool) -> BTreeSet<usize> {
+    let rows = tables.iter().flat_map(|(_, table)| table.rows.iter().skip(has_header.into()));
+    let is_padded = |cell: &str| {
+        let digits = cell.trim();
+        digits.len() > 1 && digits.starts_with('0') && digits.bytes().all(|b| b.is_ascii_digit())
+    };
+    let cells = rows.flat_map(|row| row.cells.iter().enumerate());
+    cells.filter(|(_, cell)| is_padded(cell)).map(|(index, _)| index).collect()
 }
 
 fn is_number(cell: &str) -> bool {

@@ -26,6 +26,9 @@ const SEPARATORS: [&str; 4] = [",", ";", "\t", "|"];
 /// Hadoop decompresses these, and we cannot look into them.
 const OPAQUE_EXTENSIONS: [&str; 5] = [".bz2", ".zst", ".zstd", ".lz4", ".snappy"];
 
+/// For the JVM: the positions of the columns that must not be inferred as numbers, as JSON.
+const TEXT_COLUMNS: &str = "tfscore.textcolumns";
+
 /// Options by their lower-case names.
 struct Options(BTreeMap<String, String>);
 
@@ -109,6 +112,8 @@ pub fn csv_options(
     // Spark then checks every file's header, and every row's number of cells.
     options.or_set("enforceschema", false);
     options.or_set("columnpruning", false);
+    let padded = checks::zero_padded(&tables, options.flag("header")? == Some(true));
+    options.0.insert(TEXT_COLUMNS.to_owned(), serde_json::json!(padded).to_string());
     options.0.remove(&checks::KEEP_EMPTY_ROWS.to_lowercase());
     Ok(options.0)
 }

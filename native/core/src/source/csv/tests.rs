@@ -99,3 +99,9 @@ fn files_that_disagree_or_hide_their_compression_are_refused() {
     assert!(refusal(gzip(b"a\n1\n")).contains("end in .gz"));
     assert_eq!(examine(&[("a.csv.gz", &gzip(b"a;b\n1;2\n"))], &[]).unwrap()["sep"], ";");
 }
+
+#[test]
+fn a_word_for_null_does_not_hide_decimal_commas() {
+    let found = examine(&[("a.csv", b"x;y\n1,5;1\nNA;2\n2,25;3\n")], &[("nullValue", "NA")]);
+    assert!(found.unwrap_err().contains("numbers with commas"));
+}

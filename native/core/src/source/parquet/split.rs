@@ -116,6 +116,9 @@ impl SplitReader {
     ) -> Result<ParquetRecordBatchReader> {
         let mut chunks = &self.footer.tail;
         if !group.ranges.iter().all(|range| chunks.covers(range)) {
+            let bytes = group.ranges.iter().map(|range| range.end - range.start).sum();
+            let what = || format!("The size of row group {} of {}", group.index, redact(&self.path));
+            reading.limits.row_group_bytes.check(bytes, what)?;
             *spare = std::mem::take(spare).reload(&*reading.storage, &self.path, &group.ranges)?;
             chunks = spare;
         }

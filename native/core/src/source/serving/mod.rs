@@ -83,11 +83,11 @@ fn inputs_of(request: &PredictRequest, limits: &Limits) -> Result<Vec<(String, T
     if request.inputs.is_empty() {
         return Err("The request has no inputs; check recordType".to_owned());
     }
+    let mut bytes = 0;
     let decode = |(key, proto): (&String, _)| {
         let decoded = proto::tensor::decode(proto, limits).and_then(|tensor| {
-            // An axis of size 0 empties a tensor, but not the rows and lists around it.
-            let lists = tensor.shape.iter().fold(1u64, |n, s| n.saturating_mul(*s.max(&1) as u64));
-            limits.tensor_bytes.check(lists, || "The size of its shape".to_owned())?;
+            bytes += tensor.bytes() as u64;
+            limits.tensor_bytes.check(bytes, || "The size of the request's inputs".to_owned())?;
             Ok((key.clone(), tensor))
         });
         decoded.map_err(|cause| format!("Input '{key}' cannot be read: {cause}"))

@@ -5,7 +5,7 @@ import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
 import internal.{Engine, Environment, Instances, PinnedModel, Plan, Shipping}
-import internal.files.FileJob
+import internal.files.{Failures, FileJob}
 import internal.sql.Predict
 
 /**
@@ -39,8 +39,10 @@ final class Model private[tfscore] (spark: SparkSession, private[tfscore] val lo
     predictFiles(Seq(input), output, options)
 
   /** The same, for several inputs. */
-  def predictFiles(inputs: Seq[String], output: String, options: Options): Report =
+  def predictFiles(inputs: Seq[String], output: String, options: Options): Report = {
+    options.checkFor("predict_files", Options.scoring ++ Options.reading ++ Options.writing)
     FileJob.predictFiles(spark, pinned, inputs, output, options)
+  }
 
   /** The same, for Java. */
   def predictFiles(inputs: java.util.List[String], output: String, options: Options): Report =
@@ -50,8 +52,10 @@ final class Model private[tfscore] (spark: SparkSession, private[tfscore] val lo
   def write(df: Dataset[_], output: String): Report = write(df, output, Options())
 
   /** The same, with the options of scoring and writing, and `shards`. */
-  def write(df: Dataset[_], output: String, options: Options): Report =
+  def write(df: Dataset[_], output: String, options: Options): Report = {
+    options.checkFor("write", Options.scoring ++ Options.writing :+ "shards")
     FileJob.write(df.toDF(), pinned, output, options)
+  }
 
   /** Scores maps, or bare values for a lone input, on the driver with no Spark job. */
   def predictInstances(instances: Seq[Any]): Seq[Map[String, Any]] =
@@ -77,10 +81,10 @@ final class Model private[tfscore] (spark: SparkSession, private[tfscore] val lo
 
   /** Ships the model, the first time that a job needs it. */
   private[tfscore] lazy val pinned: PinnedModel =
-    Shipping.pin(spark, Environment(spark).hadoopConf, loaded.get("model"))
+    Failures.translated(Shipping.pin(spark, Environment(spark).hadoopConf, loaded.get("model")))
 
   /** Returns `{rows, schema}`. */
-  private[tfscore] def predictJson(instances: JsonNode, options: Options): JsonNode = {
+  private[tfscore] def predictJson(instances: JsonNode, options: Options): JsonNode = Failures.translated {
     options.checkFor("predict_instances", Options.scoring)
     val env = Environment(spark)
     val here = pinnedHere(env)

@@ -38,6 +38,7 @@ private[tfscore] final class Environment private (
       "settings" -> settings,
       "executorCores" -> Environment.cores(conf, command, Runtime.getRuntime.availableProcessors),
       "taskCpus" -> task.fold(Environment.taskCpus(conf))(_.cpus()).max(1),
+      "overheadBytes" -> MemoryAdvice.enforcedBytes(conf),
       "localDir" -> Scratch.localDir.toString,
       "archiveDirs" -> Environment.archiveDirs.map(_.getPath),
       "pythons" -> pythons.flatten.distinct,

@@ -18,7 +18,9 @@ private[tfscore] object Instances {
     case number: Byte => Json.of(number.toInt)
     case number: Short => Json.of(number.toInt)
     case number: Float => toJson(number.toDouble)
-    case number: Double => Json.of(if (number.isNaN || number.isInfinite) s"$number" else number)
+    case number: Double if number.isNaN || number.isInfinite =>
+      Json.obj("tfscore.float" -> s"$number")
+    case number: Double => Json.of(number)
     case number: java.math.BigDecimal => JsonNodeFactory.instance.numberNode(number)
     case number: java.math.BigInteger => JsonNodeFactory.instance.numberNode(number)
     case number: BigDecimal => toJson(number.bigDecimal)

@@ -13,7 +13,7 @@ private[tfscore] object MemoryAdvice {
     val master = conf.get("spark.master", "local")
     val isLocal = master == "local" || master.startsWith("local[")
     val modelMiB = modelBytes >> 20
-    // While a model is optimised, the original and the copy are both in memory.
+    // While variables are restored, the bytes that were read are in memory beside them.
     val needed = TensorFlowMiB + 2 * modelMiB
     val available = overheadMiB(conf)
     if (needed <= available || (isLocal && !conf.contains(Overhead))) None
@@ -23,6 +23,12 @@ private[tfscore] object MemoryAdvice {
           s"TensorFlow, but $Overhead is $available MiB, so executors may be killed. " +
           s"Start Spark with --conf $Overhead=${needed + 384}m or more.")
     }
+  }
+
+  /** The overhead, where it was stated or a container is killed for passing it. */
+  def enforcedBytes(conf: SparkConf): Option[Long] = {
+    val isContained = Seq("yarn", "k8s").exists(conf.get("spark.master", "").startsWith)
+    if (isContained || conf.contains(Overhead)) Some(overheadMiB(conf) << 20) else None
   }
 
   def overheadMiB(conf: SparkConf): Long = {

@@ -13,7 +13,7 @@ import org.apache.spark.ml.util.{
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
-import internal.{Json, TextParam, Usage}
+import internal.{Json, SavedCopy, StageReader, StageWriter, TextParam, Usage}
 
 /**
  * `predict` as a stage of a Spark ML pipeline. The Params are the options of `load` and `predict`.
@@ -77,11 +77,11 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   override def write: MLWriter = new StageWriter(this, super.write)
 
   /** The copy that this stage was loaded with. It is used until another model is chosen. */
-  private[ml] var saved: Option[SavedCopy] = None
+  private[tfscore] var saved: Option[SavedCopy] = None
 
-  private[ml] def choice: (Option[String], Option[Long]) = (get(modelPath), get(version))
+  private[tfscore] def choice: (Option[String], Option[Long]) = (get(modelPath), get(version))
 
-  private[ml] def model(spark: SparkSession): Model = {
+  private[tfscore] def model(spark: SparkSession): Model = {
     val copy = saved.filter(_.choice == choice)
     val path = copy.map(_.path).orElse(get(modelPath)).getOrElse {
       throw Usage("This TfScoreModel has no model; set its modelPath.")

@@ -60,7 +60,7 @@ private[cli] object Arguments {
   /** Takes `--flag value` and `--flag=value`; an underscore in a flag is a hyphen. */
   def parse(words: List[String], flags: Seq[Flag]): Arguments = {
     def find(word: String): Flag = {
-      val name = word.dropWhile(_ == '-').replace('_', '-')
+      val name = (if (word == "-h") "h" else word.stripPrefix("--")).replace('_', '-')
       flags.find(flag => flag.name == name || flag.aliases.contains(name)).getOrElse {
         throw Words.unknown("flag", word, flags.map(flag => s"--${flag.name}"))
       }

@@ -4,7 +4,7 @@ package datasource
 
 import java.io.Closeable
 
-import org.apache.spark.TaskContext
+import org.apache.spark.{SparkException, TaskContext}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
 import org.apache.spark.sql.execution.datasources.PartitionedFile
@@ -29,7 +29,17 @@ private final class RecordReader(
   @transient private lazy val toUnsafe =
     UnsafeProjection.create((schema.fields ++ partitionSchema.fields).map(_.dataType))
 
-  override def apply(file: PartitionedFile): Iterator[InternalRow] = {
+  override def apply(file: PartitionedFile): Iterator[InternalRow] = unignorable(open(file))
+
+  /** Under `ignoreCorruptFiles` Spark swallows any `RuntimeException`, but only damage may be. */
+  private def unignorable[T](read: => T): T =
+    try read
+    catch {
+      case e: TfScoreException if e.kind != "damaged" && e.kind != "io" =>
+        throw new SparkException(e.getMessage, e)
+    }
+
+  private def open(file: PartitionedFile): Iterator[InternalRow] = {
     val split = Json.obj(
       "path" -> file.toPath.toString,
       "start" -> file.start,
@@ -38,7 +48,7 @@ private final class RecordReader(
     val host = new HadoopHost(env.hadoopConf)
     val task = NativeTask.owning(host)(plan, env, None, Some(Json.array(Seq(split))))
     Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit](_ => task.close()))
-    val sizes = Iterator.continually(task.next()).takeWhile(_ != null).map(reader.load)
+    val sizes = Iterator.continually(unignorable(task.next())).takeWhile(_ != null).map(reader.load)
     val items =
       if (asBatches) batches(sizes, file.partitionValues)
       else rows(sizes, file.partitionValues)

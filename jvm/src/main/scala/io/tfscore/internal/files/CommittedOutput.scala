@@ -7,6 +7,8 @@ import java.nio.file.Files
 import java.util.UUID
 import java.util.concurrent.ThreadLocalRandom
 
+import scala.util.Try
+
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.Path
 import org.apache.hadoop.mapred.JobConf
@@ -18,7 +20,7 @@ import org.apache.spark.internal.io.{FileCommitProtocol, FileNameSpec}
 import org.apache.spark.sql.SparkSession
 import org.slf4j.LoggerFactory
 
-import io.Locations
+import io.{Locations, OutputFile}
 
 /**
  * The modes `error`, `overwrite` and `append`, through Spark's commit protocol.
@@ -36,7 +38,8 @@ private[files] final class CommittedOutput(
 
   private val id = UUID.randomUUID().toString
   private val swaps = mode == "overwrite" && folder.existed
-  private val target = if (swaps) folder.child(OutputFolder.StagingPrefix + id) else folder.path
+  private val staging = folder.child(OutputFolder.StagingPrefix + id)
+  private val target = if (swaps) staging else folder.path
   private val protocolClass = spark.conf.get("spark.sql.sources.commitProtocolClass")
   private val isSparksOwn = SparksOwnProtocols(protocolClass.split('.').last)
   private val protocol = FileCommitProtocol.instantiate(protocolClass, id, target.toString)
@@ -77,12 +80,15 @@ private[files] final class CommittedOutput(
   override def accept(part: Part): Unit = part.commit.foreach(protocol.onTaskCommit)
 
   override def commit(parts: Seq[Part]): Unit = {
+    // Should the driver die now, this shows that only some of the parts may have arrived.
+    if (!swaps) OutputFile.put(staging, folder.conf, Array.emptyByteArray)
     // While an append's parts arrive one by one, the folder is not complete.
     if (mode == "append") folder.delete(folder.child(OutputFolder.Success))
     protocol.commitJob(job, parts.flatMap(_.commit))
     if (isSparksOwn) folder.verify(target, parts)
     if (swaps) swap()
     folder.markComplete()
+    if (!swaps) Try(folder.delete(staging)): Unit
   }
 
   override def abort(accepted: Seq[Part]): Unit = if (!swapping) {
@@ -95,6 +101,7 @@ private[files] final class CommittedOutput(
         folder.delete(folder.child(part.name))
         if (part.counters.failedRows > 0) folder.delete(errorsOf(folder.path, part.name))
       }
+      folder.delete(staging)
       val errors = folder.child(OutputFolder.Errors)
       if (folder.entries(errors).isEmpty) folder.delete(errors)
       if (!folder.existed) folder.delete(folder.child(OutputFolder.Success))

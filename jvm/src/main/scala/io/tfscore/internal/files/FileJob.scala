@@ -8,6 +8,8 @@ import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.fs.Path
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.{DataFrame, SparkSession}
+import org.apache.spark.sql.execution.FileRelation
+import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.functions.col
 import org.apache.spark.sql.types.StructType
 import org.slf4j.LoggerFactory
@@ -31,11 +33,15 @@ private[tfscore] object FileJob {
       output: String,
       options: Options,
       extras: Extras = Extras()): Report = Failures.translated {
-    new FileJob(spark, model, output, options).predictFiles(inputs, extras)
+    val job = new FileJob(spark, model, output, options)
+    job.inSession(job.predictFiles(inputs, extras))
   }
 
   def write(df: DataFrame, model: PinnedModel, output: String, options: Options): Report =
-    Failures.translated(new FileJob(df.sparkSession, model, output, options).write(df))
+    Failures.translated {
+      val job = new FileJob(df.sparkSession, model, output, options)
+      job.inSession(job.write(df))
+    }
 }
 
 private final class FileJob(
@@ -62,13 +68,14 @@ private final class FileJob(
         "overwrite, append or resume.")
   }
   if (mode == "append" && OutputFolder.isUnfinished(folder.names)) {
-    throw Usage(s"The output '${folder.path}' is that of a job that has not finished; finish it.")
+    throw Usage(s"The output '${folder.path}' is that of a job that has not finished. " +
+      s"Finish it, or delete the parts that it added and its ${OutputFolder.StagingPrefix}* marker.")
   }
 
   def predictFiles(inputs: Seq[String], extras: Extras): Report = {
+    if (mode == "resume" || mode == "append") checkApart(inputs)
     val listing = Listing(inputs, env.hadoopConf)
     protect(listing.files.map(_.getPath))
-    if (mode == "resume") checkApart(listing)
     val host = new HadoopHost(env.hadoopConf)
     try {
       val files = new Requests(env, host, listing)
@@ -111,7 +118,7 @@ private final class FileJob(
       throw Usage("write cannot take a stream; call predict, then writeStream or foreachBatch.")
     }
     val plan = Plan.make(env, Some(model), df.schema, None, writes = true, options)
-    protect(df.inputFiles.toSeq.map(file => new Path(new URI(file))))
+    protect(filesOf(df).map(file => new Path(new URI(file))))
     // By position, since a DataFrame's names may repeat or hold dots.
     val needed =
       df.toDF(df.schema.indices.map(i => s"c$i"): _*).select(plan.inputs.map(i => col(s"c$i")): _*)
@@ -125,6 +132,14 @@ private final class FileJob(
     report(
       output,
       new PartsRun(env, model, plan, rdd, intake, Vector.fill(count)(1L), output, None))
+  }
+
+  /** `inputFiles` alone misses those of a cached DataFrame. */
+  private def filesOf(df: DataFrame): Seq[String] = {
+    val relations = df.queryExecution.analyzed.collectWithSubqueries { case scan: LogicalRelation =>
+      scan.relation
+    }
+    df.inputFiles.toSeq ++ relations.collect { case files: FileRelation => files.inputFiles }.flatten
   }
 
   private def emptyParts(count: Int) =
@@ -143,12 +158,11 @@ private final class FileJob(
   }
 
   /** A rerun would take the finished parts for input. */
-  private def checkApart(listing: Listing): Unit = {
-    val searched = listing.folders.toSet
+  private def checkApart(inputs: Seq[String]): Unit = {
     val chain = Iterator.iterate(folder.path)(_.getParent).takeWhile(_ != null).toVector
     val visible = chain.take(chain.takeWhile(path => !Listing.isHidden(path.getName)).size + 1)
-    for (input <- visible.find(searched)) {
-      throw Usage(s"mode=resume needs an output outside the input folder '$input'.")
+    for (input <- visible.find(path => inputs.exists(Listing.covers(_, path, env.hadoopConf)))) {
+      throw Usage(s"mode=$mode needs an output outside the input folder '$input'.")
     }
   }
 
@@ -177,17 +191,21 @@ private final class FileJob(
     new CommittedOutput(spark, folder, mode, names, plan.extension)
   }
 
-  private def report(output: Output, run: PartsRun[_]): Report = {
+  /** Gives the jobs of `body` a name and the session's settings, as Spark does for a query. */
+  def inSession[T](body: => T): T = {
     val description = Option(context.getLocalProperty("spark.job.description"))
-    val properties = Seq(
+    val properties = spark.conf.getAll.filter(_._1.startsWith("spark.sql.")).toSeq ++ Seq(
       "spark.job.description" -> description.getOrElse(s"tfscore: write ${folder.path.getName}"),
       HadoopHost.ReadAheadSetting -> readAhead.toString)
     val before = properties.map { case (name, _) => name -> context.getLocalProperty(name) }
-    val written =
-      try {
-        for ((name, value) <- properties) context.setLocalProperty(name, value)
-        run.run()
-      } finally for ((name, value) <- before) context.setLocalProperty(name, value)
+    try {
+      for ((name, value) <- properties) context.setLocalProperty(name, value)
+      body
+    } finally for ((name, value) <- before) context.setLocalProperty(name, value)
+  }
+
+  private def report(output: Output, run: PartsRun[_]): Report = {
+    val written = run.run()
     def total(parts: Seq[Part]) = parts.map(_.counters).foldLeft(Counters.zero)(_ + _)
     val files = (output.finished ++ written).sortBy(_.index).map(p => folder.child(p.name).toString)
     val seconds = (System.nanoTime - started) / 1e9

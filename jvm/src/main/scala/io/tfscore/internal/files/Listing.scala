@@ -2,18 +2,16 @@ package io.tfscore
 package internal
 package files
 
+import scala.util.Try
+
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.fs.{FileStatus, FileSystem, Path}
+import org.apache.hadoop.fs.{FileStatus, FileSystem, GlobPattern, Path}
 
 import io.Locations
 
-/**
- * The files of a job, sorted, each once.
- *
- * @param folders the folders that were searched
- */
-private[tfscore] final case class Listing(files: Seq[FileStatus], folders: Seq[Path]) {
+/** The files of a job, sorted, each once. */
+private[tfscore] final case class Listing(files: Seq[FileStatus]) {
   def json: JsonNode =
     Json.array(files.map(file =>
       Json.obj("path" -> file.getPath.toString, "length" -> file.getLen)))
@@ -32,8 +30,7 @@ private[tfscore] object Listing {
     if (inputs.isEmpty) throw Usage("No input was given; name a file, a folder or a glob.")
     val found = inputs.flatMap(expand(_, conf))
     val byPath = found.map(status => status.getPath.toString -> status).toMap
-    val (folders, files) = byPath.toVector.sortBy(_._1).map(_._2).partition(_.isDirectory)
-    Listing(files, folders.map(_.getPath))
+    Listing(byPath.toVector.sortBy(_._1).map(_._2).filterNot(_.isDirectory))
   }
 
   /** Spark's rule for markers, and the folder markers of Amazon EMR. */
@@ -41,12 +38,27 @@ private[tfscore] object Listing {
     name.startsWith(".") || (name.startsWith("_") && !name.contains("=")) ||
       name.endsWith("._COPYING_") || name.endsWith("_$folder$")
 
+  /** Whether an input is `folder`, or a glob that would match it once it exists. */
+  def covers(input: String, folder: Path, conf: Configuration): Boolean = {
+    val pattern = Locations.qualify(input, conf)
+    val (asked, names) = (ancestry(pattern), ancestry(folder))
+    def fits(glob: String, name: String) = Try(new GlobPattern(glob).matches(name)).getOrElse(false)
+    pattern.toUri.resolve("/") == folder.toUri.resolve("/") && asked.size == names.size &&
+    asked.zip(names).forall { case (glob, name) => glob == name || fits(glob, name) }
+  }
+
   private def expand(input: String, conf: Configuration): Seq[FileStatus] = {
     if (input.isEmpty) throw Usage("An input path is empty; name a file, a folder or a glob.")
     val path = Locations.qualify(input, conf)
     val fs = path.getFileSystem(conf)
     // A name that exists is taken as it is, even if it looks like a marker or a glob.
-    val roots = Locations.status(fs, path).fold(matches(fs, path))(Seq(_))
+    val named = Locations.status(fs, path)
+    val roots = named.fold(matches(fs, path))(Seq(_))
+    if (!named.exists(_.isFile)) {
+      for (folder <- roots.flatMap(enclosing).distinct) {
+        checkFolder(folder, fs.listStatus(folder).toSeq.map(_.getPath.getName))
+      }
+    }
     if (roots.isEmpty) throw Usage(s"No file matches the input '$path'.${nearby(fs, path)}")
     val found = roots.flatMap(descend(fs, _))
     if (found.forall(_.isDirectory)) {
@@ -82,6 +94,13 @@ private[tfscore] object Listing {
       checkFolder(status.getPath, children.map(_.getPath.getName))
       status +: children.filterNot(child => isHidden(child.getPath.getName)).flatMap(descend(fs, _))
     }
+
+  /** The folders whose markers speak of an entry: a file's own, and the table above a partition. */
+  private def enclosing(entry: FileStatus): Seq[Path] = {
+    val first = if (entry.isFile) entry.getPath.getParent else entry.getPath
+    val partitions = Iterator.iterate(first)(_.getParent).takeWhile(_.getName.contains("=")).toSeq
+    Seq(first).filter(_ => entry.isFile) ++ partitions.lastOption.map(_.getParent)
+  }
 
   private def checkFolder(folder: Path, names: Seq[String]): Unit = {
     for (table <- names.flatMap(TableLogs.get).headOption) {

@@ -11,7 +11,7 @@ import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.execution.datasources.FileFormat
 import org.apache.spark.sql.execution.datasources.csv.CSVFileFormat
 import org.apache.spark.sql.execution.datasources.json.JsonFileFormat
-import org.apache.spark.sql.types.{StringType, StructType}
+import org.apache.spark.sql.types.{DecimalType, DoubleType, NumericType, StringType, StructType}
 
 /**
  * JSON Lines or CSV, parsed by Spark.
@@ -45,13 +45,26 @@ private[files] final class ParsedInput(
     val lenient = options + ("mode" -> "DROPMALFORMED")
     val nonEmpty = files.listing.files.filter(_.getLen > 0)
     val inferred = if (nonEmpty.isEmpty) None else parser.inferSchema(spark, lenient, nonEmpty)
-    inferred.filter(_.nonEmpty).getOrElse {
+    inferred.filter(_.nonEmpty).map(found => if (isCsv) faithful(found) else found).getOrElse {
       val cure =
         if (isCsv) "Give a schema."
         else "Each line must be one object; for an array or an indented object, set the input " +
           "option multiLine=true."
       throw Usage(s"The input holds no $format row to take the columns from. $cure")
     }
+  }
+
+  /** Inference would read 00501 as 501, and 1,5 as the decimal 15. As a double, that is a bad row. */
+  private def faithful(inferred: StructType): StructType = {
+    val padded = Json.elements(Json.parse(options("tfscore.textcolumns"))).map(_.asInt)
+    StructType(inferred.zipWithIndex.map { case (field, at) =>
+      field.dataType match {
+        case _: NumericType if padded.contains(at) => field.copy(dataType = StringType)
+        case small: DecimalType if small.precision <= 18 && !options.contains("locale") =>
+          field.copy(dataType = DoubleType)
+        case _ => field
+      }
+    })
   }
 
   for (field <- columns.find(field => !parser.supportDataType(field.dataType))) {

@@ -4,7 +4,8 @@ package sql
 
 import org.apache.spark.sql.catalyst.expressions.{And, AttributeSet, Expression, IntegerLiteral}
 import org.apache.spark.sql.catalyst.optimizer.{CollapseProject, ColumnPruning, PushDownPredicates}
-import org.apache.spark.sql.catalyst.plans.logical.{Filter, LocalLimit, LogicalPlan, Project}
+import org.apache.spark.sql.catalyst.plans.logical.{Filter, LocalLimit, LogicalPlan, Project, RepartitionOperation}
+import org.apache.spark.sql.catalyst.plans.physical.RoundRobinPartitioning
 import org.apache.spark.sql.catalyst.rules.Rule
 
 /** Spares a [[TfPredict]] the rows, the columns and the outputs that the query does not use. */
@@ -13,6 +14,8 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
     if (!plan.exists(_.isInstanceOf[TfPredict])) plan
     else {
       plan.transformDown {
+        case shuffle: RepartitionOperation if isRoundRobin(shuffle) =>
+          shuffle.transformDown { case node: TfPredict => node.copy(scorer = node.scorer.dealt) }
         case filter @ Filter(_, node: TfPredict) if node.scorer.plan.deterministic =>
           pushFilter(filter, node)
         case project @ Project(_, node: TfPredict) =>
@@ -26,6 +29,10 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
           limit.withNewChildren(Seq(project.withNewChildren(Seq(pushLimit(rows, node)))))
       }
     }
+
+  /** It sorts rows by their bytes, which a score in another batch changes by rounding. */
+  private def isRoundRobin(shuffle: RepartitionOperation): Boolean =
+    shuffle.shuffle && shuffle.partitioning.isInstanceOf[RoundRobinPartitioning]
 
   private def pushFilter(filter: Filter, node: TfPredict): LogicalPlan = {
     // A random condition must still see the rows that it saw, so nothing overtakes one.

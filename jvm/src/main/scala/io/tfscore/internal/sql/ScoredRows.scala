@@ -28,6 +28,7 @@ private final class ScoredRows(
   private[this] val fed = new BatchWriter(StructType(inputs.map(schema(_))), inputs.toArray)
   private[this] val waiting = new WaitingRows(schema, carried)
   private[this] val fetched = new BatchReader(scorer.plan.outputs)
+  private[this] val origins = new RowOrigins
   private[this] val joined = new JoinedRow
   private[this] val toUnsafe =
     UnsafeProjection.create((carried.map(schema(_)) ++ scorer.plan.outputs).map(_.dataType).toArray)
@@ -47,11 +48,13 @@ private final class ScoredRows(
 
   override def next(): InternalRow = {
     if (!hasNext) throw new NoSuchElementException("The partition has no more rows.")
+    origins.show(position)
     position += 1
     toUnsafe(joined(waiting.take(), fetched.row(position - 1)))
   }
 
-  private def scoreBatch(): Boolean =
+  private def scoreBatch(): Boolean = {
+    if (!isClosed) origins.resumeScan()
     if (isClosed || !rows.hasNext) {
       close()
       false
@@ -68,14 +71,17 @@ private final class ScoredRows(
       if (started - reportedAt > 1000000000L) reportNow()
       true
     }
+  }
 
   private def fill(wantedRows: Int, mostBytes: Long): Unit = {
     waiting.clear()
     do {
       val row = rows.next()
+      origins.add(fed.rows)
       fed.append(row)
       waiting.add(row)
     } while (fed.rows < wantedRows && fed.bytes + waiting.bytes < mostBytes && rows.hasNext)
+    origins.pauseScan()
   }
 
   private def reportNow(): Unit = {

@@ -2,7 +2,8 @@ package io.tfscore
 package internal
 package sql
 
-import org.apache.spark.rdd.RDD
+import org.apache.spark.{Partition, TaskContext}
+import org.apache.spark.rdd.{DeterministicLevel, RDD}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, SortOrder}
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
@@ -58,7 +59,7 @@ private[tfscore] final case class TfPredictExec(
     val input =
       if (readsBatches) child.executeColumnar().mapPartitions(RowCursor.rows(rowType, _))
       else child.execute()
-    input.mapPartitions { rows =>
+    val scored = input.mapPartitions[InternalRow] { rows =>
       var reported = Counters.zero
       val report = (counters: Counters) => {
         for ((name, meter) <- meters) meter.add(counters(name) - reported(name))
@@ -66,12 +67,24 @@ private[tfscore] final case class TfPredictExec(
       }
       new ScoredRows(job, rows, rowType, fed, kept, report)
     }
+    if (scorer.isUnrepeatable) new Unrepeatable(scored) else scored
   }
 
   override protected def stringArgs: Iterator[Any] = Iterator(scorer, inputs, output)
 
   override protected def withNewChildInternal(newChild: SparkPlan): TfPredictExec =
     copy(child = newChild)
+}
+
+/** Makes Spark rerun all of a shuffle above these rows, and not only its lost part. */
+private final class Unrepeatable(rows: RDD[InternalRow]) extends RDD[InternalRow](rows) {
+  override protected def getPartitions: Array[Partition] = firstParent[InternalRow].partitions
+
+  override def compute(split: Partition, context: TaskContext): Iterator[InternalRow] =
+    firstParent[InternalRow].iterator(split, context)
+
+  override protected def getOutputDeterministicLevel: DeterministicLevel.Value =
+    DeterministicLevel.INDETERMINATE
 }
 
 private[tfscore] object TfPredictStrategy extends SparkStrategy {

@@ -1,19 +1,20 @@
 package io.tfscore
-package ml
+package internal
 
 import java.io.ByteArrayOutputStream
 import java.nio.charset.StandardCharsets.UTF_8
+import java.nio.file.Files
 
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.fs.{FileUtil, Path}
+import org.apache.hadoop.fs.{FileSystem, FileUtil, Path}
 import org.apache.hadoop.io.IOUtils
 import org.apache.spark.ml.util.{DefaultParamsReadable, MLReader, MLWriter}
 import org.apache.spark.sql.SparkSession
 
-import internal.{Environment, Json, Usage}
+import ml.TfScoreModel
 
 /** A model's files in a saved stage, and the `modelPath` and `version` that they stand for. */
-private final case class SavedCopy(path: String, choice: (Option[String], Option[Long]))
+private[tfscore] final case class SavedCopy(path: String, choice: (Option[String], Option[Long]))
 
 /** A saved stage is Spark's `metadata/`, the model under `model/`, and a manifest. */
 private object Stage {
@@ -26,7 +27,7 @@ private object Stage {
     new Path(path).getFileSystem(conf).makeQualified(new Path(path))
 }
 
-private final class StageWriter(stage: TfScoreModel, params: MLWriter) extends MLWriter {
+private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) extends MLWriter {
   // Read before an overwrite removes anything.
   private lazy val model = stage.model(sparkSession).loaded.get("model")
 
@@ -67,7 +68,7 @@ private final class StageWriter(stage: TfScoreModel, params: MLWriter) extends M
   }
 }
 
-private final class StageReader extends MLReader[TfScoreModel] {
+private[tfscore] final class StageReader extends MLReader[TfScoreModel] {
   override def load(path: String): TfScoreModel = {
     val conf = Stage.conf(sparkSession)
     val folder = Stage.qualified(path, conf)
@@ -87,7 +88,12 @@ private final class StageReader extends MLReader[TfScoreModel] {
           s"${Stage.FormatVersion}; upgrade tfscore.")
     }
     val stage = new DefaultParamsReadable[TfScoreModel] {}.read.session(sparkSession).load(path)
-    stage.saved = Some(SavedCopy(s"$folder/${manifest.path("model").asText}", stage.choice))
+    // Saving a pipeline in place deletes its folder before any stage is asked to write.
+    val copy = new Path(Files.createTempDirectory(Scratch.localDir, "stage-").toUri)
+    val local = FileSystem.getLocal(conf).getRaw
+    FileUtil.copy(files, new Path(folder, "model"), local, new Path(copy, "model"), false, conf)
+    val model = new Path(copy, manifest.path("model").asText)
+    stage.saved = Some(SavedCopy(model.toString, stage.choice))
     stage
   }
 }
