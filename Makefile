@@ -72,7 +72,7 @@ FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/fuzz_targets/*.rs)))
 fuzz: .tools/bin/cargo-fuzz
 	for target in $(FUZZ_TARGETS); do \
-		$< fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+		$< fuzz run --sanitizer none --codegen-units 16 $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
 
 .tools/bin/cargo-fuzz:

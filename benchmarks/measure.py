@@ -12,9 +12,8 @@ import psutil
 
 from benchmarks import HOME, ROOT
 
-WARM_UP_RUNS = 2
-# After a run this long, the JVM has compiled all that it will.
-LONG_RUN_SECONDS = 5
+# After the cold run. On busy cores the JVM takes this long to compile what is hot.
+WARM_UP_SECONDS, MOST_WARM_UP_RUNS = 8, 8
 ENVIRONMENT = {
     "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), str(ROOT)]),
     "PYSPARK_PYTHON": sys.executable,
@@ -87,11 +86,9 @@ def measure(name, workload, repeats):
         processes, figures = [], []
         for index, contender in enumerate(workload.contenders):
             process = stack.enter_context(contextlib.closing(Process(name, index)))
-            cold = last = process.run_watching_memory()
-            for _ in range(WARM_UP_RUNS):
-                last = process.run_watching_memory()
-                if last > LONG_RUN_SECONDS:
-                    break
+            cold, warm_up = process.run_watching_memory(), []
+            while sum(warm_up) < WARM_UP_SECONDS and len(warm_up) < MOST_WARM_UP_RUNS:
+                warm_up.append(process.run_watching_memory())
             processes.append(process)
             figures.append(
                 {

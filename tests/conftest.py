@@ -68,3 +68,30 @@ def lookup(tmp_path_factory):
     from tests.support.jobs import export_lookup
 
     return export_lookup(tmp_path_factory.mktemp("lookup") / "model")
+
+
+@pytest.fixture
+def conf(spark):
+    """Sets a setting of the session for one test."""
+    changed = []
+
+    def change(key, value):
+        changed.append((key, spark.conf.get(key, None)))
+        spark.conf.set(key, value)
+
+    yield change
+    for key, value in reversed(changed):
+        spark.conf.unset(key) if value is None else spark.conf.set(key, value)
+
+
+@pytest.fixture(params=["node", "fallback"])
+def route(request, conf):
+    """Runs a test through the plan node, and through `Dataset.mapPartitions`."""
+    conf("spark.tfscore.fallback", str(request.param == "fallback").lower())
+    return request.param
+
+
+@pytest.fixture(params=["node", pytest.param("fallback", marks=pytest.mark.all)])
+def route_in_test_all(request, conf):
+    """The same for long suites, whose fallback runs only in `make test-all`."""
+    conf("spark.tfscore.fallback", str(request.param == "fallback").lower())

@@ -9,6 +9,8 @@ import tensorflow as tf
 from tests.support import records
 from tests.support.scoring import Reason, column, frame, job_fails, model_of, outcomes, refused
 
+pytestmark = pytest.mark.usefixtures("route_in_test_all")
+
 BROKEN = [17, 500, 999]
 
 

@@ -21,7 +21,7 @@ from tests.support.scoring import (
     refused,
 )
 
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("spark", "route_in_test_all")
 
 SPARK_TYPES = {
     tf.bool: "boolean",

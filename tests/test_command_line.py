@@ -64,13 +64,14 @@ def test_a_wrong_flag_ends_with_status_2_and_a_suggestion():
 
 
 def test_inspect_describes_a_model_and_records_without_starting_spark(lookup, tmp_path):
-    no_spark = ["--conf", "spark.executor.memory=not a size"]
+    no_spark = ["--conf", "spark.plugins=no.such.Plugin"]
     assert "serving_default" in cli("inspect", lookup, *no_spark).stdout
     found = json.loads(cli("inspect", write_shards(tmp_path, 2, 3), "--json", *no_spark).stdout)
     assert '"id"' in json.dumps(found)
 
 
-def test_doctor_gives_the_cure_for_a_missing_tensorflow(tmp_path):
+def test_doctor_gives_the_cure_for_a_broken_tensorflow(tmp_path):
+    (tmp_path / "libtensorflow_cc.so.2").write_text("no library")
     done = cli("doctor", "--conf", f"spark.tfscore.tensorflow.path={tmp_path}", status=1)
     assert "failed  TensorFlow" in done.stdout
     assert "Cure: Run `tfscore bundle" in done.stdout

@@ -73,7 +73,7 @@ def test_a_model_is_scored_or_refused(corpus, name):
     examples = taxi_records(corpus, "Split-eval")[:ROWS]
     if "tfx" not in name:
         examples = [records.example(x=n / 3, x2=n / 5) for n in range(ROWS)]
-    config = v1.ConfigProto(allow_soft_placement=True)
+    config = v1.ConfigProto(allow_soft_placement=True, graph_options={"place_pruned_graph": True})
     with tf.Graph().as_default(), v1.Session(config=config) as session:
         signatures = restore(session, path)
         assert signatures
@@ -117,14 +117,19 @@ def check_signature(session, model, signature, examples):
             key: info for key, info in inputs.items() if info.name.startswith("input_example")
         }
         outputs = {key: info for key, info in outputs.items() if key.startswith("predictions/")}
+    for info in inputs.values():  # One early signature misstates its placeholder's type.
+        if info.name:
+            info.dtype = session.graph.get_tensor_by_name(info.name).dtype.as_datatype_enum
     rows, feed = make_rows(inputs, examples)
 
     def score(keys):
+        stated = {key: key for key in inputs} if "tfma/version" in signature.inputs else feed
         fetch = {key: key for key in keys}
-        return model.predict_instances(rows, feed=feed, fetch=fetch, batch_size=4)
+        return model.predict_instances(rows, feed=stated, fetch=fetch, batch_size=4)
 
     def reference(key):
-        return [session.run(outputs[key].name, one_row(inputs, row, feed)) for row in rows]
+        feeds = [one_row(session.graph, inputs, row, feed) for row in rows]
+        return [session.run(outputs[key].name, each) for each in feeds]
 
     expected = {}
     for key, info in outputs.items():
@@ -141,7 +146,6 @@ def check_signature(session, model, signature, examples):
     found = score(expected) if expected else []
     for key, values in expected.items():
         assert_same([row[key] for row in found], values)
-    print(f"{len(expected)} of {len(outputs)} outputs equal TensorFlow's")
 
 
 def make_rows(inputs, examples):
@@ -175,7 +179,7 @@ def make_rows(inputs, examples):
     return [{key: value(info, row) for key, info in inputs.items()} for row in range(ROWS)], {}
 
 
-def one_row(inputs, row, feed):
+def one_row(graph, inputs, row, feed):
     """TensorFlow's feeds for a call of one row."""
 
     def sparse_parts(values):
@@ -191,8 +195,11 @@ def one_row(inputs, row, feed):
             for part, value in sparse_parts(row[key]).items():
                 feeds[getattr(info.coo_sparse, f"{part}_tensor_name")] = value
         else:
-            is_scalar = not info.tensor_shape.dim and not info.tensor_shape.unknown_rank
-            feeds[info.name] = row[key] if is_scalar else [row[key]]
+            # Early signatures declare no shape at all.
+            rank = graph.get_tensor_by_name(info.name).shape.rank
+            feeds[info.name] = row[key]
+            for _ in range(1 if rank is None else rank - np.ndim(row[key])):
+                feeds[info.name] = [feeds[info.name]]
     return feeds
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -9,8 +10,9 @@ import time
 import pytest
 import tensorflow as tf
 
-from tests.support import commands, jobs
+from tests.support import ROOT, commands, jobs, models
 from tests.support.records import part_lines, parts
+from tfscore import _jars
 
 BAD = {7, 60, 110}
 
@@ -70,6 +72,20 @@ def test_under_spark_submit_each_of_two_executors_loads_the_model_once(
     commands.spark_submit(*settings, "--class", "io.tfscore.Main", commands.jar(), *arguments)
     assert part_lines(tmp_path / "out") == mnist_job.expected_lines(shards=8)
     assert [log.count("Loaded model") for log in cluster.executor_logs()] == [1, 1]
+
+
+def test_a_scala_program_predicts_on_two_executors_that_each_load_once(cluster, lookup, tmp_path):
+    program, classes = tmp_path / "program.jar", f"{_jars.spark_home()}/jars/*:{commands.jar()}"
+    compiler = ["java", "-XX:TieredStopAtLevel=1", "-cp", classes, "scala.tools.nsc.Main"]
+    commands.run(*compiler, "-usejavacp", "-d", program, ROOT / "tests/PredictPartitions.scala")
+    flags = [*commands.conf_flags(cluster.settings()), "--jars", commands.jar()]
+
+    done = commands.spark_submit(*flags, "--class", "PredictPartitions", program, lookup)
+
+    expected = models.reference(lookup, x=range(54))["y"]
+    assert done.stdout.splitlines() == [f"{x} {y}" for x, y in enumerate(expected)]
+    loads = [re.findall(r"tfscore \[\d+\]: Loaded model", log) for log in cluster.executor_logs()]
+    assert list(map(len, loads)) == [1, 1]
 
 
 def test_an_executor_that_dies_mid_write_costs_no_row(cluster, disturbed, tmp_path):

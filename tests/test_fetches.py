@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tests.support.scoring import column, frame, identity, job_fails, model_of, refused
 
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("spark", "route_in_test_all")
 
 
 def fetched(model, spec, rows, **options):

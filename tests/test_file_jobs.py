@@ -129,3 +129,40 @@ def test_a_dataframe_is_written_a_part_a_partition(spark, model, tmp_path):
         out = tmp_path / f"empty-{count}"
         assert model.write(frame.where("false"), out, shards=count, **TEXT).rows == 0
         assert [part.read_text() for part in parts(out)] == [""] * (count or 1)
+
+
+def test_a_damaged_record_is_passed_over_and_counted(model, tmp_path):
+    shard = write_shards(tmp_path / "in", 1, 3) / "shard-0"
+    content = bytearray(shard.read_bytes())
+    size = len(content) // 3
+    content[size + 14] ^= 1
+    shard.write_bytes(content)
+    with pytest.raises(tfscore.TfScoreError, match=f"shard-0 is damaged at offset {size}"):
+        model.predict_files(shard, tmp_path / "out", **TEXT)
+    report = model.predict_files(shard, tmp_path / "out", on_error="skip", **TEXT)
+    assert (report.failed_rows, report.lost_bytes) == (1, size)
+    assert part_lines(tmp_path / "out") == lines([0, 2])
+
+
+def test_a_partition_of_a_delta_table_is_refused(model, tmp_path):
+    write_shards(tmp_path / "table" / "day=1", 1, 3)
+    (tmp_path / "table" / "_delta_log").mkdir()
+    for name in "day=1", "day=*/shard-*":
+        with pytest.raises(tfscore.TfScoreError, match="a Delta table"):
+            model.predict_files(tmp_path / "table" / name, tmp_path / "out")
+
+
+def test_text_in_a_hadoop_block_codec_is_refused(spark, model, tmp_path):
+    spark.range(9).selectExpr("string(id)").write.text(f"{tmp_path}/in", compression="snappy")
+    options = {"feed": {"x": "_offset"}, "on_error": "skip"}
+    with pytest.raises(tfscore.TfScoreError, match="compressed with snappy"):
+        model.predict_files(tmp_path / "in", tmp_path / "out", **options)
+
+
+def test_tasks_see_the_sessions_sql_settings(spark, model, tmp_path):
+    (tmp_path / "rows.csv").write_text("1,2020-1-5 extra\n")
+    session = spark.newSession()
+    session.conf.set("spark.sql.legacy.timeParserPolicy", "LEGACY")
+    df = session.read.csv(f"{tmp_path}/rows.csv", "x long, day date", dateFormat="yyyy-MM-dd")
+    model.write(df, tmp_path / "out", keep=["day"], output_format="text")
+    assert part_lines(tmp_path / "out") == [f"{df.first().day} 3"] == ["2020-01-05 3"]

@@ -15,7 +15,9 @@ from tests.support.records import example, parts, read_records, write_records
 SIZE = 306
 WEIGHTS = np.random.default_rng(0).normal(size=SIZE).astype(np.float32)
 BIAS = 0.25
-FEED = {"x": f"sparse(global_indices, global_values, {SIZE})"}
+ROW = f"sparse(global_indices, global_values, {SIZE})"
+# TF2 exports a sparse input as three.
+FEED = {"x": f"indices({ROW})", "x_1": f"values({ROW})", "x_2": f"dense_shape({ROW})"}
 RESOURCES = "linkedin_gdmix/gdmix-trainer/test/resources"
 
 

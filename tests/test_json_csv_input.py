@@ -135,3 +135,14 @@ def test_a_malformed_row_is_a_bad_row_and_never_a_null(model, tmp_path, name, cl
     kept = [json.loads(line) for line in part_lines(tmp_path / "kept")]
     assert [row["y"] for row in kept] == [3, 6, 9, None]
     assert bad in kept[3]["_error"]
+
+
+def test_a_kept_code_keeps_its_leading_zeros(model, tmp_path):
+    model.predict_files(folder_of(tmp_path, {"a.csv": "id,x\n00501,1\n90210,2\n"}), tmp_path / "out", **TEXT)
+    assert part_lines(tmp_path / "out") == ["00501 3", "90210 6"]
+
+
+def test_a_decimal_comma_past_the_sample_is_not_dropped(model, tmp_path):
+    folder = folder_of(tmp_path, {"a.csv": "id;x\n" + "1;1\n" * 70_000 + "2;1,5\n"})
+    with pytest.raises(tfscore.TfScoreError, match=r"2;1,5|never become numbers"):
+        model.predict_files(folder, tmp_path / "out", **TEXT)

@@ -148,3 +148,21 @@ def test_resume_says_what_differs(model, shards, tmp_path):
 def test_resume_refuses_an_output_that_a_rerun_would_read(model, shards):
     with pytest.raises(tfscore.TfScoreError, match="outside the input folder"):
         model.predict_files(shards, shards / "scores", mode="resume")
+    for mode in "resume", "append":
+        with pytest.raises(tfscore.TfScoreError, match="outside the input folder"):
+            model.predict_files(f"{shards}/s*", shards / "scores", mode=mode)
+
+
+def test_a_job_that_died_while_committing_is_neither_appended_to_nor_read(model, shards, out):
+    (out / "_SUCCESS").rename(out / "_tfscore_staging_1")
+    with pytest.raises(tfscore.TfScoreError, match="not finished"):
+        model.predict_files(shards, out, mode="append")
+    with pytest.raises(tfscore.TfScoreError, match="not finished"):
+        model.predict_files(f"{out}/part-*", out.with_name("downstream"))
+
+
+def test_overwrite_refuses_the_input_of_a_cached_dataframe(spark, model, shards):
+    df = spark.read.format("tfrecord").load(str(shards)).cache()
+    with pytest.raises(tfscore.TfScoreError, match="contains the job's input"):
+        model.write(df, shards, mode="overwrite")
+    df.unpersist()

@@ -14,7 +14,8 @@ fn schema(choice: u8) -> Value {
         let data_type = (0..depth).fold(json!(TYPES[usize::from(choice) % TYPES.len()]), array);
         json!({"name": name, "type": data_type})
     };
-    json!({"fields": ["", "a", "b"].into_iter().enumerate().map(column).collect::<Value>()})
+    let fields: Value = ["", "a", "b"].into_iter().enumerate().map(column).collect();
+    json!({"fields": fields})
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

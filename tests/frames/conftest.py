@@ -47,24 +47,3 @@ def table(spark, heads, tmp_path_factory):
     df = spark.createDataFrame(rows, "id long, x array<float>, note string, day int")
     df.coalesce(1).write.partitionBy("day").parquet(path)
     return path
-
-
-@pytest.fixture
-def conf(spark):
-    """Sets a setting of the session for one test."""
-    changed = []
-
-    def change(key, value):
-        changed.append((key, spark.conf.get(key, None)))
-        spark.conf.set(key, value)
-
-    yield change
-    for key, value in reversed(changed):
-        spark.conf.unset(key) if value is None else spark.conf.set(key, value)
-
-
-@pytest.fixture(params=["node", "fallback"])
-def route(request, conf):
-    """Runs a test through the plan node, and through `Dataset.mapPartitions`."""
-    conf("spark.tfscore.fallback", str(request.param == "fallback").lower())
-    return request.param

@@ -156,3 +156,17 @@ def test_a_columnar_scan_gives_what_its_rows_give(spark, heads, tmp_path, conf, 
     assert [row.total for row in rows] == [
         None if i in odd else i % 100 - 1 + i % 7 for i in range(300)
     ]
+
+
+def test_show_scores_no_more_than_it_shows(spark, heads, capsys):
+    x = "array_repeat(float(id), if(id > 20, 3, 4)) AS x"  # The later rows would fail the job.
+    heads.model.predict(spark.range(0, 10_000, 1, 1).selectExpr(x)).select("total").show()
+    assert "76.0" in capsys.readouterr().out
+
+
+def test_a_round_robin_shuffle_never_mixes_two_runs_of_the_model(scored):
+    def level(df):
+        return node(df).execute().outputDeterministicLevel().toString()
+
+    assert level(scored.repartition(3)) == "INDETERMINATE"
+    assert level(scored.repartition(3, "id")) == "DETERMINATE"

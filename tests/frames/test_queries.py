@@ -116,3 +116,22 @@ def test_a_stream_keeps_its_watermark_and_its_state_across_a_restart(spark, head
     found = {row.id: row.total for row in spark.read.parquet(output).collect()}
     expected = {0: heads.total[0], 1: heads.total[1] + heads.total[3]}
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("condition", ["true", "id >= 0"], ids=["batches", "rows"])
+def test_input_file_name_stays_true_for_each_row(spark, heads, table, route, conf, condition):
+    conf("spark.sql.files.minPartitionNum", "1")
+    df = spark.read.parquet(table).where(condition)
+    assert df.rdd.getNumPartitions() == 1
+    rows = heads.model.predict(df).selectExpr("*", "input_file_name() AS file").collect()
+    heads.check(rows, range(3000))
+    assert all(f"/day={row.day}/" in row.file for row in rows)
+
+
+def test_sql_scores_a_stream(spark, heads, table):
+    stream = spark.readStream.schema(spark.read.parquet(table).schema).parquet(table)
+    stream.where("id < 9").createOrReplaceTempView("arrivals")
+    scored = spark.sql(f"SELECT * FROM tf_predict(TABLE(arrivals), '{heads.path}')")
+    writer = scored.writeStream.format("memory").queryName("scores").trigger(availableNow=True)
+    writer.start().awaitTermination()
+    heads.check(spark.table("scores").collect(), range(9))

@@ -42,3 +42,9 @@ def test_a_file_that_has_gone_fails_unless_ignore_missing_files_is_set(spark, fo
         df.collect()
     conf("spark.sql.files.ignoreMissingFiles", "true")
     assert sorted(row.id for row in df.select("id").collect()) == [11, 12, 13]
+
+
+def test_ignore_corrupt_files_does_not_hide_a_row_that_misfits_the_schema(spark, folder, conf):
+    conf("spark.sql.files.ignoreCorruptFiles", "true")
+    with pytest.raises(Exception, match="is read as boolean"):
+        spark.read.format("tfrecord").schema("id boolean").load(str(folder)).collect()

@@ -32,3 +32,10 @@ def test_a_stage_neither_overwrites_its_own_model_nor_reads_a_later_format(heads
     (tmp_path / "saved" / "tfscore.json").write_text(json.dumps({"formatVersion": 2}))
     with pytest.raises(Exception, match="upgrade tfscore"):
         TfScoreModel.load(f"{tmp_path}/saved")
+
+
+def test_a_loaded_pipeline_can_be_saved_in_place(spark, heads, table, tmp_path):
+    PipelineModel([TfScoreModel(modelPath=heads.path)]).save(f"{tmp_path}/saved")
+    PipelineModel.load(f"{tmp_path}/saved").write().overwrite().save(f"{tmp_path}/saved")
+    df = spark.read.parquet(table).where("id < 5")
+    heads.check(PipelineModel.load(f"{tmp_path}/saved").transform(df).collect(), range(5))

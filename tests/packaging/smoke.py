@@ -24,7 +24,17 @@ model.predict_files(
 digits = spark.read.format("tfrecord").load(shards)
 digits.createTempView("digits")
 PipelineModel([TfScoreModel(modelPath=path, **specs)]).save(f"{folder}/pipeline")
+digits.write.parquet(f"{folder}/parquet")
+digits.write.format("tfrecord").save(f"{folder}/tfrecord")
+digits.write.json(f"{folder}/json")
+model.predict_files(f"{folder}/json", f"{folder}/from-json", keep=["label"], output_format="parquet", **specs)
+fallback = spark.newSession()
+fallback.conf.set("spark.tfscore.fallback", "true")
 frames = {
+    "json": spark.read.parquet(f"{folder}/from-json"),
+    "parquet": model.predict(spark.read.parquet(f"{folder}/parquet").repartition(1), **specs),
+    "columnar": model.predict(spark.read.parquet(f"{folder}/parquet"), **specs).repartition(2),
+    "fallback": model.predict(fallback.read.format("tfrecord").load(f"{folder}/tfrecord"), **specs),
     "predict": model.predict(digits, **specs),
     "pipeline": PipelineModel.load(f"{folder}/pipeline").transform(digits),
     "sql": spark.sql(

@@ -72,7 +72,8 @@ def test_the_wheel_links_and_scores(venv, wheel, mnist_job, spark, scala, java, 
     found = json.loads(done.stdout.splitlines()[-1])
     expected = mnist_job.expected_lines()
     assert part_lines(folder / "files") == expected
-    assert found["lines"] == dict.fromkeys(["predict", "pipeline", "sql"], sorted(expected))
+    ways = ["json", "parquet", "columnar", "fallback", "predict", "pipeline", "sql"]
+    assert found["lines"] == dict.fromkeys(ways, sorted(expected))
     assert (found["spark"], found["scala"][:4]) == (spark, scala)
     assert java == "default" or found["java"] == "1.8"
     assert [Path(each).is_relative_to(venv.folder) for each in found["tensorflow"]] == [True]

@@ -162,6 +162,12 @@ impl Kind {
         if can_fit {
             return Ok(());
         }
+        if self.is_sparse && dtype == DType::Int64 && wanted[..] == [Some(2)] {
+            return Err(usage!(
+                "It looks like the indices of a sparse input that TF2 exported as three. Feed \
+                 those with indices(...), values(...) and dense_shape(...)."
+            ));
+        }
         let found = match row.len() {
             0 => "one value".to_owned(),
             _ => format!("the shape {}", show_shape(&self.shape)),

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::effects::{is_impure, is_placeholder};
-use super::graph::{Graph, full_name, split};
+use crate::proto::attr_value::Value;
+use super::graph::{Graph, attribute, full_name, split};
 use super::graph_tensor;
 use crate::names::unknown;
 use crate::proto::type_spec_proto::TypeSpecClass;
@@ -77,8 +78,10 @@ pub(super) fn port(graph: &Graph, key: &str, info: &TensorInfo) -> Result<Port> 
         let node = graph.node(op).ok_or_else(|| {
             usage!("The signature's '{key}' is the tensor '{}', which the graph lacks.", info.name)
         })?;
-        // A signature that was written by hand may state no more than a name.
-        if info.dtype == 0
+        // A signature that was written by hand may state no type, or not the placeholder's.
+        let misstated = node.op == "Placeholder"
+            && matches!(attribute(node, "dtype"), Some(Value::Type(code)) if *code != info.dtype);
+        if (info.dtype == 0 || misstated)
             && let Some(port) = graph_tensor::port(graph, &[], &info.name)?
         {
             return Ok(Port { key: key.to_owned(), ..port });

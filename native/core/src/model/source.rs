@@ -36,7 +36,7 @@ impl Source {
         storage: &dyn Storage,
         model: &ModelRef,
         runtime: &Runtime,
-        config: Config,
+        mut config: Config,
     ) -> Result<(Self, Graph)> {
         let library = Library::get(runtime)?;
         if runtime.op_libraries.is_empty() {
@@ -53,7 +53,10 @@ impl Source {
             }
         };
         let graph = &description.graph;
-        library.require_ops(graph.ops(&graph.whole()).into_iter().collect())?;
+        let ops = graph.ops(&graph.whole());
+        library.require_ops(ops.iter().copied().collect())?;
+        let mut top_level = ops.iter().filter(|op| graph.def.node.iter().any(|node| node.op == **op));
+        config.places_pruned_graph = top_level.any(|op| !library.has_kernel(op));
         let setup = Setup::new(model, &meta, &files.root);
         let source = Self { library, description, files, config, setup };
         let graph = Graph::new(source.portable(meta));

@@ -67,6 +67,7 @@ pub struct Task {
 impl Task {
     /// Opens the source and the sink. The model is loaded when a row needs it.
     pub fn open(spec: TaskSpec, host: Arc<dyn Host>) -> Result<Self> {
+        crate::tf::keep_freed_buffers();
         let TaskSpec { plan, runtime, partition, splits, .. } = spec;
         let (columns, limits) = (plan.columns()?, runtime.limits()?);
         let tolerant = plan.tolerance.is_tolerant();

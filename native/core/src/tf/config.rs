@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use once_cell::sync::Lazy;
 use prost::Message;
 
-use crate::proto::{ConfigProto, GpuOptions, RunOptions, ThreadPoolOptionProto, config_proto};
+use crate::proto::{ConfigProto, GpuOptions, GraphOptions, RunOptions, ThreadPoolOptionProto, config_proto};
 use crate::runtime::Runtime;
 use crate::{Error, Result};
 
@@ -34,6 +34,8 @@ pub(crate) struct Config {
     inter_op_threads: i32,
     /// CUDA's numbers of the GPUs that TensorFlow may see. The last is the task's own.
     gpus: Vec<usize>,
+    /// Whether ops that a call does not need may lack a kernel. It costs a copy of the graph.
+    pub places_pruned_graph: bool,
 }
 
 impl Config {
@@ -58,7 +60,7 @@ impl Config {
         let cores = runtime.executor_cores.max(runtime.task_cpus).clamp(1, 4096) as i32;
         // All tasks share one intra-op pool, so sized for one task it would idle the other cores.
         let intra_op_threads = if runtime.task_cpus > 1 { cores } else { 1 };
-        Ok(Self { intra_op_threads, inter_op_threads: cores, gpus })
+        Ok(Self { intra_op_threads, inter_op_threads: cores, gpus, places_pruned_graph: false })
     }
 
     /// The device for an op that was exported for `pinned`: never another machine or GPU.
@@ -79,6 +81,7 @@ impl Config {
                 visible_device_list: gpus.join(","),
             }),
             allow_soft_placement: true,
+            graph_options: Some(GraphOptions { place_pruned_graph: self.places_pruned_graph }),
             intra_op_parallelism_threads: self.intra_op_threads,
             inter_op_parallelism_threads: self.inter_op_threads,
             session_inter_op_thread_pool: vec![ThreadPoolOptionProto {
@@ -87,7 +90,7 @@ impl Config {
             }],
             // Each spares the session a copy of the graph, and with it of every frozen weight.
             experimental: Some(config_proto::Experimental {
-                optimize_for_static_graph: true,
+                optimize_for_static_graph: !self.places_pruned_graph,
                 disable_output_partition_graphs: true,
             }),
         }

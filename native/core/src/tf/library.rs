@@ -51,6 +51,7 @@ impl Library {
     }
 
     fn open(location: &Location, scratch: &Path) -> Result<Self, String> {
+        keep_freed_buffers();
         // TensorFlow reads these as it loads. Left alone, it turns oneDNN on for Intel only.
         default_variable("TF_CPP_MIN_LOG_LEVEL", "2");
         if cfg!(target_arch = "x86_64") {
@@ -124,6 +125,26 @@ fn set_variable(name: &str, value: &OsStr) {
     // C code cannot be locked out, so this happens only while TensorFlow is first loaded, which
     // offers no other way to be configured.
     unsafe { env::set_var(name, value) }
+}
+
+/// Stops glibc from giving each batch's buffers back to the system, and faulting them in again.
+///
+/// These are the thresholds that it would reach by itself after freeing one 32 MiB block.
+pub(crate) fn keep_freed_buffers() {
+    #[cfg(target_env = "gnu")]
+    {
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        let is_tuned = ["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES"];
+        ONCE.call_once(|| {
+            if is_tuned.iter().all(|name| env::var_os(name).is_none()) {
+                // SAFETY: `mallopt` has no precondition, and takes the allocator's lock.
+                unsafe {
+                    libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+                    libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+                }
+            }
+        });
+    }
 }
 
 /// Hands freed memory back to the system. glibc would keep what a released model held.

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 pub(crate) use config::Config;
 pub use config::Threads;
-pub(crate) use library::{Library, return_freed_memory};
+pub(crate) use library::{Library, keep_freed_buffers, return_freed_memory};
 pub(crate) use session::{Call, Session};
 pub(crate) use status::Failure;
 

@@ -23,6 +23,19 @@ impl Library {
         OpDef::decode(tensorflow::Graph::new().get_op_def(op).ok()?.as_slice()).ok()
     }
 
+    /// Whether any device can run `op`. TensorFlow keeps the definitions of ops that it has dropped.
+    pub fn has_kernel(&self, op: &str) -> bool {
+        let Ok(name) = CString::new(op) else { return false };
+        // SAFETY: `name` is a C string, and the buffer, null on failure, is ours to delete.
+        let found = checked(self, |status| unsafe {
+            let kernels = sys::TF_GetRegisteredKernelsForOp(name.as_ptr(), status);
+            let has_any = kernels.as_ref().is_some_and(|list| list.length > 0);
+            sys::TF_DeleteBuffer(kernels);
+            has_any
+        });
+        found.unwrap_or(true)
+    }
+
     /// Registers the ops of a library for good. Another copy of it is passed over, since
     /// TensorFlow can register an op only once.
     pub fn load_ops(&self, path: &Path) -> Result<()> {

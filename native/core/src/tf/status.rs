@@ -9,7 +9,8 @@ use super::Library;
 
 const LONGEST_MESSAGE: usize = 2000;
 /// Faults of a model that TensorFlow reports under the code that it gives a bad value.
-const NEVER_A_ROW: [&str; 5] = [
+const NEVER_A_ROW: [&str; 6] = [
+    "Expects arg[",
     "No OpKernel was registered",
     "Cannot assign a device",
     "only supports NHWC",

@@ -51,6 +51,12 @@ class PredictSuite extends AnyFunSuite with LocalSpark {
     }
   }
 
+  test("a file job refuses an option of load") {
+    val (model, options) = (TfScore.load(spark, Mlp.path), Options().signature("other"))
+    val refusal = intercept[TfScoreException](model.predictFiles("in", "out", options))
+    assert(refusal.getMessage.contains("no option 'signature'"))
+  }
+
   test("a link error while planning the node leads to the fallback") {
     val session = spark.newSession()
     session.experimental.extraStrategies = Seq(new SparkStrategy {

@@ -88,7 +88,7 @@ private[arrow] final class ArrowVector(sparkType: DataType) extends ColumnVector
       Decimal(new JavaDecimal(new BigInteger(bigEndian), scale), precision, scale)
     }
 
-  private def size(row: Int): Int = start(row + 1) - start(row)
+  def size(row: Int): Int = start(row + 1) - start(row)
 
   private def bit(buffer: Int, row: Int): Boolean =
     (body(buffer + (row >> 3)) & 1 << (row & 7)) != 0

@@ -9,6 +9,7 @@ import org.apache.arrow.flatbuf.{Buffer, FieldNode, Message, MessageHeader, Meta
 import org.apache.arrow.flatbuf.RecordBatch
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.types.StructType
+import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /**
  * Turns Spark's rows into Arrow IPC messages.
@@ -46,6 +47,11 @@ private[tfscore] final class BatchWriter(schema: StructType, ordinals: Array[Int
       column += 1
     }
     count += 1
+  }
+
+  def append(batch: ColumnarBatch, from: Int, size: Int): Unit = {
+    for (at <- columns.indices) columns(at).addRange(batch.column(ordinals(at)), from, size)
+    count += size
   }
 
   /** Empties the batch into a direct buffer, which the thread's next `finish` reuses. */

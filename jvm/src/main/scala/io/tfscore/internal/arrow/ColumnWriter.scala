@@ -4,7 +4,9 @@ package arrow
 
 import org.apache.spark.sql.catalyst.expressions.{SpecializedGetters, UnsafeArrayData}
 import org.apache.spark.sql.catalyst.util.ArrayData
+import org.apache.spark.sql.execution.vectorized.WritableColumnVector
 import org.apache.spark.sql.types._
+import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarArray}
 import org.apache.spark.unsafe.Platform
 
 /** Gathers Spark's values into the buffers of one Arrow array. */
@@ -50,6 +52,9 @@ private[arrow] sealed abstract class ColumnWriter {
       index += 1
     }
   }
+
+  def addRange(column: ColumnVector, from: Int, size: Int): Unit =
+    addAll(new ColumnarArray(column, from, size))
 
   def buffers: List[Bytes] = {
     if (nullCount > 0) coverValidity(count)
@@ -133,6 +138,25 @@ private[arrow] object ColumnWriter {
       case _ => super.addAll(array)
     }
 
+    override def addRange(column: ColumnVector, from: Int, size: Int): Unit =
+      if (column.hasNull || width < 4) super.addRange(column, from, size)
+      else {
+        val at = values.extend(size.toLong * width)
+        val into = values.array
+        var i = 0
+        // A loop a type, so that each compiles to a plain copy.
+        if (width == 4 && isFloating) {
+          while (i < size) { Platform.putFloat(into, at + 4L * i, column.getFloat(from + i)); i += 1 }
+        } else if (width == 4) {
+          while (i < size) { Platform.putInt(into, at + 4L * i, column.getInt(from + i)); i += 1 }
+        } else if (isFloating) {
+          while (i < size) { Platform.putDouble(into, at + 8L * i, column.getDouble(from + i)); i += 1 }
+        } else {
+          while (i < size) { Platform.putLong(into, at + 8L * i, column.getLong(from + i)); i += 1 }
+        }
+        count += size
+      }
+
     private def hasNull(array: UnsafeArrayData): Boolean = {
       var words = (array.numElements() + 63) >> 6
       var nullBits = 0L
@@ -203,6 +227,33 @@ private[arrow] object ColumnWriter {
     override protected def addValue(from: SpecializedGetters, index: Int): Unit = {
       elements.addAll(from.getArray(index))
       offsets.addInt(end)
+    }
+
+    override def addRange(column: ColumnVector, from: Int, size: Int): Unit = column match {
+      case lists: WritableColumnVector if !lists.hasNull =>
+        addRuns(from, size)(lists.arrayData, lists.getArrayOffset, lists.getArrayLength)
+      case lists: ArrowVector if !lists.hasNull =>
+        addRuns(from, size)(lists.getChild(0), lists.start, lists.size)
+      case _ => super.addRange(column, from, size)
+    }
+
+    /** The elements of lists that lie end to end are taken in one piece. */
+    private def addRuns(from: Int, size: Int)(
+        all: ColumnVector,
+        startOf: Int => Int,
+        lengthOf: Int => Int): Unit = {
+      var row = from
+      while (row < from + size) {
+        val start = startOf(row)
+        var taken = 0
+        do {
+          taken += lengthOf(row)
+          offsets.addInt(end + taken)
+          row += 1
+        } while (row < from + size && startOf(row) == start + taken)
+        elements.addRange(all, start, taken)
+      }
+      count += size
     }
   }
 

@@ -6,7 +6,7 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{SpecificInternalRow, UnsafeArrayData}
 import org.apache.spark.sql.execution.vectorized.WritableColumnVector
 import org.apache.spark.sql.types._
-import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch, ColumnarBatchRow}
+import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatchRow}
 import org.apache.spark.unsafe.Platform
 
 /**
@@ -51,21 +51,6 @@ private[tfscore] final class RowCursor(schema: StructType, columns: Array[Column
 }
 
 private[tfscore] object RowCursor {
-
-  /** The rows of a scan's batches, whose columns must be of plain types. */
-  def rows(schema: StructType, batches: Iterator[ColumnarBatch]): Iterator[InternalRow] =
-    batches.flatMap { batch =>
-      val cursor = new RowCursor(schema, Array.tabulate(schema.size)(batch.column))
-      val rowCount = batch.numRows
-      new Iterator[InternalRow] {
-        private[this] var position = 0
-        override def hasNext: Boolean = position < rowCount
-        override def next(): InternalRow = {
-          position += 1
-          cursor.row(position - 1)
-        }
-      }
-    }
 
   /** Whether the column vectors of every Spark can hold and give this type. */
   def isPlain(dataType: DataType): Boolean = dataType match {

@@ -19,6 +19,7 @@ import io.HadoopHost
 /** The jobs that write part files. Whatever can be refused is, before the output is touched. */
 private[tfscore] object FileJob {
   private val log = LoggerFactory.getLogger("io.tfscore")
+  private val Interrupts = "spark.job.interruptOnCancel"
   private val Modes = Seq("error", "overwrite", "append", "resume")
 
   /** What only the command line asks for. */
@@ -196,6 +197,8 @@ private final class FileJob(
     val description = Option(context.getLocalProperty("spark.job.description"))
     val properties = spark.conf.getAll.filter(_._1.startsWith("spark.sql.")).toSeq ++ Seq(
       "spark.job.description" -> description.getOrElse(s"tfscore: write ${folder.path.getName}"),
+      // A task that waits for storage would otherwise outlive its job.
+      Interrupts -> Option(context.getLocalProperty(Interrupts)).getOrElse("true"),
       HadoopHost.ReadAheadSetting -> readAhead.toString)
     val before = properties.map { case (name, _) => name -> context.getLocalProperty(name) }
     try {

@@ -5,33 +5,29 @@ package sql
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
-import org.apache.spark.sql.types.StructType
 
-import arrow.{BatchReader, BatchWriter}
+import arrow.BatchReader
 import internal.io.HadoopHost
 
 /**
- * One partition, scored a batch at a time as it is read: the `carried` columns of each row, then
- * the fetched ones. Only the `inputs` cross to the native library.
+ * One partition, scored a batch at a time as it is read: the carried columns of each row, then
+ * the fetched ones. Only the fed columns cross to the native library.
  *
  * @param report is given the counters so far, about once a second and at the end
  */
 private final class ScoredRows(
     scorer: Scorer,
-    rows: Iterator[InternalRow],
-    schema: StructType,
-    inputs: Seq[Int],
-    carried: Seq[Int],
+    rows: Incoming,
     report: Counters => Unit)
     extends Iterator[InternalRow] {
 
-  private[this] val fed = new BatchWriter(StructType(inputs.map(schema(_))), inputs.toArray)
-  private[this] val waiting = new WaitingRows(schema, carried)
+  private[this] val fed = rows.fed
+  private[this] val waiting = rows.waiting
   private[this] val fetched = new BatchReader(scorer.plan.outputs)
   private[this] val origins = new RowOrigins
   private[this] val joined = new JoinedRow
   private[this] val toUnsafe =
-    UnsafeProjection.create((carried.map(schema(_)) ++ scorer.plan.outputs).map(_.dataType).toArray)
+    UnsafeProjection.create((rows.carriedSchema ++ scorer.plan.outputs).map(_.dataType).toArray)
 
   // Opened at the first row, so that an empty partition loads no model.
   private[this] var task: NativeTask = _
@@ -76,10 +72,9 @@ private final class ScoredRows(
   private def fill(wantedRows: Int, mostBytes: Long): Unit = {
     waiting.clear()
     do {
-      val row = rows.next()
-      origins.add(fed.rows)
-      fed.append(row)
-      waiting.add(row)
+      val first = fed.rows
+      rows.take(wantedRows - first, mostBytes)
+      origins.add(first)
     } while (fed.rows < wantedRows && fed.bytes + waiting.bytes < mostBytes && rows.hasNext)
     origins.pauseScan()
   }

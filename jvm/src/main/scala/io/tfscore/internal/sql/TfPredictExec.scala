@@ -11,8 +11,6 @@ import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy, UnaryExecNode}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 
-import arrow.RowCursor
-
 /**
  * Runs [[TfPredict]], keeping the partitions of its child and the order of their rows.
  *
@@ -56,17 +54,17 @@ private[tfscore] final case class TfPredictExec(
     // Copied out, so that tasks do not carry the whole plan.
     val (job, meters, rowType) = (scorer, metrics, child.schema)
     val (fed, kept) = (ordinals(inputs), ordinals(carried))
-    val input =
-      if (readsBatches) child.executeColumnar().mapPartitions(RowCursor.rows(rowType, _))
-      else child.execute()
-    val scored = input.mapPartitions[InternalRow] { rows =>
+    val score: Incoming => Iterator[InternalRow] = { rows =>
       var reported = Counters.zero
       val report = (counters: Counters) => {
         for ((name, meter) <- meters) meter.add(counters(name) - reported(name))
         reported = counters
       }
-      new ScoredRows(job, rows, rowType, fed, kept, report)
+      new ScoredRows(job, rows, report)
     }
+    val scored =
+      if (!readsBatches) child.execute().mapPartitions(rows => score(new IncomingRows(rows, rowType, fed, kept)))
+      else child.executeColumnar().mapPartitions(batches => score(new IncomingBatches(batches, rowType, fed, kept)))
     if (scorer.isUnrepeatable) new Unrepeatable(scored) else scored
   }
 
