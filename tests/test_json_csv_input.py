@@ -138,7 +138,9 @@ def test_a_malformed_row_is_a_bad_row_and_never_a_null(model, tmp_path, name, cl
 
 
 def test_a_kept_code_keeps_its_leading_zeros(model, tmp_path):
-    model.predict_files(folder_of(tmp_path, {"a.csv": "id,x\n00501,1\n90210,2\n"}), tmp_path / "out", **TEXT)
+    model.predict_files(
+        folder_of(tmp_path, {"a.csv": "id,x\n00501,1\n90210,2\n"}), tmp_path / "out", **TEXT
+    )
     assert part_lines(tmp_path / "out") == ["00501 3", "90210 6"]
 
 

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfscore
-from tests.support.scoring import frame, identity, job_fails, model_of, outcomes, refused, Reason
+from tests.support.scoring import Reason, frame, identity, job_fails, model_of, outcomes, refused
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -27,7 +27,9 @@ def test_rows_that_start_alike_do_not_hide_an_output_that_depends_on_its_batch(s
 
 def test_a_list_of_labels_as_long_as_a_fixed_batch_is_not_dealt_to_rows(tmp_path):
     labels = ["a", "b", "c", "d"]
-    model = model_of(tmp_path, lambda x: {"y": x, "labels": tf.constant(labels)}, x=tf.TensorSpec([4, 2]))
+    model = model_of(
+        tmp_path, lambda x: {"y": x, "labels": tf.constant(labels)}, x=tf.TensorSpec([4, 2])
+    )
     with refused("'labels'", "unbatched"):
         model.predict_instances([[1.0, 2.0]] * 4)
 

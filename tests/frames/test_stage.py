@@ -25,7 +25,9 @@ def test_a_pipeline_saved_by_the_jvm_holds_the_version_chosen(spark, heads, mlp,
 def test_a_stage_neither_overwrites_its_own_model_nor_reads_a_later_format(heads, tmp_path):
     TfScoreModel(modelPath=heads.path).save(f"{tmp_path}/saved")
     with pytest.raises(Exception, match="save elsewhere"):
-        TfScoreModel(modelPath=f"{tmp_path}/saved/model").write().overwrite().save(f"{tmp_path}/saved")
+        TfScoreModel(modelPath=f"{tmp_path}/saved/model").write().overwrite().save(
+            f"{tmp_path}/saved"
+        )
     assert (tmp_path / "saved" / "model" / "saved_model.pb").exists()
 
     (tmp_path / "saved" / ".tfscore.json.crc").unlink()

@@ -27,7 +27,9 @@ PipelineModel([TfScoreModel(modelPath=path, **specs)]).save(f"{folder}/pipeline"
 digits.write.parquet(f"{folder}/parquet")
 digits.write.format("tfrecord").save(f"{folder}/tfrecord")
 digits.write.json(f"{folder}/json")
-model.predict_files(f"{folder}/json", f"{folder}/from-json", keep=["label"], output_format="parquet", **specs)
+model.predict_files(
+    f"{folder}/json", f"{folder}/from-json", keep=["label"], output_format="parquet", **specs
+)
 fallback = spark.newSession()
 fallback.conf.set("spark.tfscore.fallback", "true")
 frames = {

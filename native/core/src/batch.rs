@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 
 use crate::names::redact;
 
@@ -14,6 +14,16 @@ pub const OFFSET_COLUMN: &str = "_offset";
 pub const RECORD_COLUMN: &str = "_record";
 /// The column that holds why a row was not scored.
 pub const ERROR_COLUMN: &str = "_error";
+
+/// The memory of an array's own rows. Arrow counts all the elements behind a slice of lists.
+pub fn bytes_of(array: &ArrayRef) -> crate::Result<usize> {
+    let Some(lists) = array.as_list_opt::<i32>() else {
+        return Ok(array.to_data().get_slice_memory_size()?);
+    };
+    let offsets = lists.value_offsets();
+    let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
+    Ok(size_of_val(offsets) + bytes_of(&lists.values().slice(first, last - first))?)
+}
 
 /// Some rows of a source.
 #[derive(Debug)]

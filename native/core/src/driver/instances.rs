@@ -65,7 +65,9 @@ fn renamed(error: Error) -> Error {
 
 /// Also gives the columns that cannot be read, which are nulls, and matter only if they are fed.
 fn to_batch(instances: &[Value], inputs: &[Port]) -> Result<(RecordBatch, Vec<(usize, Error)>)> {
-    let is_record = |value: &Value| value.is_object() && !literal::is_base64(value) && !literal::is_non_finite(value);
+    let is_record = |value: &Value| {
+        value.is_object() && !literal::is_base64(value) && !literal::is_non_finite(value)
+    };
     let mut columns: Vec<(&str, Vec<&Value>)> = Vec::new();
     if instances.iter().all(is_record) {
         for key in instances.iter().filter_map(Value::as_object).flat_map(|row| row.keys()) {
@@ -96,5 +98,8 @@ fn to_batch(instances: &[Value], inputs: &[Port]) -> Result<(RecordBatch, Vec<(u
         arrays.push(array);
     }
     let options = RecordBatchOptions::new().with_row_count(Some(instances.len()));
-    Ok((RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?, unreadable))
+    Ok((
+        RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?,
+        unreadable,
+    ))
 }

@@ -7,8 +7,8 @@ use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::dense::{Dense, Shapes};
-use crate::{Result, usage};
 use crate::runtime::{Limit, Limits};
+use crate::{Result, usage};
 
 pub struct Rebuild {
     /// The old values, then the extra ones.
@@ -41,7 +41,9 @@ impl Rebuild {
             if *values.data_type() == DataType::Int64 && *common == DataType::Float64 {
                 let mut longs = values.as_primitive::<Int64Type>().iter().flatten();
                 if let Some(long) = longs.find(|long| *long as f64 as i128 != i128::from(*long)) {
-                    return Err(usage!("Beside a fraction, {long} would be rounded; use an integer."));
+                    return Err(usage!(
+                        "Beside a fraction, {long} would be rounded; use an integer."
+                    ));
                 }
             }
             concat(&[&cast(values, common)?, &cast(extra, common)?])?

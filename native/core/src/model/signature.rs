@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::effects::{is_impure, is_placeholder};
-use crate::proto::attr_value::Value;
 use super::graph::{Graph, attribute, full_name, split};
 use super::graph_tensor;
 use crate::names::unknown;
+use crate::proto::attr_value::Value;
 use crate::proto::type_spec_proto::TypeSpecClass;
 use crate::proto::{
     MetaGraphDef, NodeDef, OpDef, SignatureDef, TensorInfo, TensorShapeProto, dtype_name,

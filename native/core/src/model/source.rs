@@ -55,7 +55,8 @@ impl Source {
         let graph = &description.graph;
         let ops = graph.ops(&graph.whole());
         library.require_ops(ops.iter().copied().collect())?;
-        let mut top_level = ops.iter().filter(|op| graph.def.node.iter().any(|node| node.op == **op));
+        let mut top_level =
+            ops.iter().filter(|op| graph.def.node.iter().any(|node| node.op == **op));
         config.places_pruned_graph = top_level.any(|op| !library.has_kernel(op));
         let setup = Setup::new(model, &meta, &files.root);
         let source = Self { library, description, files, config, setup };

@@ -25,7 +25,14 @@ pub fn decode(message: &[u8], schema: &SchemaRef) -> Result<RecordBatch> {
     let header = metadata.header_as_record_batch().ok_or_else(malformed)?;
     let body = Buffer::from(body);
     let read = |columns: Option<&[usize]>| {
-        read_record_batch(&body, header, schema.clone(), &HashMap::new(), columns, &metadata.version())
+        read_record_batch(
+            &body,
+            header,
+            schema.clone(),
+            &HashMap::new(),
+            columns,
+            &metadata.version(),
+        )
     };
     read(None).map_err(|error| {
         let guilty = (0..schema.fields().len()).find(|at| read(Some(&[*at])).is_err());

@@ -25,7 +25,7 @@ use self::output::Output;
 use self::pace::Pace;
 use self::parsed::Parsed;
 use self::scorer::Scorer;
-use crate::batch::{Batch, Origins};
+use crate::batch::{Batch, Origins, bytes_of};
 use crate::faults::Faults;
 use crate::plan::Plan;
 use crate::runtime::Runtime;
@@ -186,14 +186,11 @@ impl Task {
         counters.failed_rows += faults.len() as u64;
         counters.lost_bytes += batch.lost_bytes;
         if count > 0 {
-            self.pace.observe(count, bytes_of(&batch.columns)? + scored.bytes, start.elapsed());
+            let bytes = batch.columns.columns().iter().map(bytes_of).sum::<Result<usize>>()?;
+            self.pace.observe(count, bytes + scored.bytes, start.elapsed());
         }
         host.progress(counters.input_rows, self.host.bytes_read.get())
             .map_err(Error::io("the task"))?;
         Ok(rows)
     }
-}
-
-fn bytes_of(rows: &RecordBatch) -> Result<usize> {
-    rows.columns().iter().map(|column| Ok(column.to_data().get_slice_memory_size()?)).sum()
 }

@@ -4,7 +4,9 @@ use std::io;
 use std::ops::Range;
 
 use super::Split;
-use super::compression::{Codec, Fault, HEAD_BYTES, Inflater, has_hadoop_codec, refuse_hadoop_codec, refuse_unreadable};
+use super::compression::{
+    Codec, Fault, HEAD_BYTES, Inflater, has_hadoop_codec, refuse_hadoop_codec, refuse_unreadable,
+};
 use crate::names::redact;
 use crate::runtime::{Limit, Limits};
 use crate::storage::{Entry, Storage};

@@ -6,7 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use once_cell::sync::Lazy;
 use prost::Message;
 
-use crate::proto::{ConfigProto, GpuOptions, GraphOptions, RunOptions, ThreadPoolOptionProto, config_proto};
+use crate::proto::{
+    ConfigProto, GpuOptions, GraphOptions, RunOptions, ThreadPoolOptionProto, config_proto,
+};
 use crate::runtime::Runtime;
 use crate::{Error, Result};
 

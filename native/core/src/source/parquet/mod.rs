@@ -1,7 +1,10 @@
 //! Parquet files: only the needed columns, a row group at a time.
 
 mod chunks;
+mod decoder;
 mod file;
+mod lists;
+mod runs;
 mod split;
 #[cfg(test)]
 mod tests;

@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::{FieldRef, Fields};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 
 use super::chunks::Chunks;
+use super::decoder::Decoder;
 use super::file::{Footer, Group, damaged, guarded};
 use super::types::conform;
+use crate::batch::bytes_of;
 use crate::names::redact;
 use crate::source::{Reading, Split};
 use crate::{Error, Result};
@@ -51,12 +52,13 @@ impl Run {
 pub struct SplitReader {
     path: Arc<str>,
     footer: Footer,
-    mask: ProjectionMask,
+    /// The top-level columns that are decoded, sorted.
+    roots: Vec<usize>,
     /// Each field asked for, and its index among the decoded columns if this file has it.
     columns: Vec<(FieldRef, Option<usize>)>,
     groups: VecDeque<Group>,
     /// The decoder of the first of `groups`, and how many rows that group has in all.
-    decoder: Option<(ParquetRecordBatchReader, u64)>,
+    decoder: Option<(Decoder, u64)>,
 }
 
 impl SplitReader {
@@ -74,7 +76,7 @@ impl SplitReader {
             (field.clone(), place.and_then(|root| roots.binary_search(&root).ok()))
         };
         let columns = fields.iter().zip(places).map(column).collect();
-        let mask = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
+        let mask = ProjectionMask::roots(footer.metadata.parquet_schema(), roots.clone());
         let groups = footer.groups(split, &mask)?;
         for range in groups.iter().flat_map(|group| &group.ranges) {
             if !footer.tail.covers(range) {
@@ -82,7 +84,7 @@ impl SplitReader {
             }
         }
         let groups = groups.into();
-        Ok(Self { path: path.as_str().into(), footer, mask, columns, groups, decoder: None })
+        Ok(Self { path: path.as_str().into(), footer, roots, columns, groups, decoder: None })
     }
 
     /// The next rows, or `None` after the last. `chunks` is memory to reuse.
@@ -108,27 +110,18 @@ impl SplitReader {
         }
     }
 
-    fn start(
-        &self,
-        group: &Group,
-        reading: &Reading,
-        spare: &mut Chunks,
-    ) -> Result<ParquetRecordBatchReader> {
+    fn start(&self, group: &Group, reading: &Reading, spare: &mut Chunks) -> Result<Decoder> {
         let mut chunks = &self.footer.tail;
         if !group.ranges.iter().all(|range| chunks.covers(range)) {
             let bytes = group.ranges.iter().map(|range| range.end - range.start).sum();
-            let what = || format!("The size of row group {} of {}", group.index, redact(&self.path));
+            let what =
+                || format!("The size of row group {} of {}", group.index, redact(&self.path));
             reading.limits.row_group_bytes.check(bytes, what)?;
             *spare = std::mem::take(spare).reload(&*reading.storage, &self.path, &group.ranges)?;
             chunks = spare;
         }
-        let metadata = self.footer.metadata.clone();
         guarded(&self.path, group.rows.start, || {
-            ParquetRecordBatchReaderBuilder::new_with_metadata(chunks.clone(), metadata)
-                .with_row_groups(vec![group.index])
-                .with_projection(self.mask.clone())
-                .with_batch_size(group.step_rows)
-                .build()
+            Decoder::new(chunks, &self.footer.metadata, &self.roots, group)
         })
     }
 
@@ -139,20 +132,18 @@ impl SplitReader {
             Some(started) => started,
         };
         let (decoder, _) = self.decoder.insert(decoder);
-        let decoded = guarded(&self.path, first_row, || decoder.next().transpose())?;
-        let decoded = decoded.filter(|decoded| (1..=left).contains(&(decoded.num_rows() as u64)));
-        let decoded = decoded.ok_or_else(|| {
+        let decoded = guarded(&self.path, first_row, || decoder.step())?;
+        let decoded = decoded.filter(|(count, _)| (1..=left).contains(&(*count as u64)));
+        let (count, decoded) = decoded.ok_or_else(|| {
             damaged(&self.path, first_row, "a row group does not hold the rows that it declares")
         })?;
-        let count = decoded.num_rows();
         let array = |(field, place): &(FieldRef, Option<usize>)| match place {
-            Some(index) => conform(decoded.column(*index), field.data_type()),
+            Some(index) => conform(&decoded[*index], field.data_type()),
             None => Ok(new_null_array(field.data_type(), count)),
         };
         let arrays: Vec<ArrayRef> =
             guarded(&self.path, first_row, || self.columns.iter().map(array).collect())?;
-        let size = |array: &ArrayRef| array.to_data().get_slice_memory_size();
-        let bytes_per_row = arrays.iter().map(size).sum::<Result<usize, _>>()?.div_ceil(count);
+        let bytes_per_row = arrays.iter().map(bytes_of).sum::<Result<usize>>()?.div_ceil(count);
         group.rows.start += count as u64;
         let (path, rows) = (self.path.clone(), first_row..group.rows.start);
         Ok(Run { path, rows, bytes_per_row, first_row, arrays })

@@ -152,3 +152,38 @@ fn a_tolerant_read_loses_one_row_group_or_one_file_once() {
     assert_eq!(json!(read.column("id")), json!([null, 2, 3, null]));
     assert!(read.errors[0].1.contains("2 rows to go") && read.errors[1].1.contains("100 bytes"));
 }
+
+#[test]
+fn lists_of_numbers_come_back_as_written_in_any_pages() {
+    use parquet::file::properties::WriterVersion::{PARQUET_1_0, PARQUET_2_0};
+    let mut random = fastrand::Rng::with_seed(3);
+    for case in 0..200 {
+        let (longest, distinct) = (random.usize(1..150), 1 << random.u32(0..20));
+        let [null_rows, null_values] = [0; 2].map(|_| random.choice([0.0, 0.0, 0.1, 1.0]).unwrap());
+        let rows: Vec<Option<Vec<Option<i64>>>> = (0..random.usize(1..200))
+            .map(|_| {
+                let length = random.usize(case % 2..=longest);
+                let value = |_| (random.f64() >= null_values).then(|| random.i64(0..distinct));
+                let list = (0..length).map(value).collect();
+                (random.f64() >= null_rows).then_some(list)
+            })
+            .collect();
+        let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(rows.clone());
+        let ids = longs(0..rows.len() as i64);
+        let batch = RecordBatch::try_from_iter([("x", Arc::new(lists) as _), ("id", ids)]).unwrap();
+        let properties = WriterProperties::builder()
+            .set_writer_version(if random.bool() { PARQUET_1_0 } else { PARQUET_2_0 })
+            .set_encoding(parquet::basic::Encoding::PLAIN)
+            .set_dictionary_enabled(random.bool())
+            .set_dictionary_page_size_limit(random.usize(1..4000))
+            .set_write_batch_size(random.usize(1..300))
+            .set_data_page_size_limit(random.usize(1..3000))
+            .set_max_row_group_row_count(Some(random.usize(20..300)));
+        let writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build()));
+        let mut writer = writer.unwrap();
+        writer.write(&batch).unwrap();
+        let found = Job::new("parquet", [writer.into_inner().unwrap()]).read().unwrap().rows;
+        let expected = rows.iter().enumerate().map(|(id, x)| json!({"x": x, "id": id}));
+        assert_eq!(found, expected.collect::<Vec<_>>(), "case {case}");
+    }
+}

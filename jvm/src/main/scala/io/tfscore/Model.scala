@@ -84,18 +84,19 @@ final class Model private[tfscore] (spark: SparkSession, private[tfscore] val lo
     Failures.translated(Shipping.pin(spark, Environment(spark).hadoopConf, loaded.get("model")))
 
   /** Returns `{rows, schema}`. */
-  private[tfscore] def predictJson(instances: JsonNode, options: Options): JsonNode = Failures.translated {
-    options.checkFor("predict_instances", Options.scoring)
-    val env = Environment(spark)
-    val here = pinnedHere(env)
-    Engine.withFiles(
-      "predictInstances",
-      env,
-      Some(here),
-      "model" -> here.json,
-      "instances" -> instances,
-      "options" -> options.json)
-  }
+  private[tfscore] def predictJson(instances: JsonNode, options: Options): JsonNode =
+    Failures.translated {
+      options.checkFor("predict_instances", Options.scoring)
+      val env = Environment(spark)
+      val here = pinnedHere(env)
+      Engine.withFiles(
+        "predictInstances",
+        env,
+        Some(here),
+        "model" -> here.json,
+        "instances" -> instances,
+        "options" -> options.json)
+    }
 
   /** The schema that `predict` would give. */
   private[tfscore] def schemaOf(input: StructType, options: Options): StructType = {

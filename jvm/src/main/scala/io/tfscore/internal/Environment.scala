@@ -48,10 +48,11 @@ private[tfscore] final class Environment private (
     )
   }
 
-  def flag(setting: String): Boolean = settings.get(setting).exists { value =>
-    if (Seq("true", "false").exists(_.equalsIgnoreCase(value.trim))) value.trim.toBoolean
-    else throw Usage(s"$setting is '$value'; expected true or false.")
-  }
+  def flag(setting: String, default: Boolean = false): Boolean =
+    settings.get(setting).fold(default) { value =>
+      if (Seq("true", "false").exists(_.equalsIgnoreCase(value.trim))) value.trim.toBoolean
+      else throw Usage(s"$setting is '$value'; expected true or false.")
+    }
 
   /** Broadcasts the Hadoop configuration, so that this can travel with a task. */
   private def share(): Unit = synchronized {

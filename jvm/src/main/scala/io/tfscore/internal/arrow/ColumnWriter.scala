@@ -138,24 +138,31 @@ private[arrow] object ColumnWriter {
       case _ => super.addAll(array)
     }
 
-    override def addRange(column: ColumnVector, from: Int, size: Int): Unit =
-      if (column.hasNull || width < 4) super.addRange(column, from, size)
-      else {
+    override def addRange(column: ColumnVector, from: Int, size: Int): Unit = column match {
+      case numbers: ArrowVector if !numbers.hasNull =>
+        numbers.copyValues(from, size, width, values)
+        count += size
+      case _ if column.hasNull || width < 4 => super.addRange(column, from, size)
+      case _ =>
         val at = values.extend(size.toLong * width)
         val into = values.array
         var i = 0
         // A loop a type, so that each compiles to a plain copy.
         if (width == 4 && isFloating) {
-          while (i < size) { Platform.putFloat(into, at + 4L * i, column.getFloat(from + i)); i += 1 }
+          while (i < size) {
+            Platform.putFloat(into, at + 4L * i, column.getFloat(from + i)); i += 1
+          }
         } else if (width == 4) {
           while (i < size) { Platform.putInt(into, at + 4L * i, column.getInt(from + i)); i += 1 }
         } else if (isFloating) {
-          while (i < size) { Platform.putDouble(into, at + 8L * i, column.getDouble(from + i)); i += 1 }
+          while (i < size) {
+            Platform.putDouble(into, at + 8L * i, column.getDouble(from + i)); i += 1
+          }
         } else {
           while (i < size) { Platform.putLong(into, at + 8L * i, column.getLong(from + i)); i += 1 }
         }
         count += size
-      }
+    }
 
     private def hasNull(array: UnsafeArrayData): Boolean = {
       var words = (array.numElements() + 63) >> 6

@@ -72,6 +72,24 @@ private final class RecordReader(
   }
 }
 
+private object RecordReader {
+
+  /** A reader of the `required` columns among those that files of this format have `stored`. */
+  def apply(
+      env: Environment,
+      format: String,
+      options: Map[String, String],
+      stored: StructType,
+      required: StructType,
+      partitionSchema: StructType,
+      asBatches: Boolean): RecordReader = {
+    val files = Seq("files" -> Nil, "format" -> format, "options" -> options, "schema" -> stored)
+    val source = Engine.withFiles("describeFiles", env, None, files: _*).get("source")
+    val plan = Plan.make(env, None, required, Some(source), writes = false, Options())
+    new RecordReader(env, plan, required, partitionSchema, asBatches)
+  }
+}
+
 /** Frees a file's task at the file's end, or when Spark moves on from it. */
 private final class Closing(items: Iterator[AnyRef], task: NativeTask)
     extends Iterator[AnyRef]

@@ -58,17 +58,15 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       options: Map[String, String],
       hadoopConf: Configuration): PartitionedFile => Iterator[InternalRow] = {
     val env = Environment(spark, hadoopConf)
-    val source = Engine.withFiles(
-      "describeFiles",
-      env,
-      None,
-      "files" -> Nil,
-      "format" -> "tfrecord",
-      "options" -> readOptions(options),
-      "schema" -> dataSchema).get("source")
-    val plan = Plan.make(env, None, requiredSchema, Some(source), writes = false, Options())
     val asBatches = option(options, FileFormat.OPTION_RETURNING_BATCH).contains("true")
-    new RecordReader(env, plan, requiredSchema, partitionSchema, asBatches)
+    RecordReader(
+      env,
+      "tfrecord",
+      readOptions(options),
+      dataSchema,
+      requiredSchema,
+      partitionSchema,
+      asBatches)
   }
 
   override def prepareWrite(

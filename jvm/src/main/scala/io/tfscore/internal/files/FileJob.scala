@@ -140,7 +140,9 @@ private final class FileJob(
     val relations = df.queryExecution.analyzed.collectWithSubqueries { case scan: LogicalRelation =>
       scan.relation
     }
-    df.inputFiles.toSeq ++ relations.collect { case files: FileRelation => files.inputFiles }.flatten
+    df.inputFiles.toSeq ++ relations.collect { case files: FileRelation =>
+      files.inputFiles
+    }.flatten
   }
 
   private def emptyParts(count: Int) =
@@ -199,7 +201,8 @@ private final class FileJob(
       "spark.job.description" -> description.getOrElse(s"tfscore: write ${folder.path.getName}"),
       // A task that waits for storage would otherwise outlive its job.
       Interrupts -> Option(context.getLocalProperty(Interrupts)).getOrElse("true"),
-      HadoopHost.ReadAheadSetting -> readAhead.toString)
+      HadoopHost.ReadAheadSetting -> readAhead.toString
+    )
     val before = properties.map { case (name, _) => name -> context.getLocalProperty(name) }
     try {
       for ((name, value) <- properties) context.setLocalProperty(name, value)

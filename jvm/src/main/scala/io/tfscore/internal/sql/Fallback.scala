@@ -27,7 +27,10 @@ private[tfscore] object Fallback {
     val toInternal = CatalystTypeConverters.createToCatalystConverter(input)
     val toRow = CatalystTypeConverters.createToScalaConverter(output)
     val internal = rows.map(toInternal(_).asInstanceOf[InternalRow])
-    new ScoredRows(scorer, new IncomingRows(internal, input, scorer.plan.inputs, input.indices), _ => ())
+    new ScoredRows(
+      scorer,
+      new IncomingRows(internal, input, scorer.plan.inputs, input.indices),
+      _ => ())
       .map(toRow(_).asInstanceOf[Row])
   }
 }

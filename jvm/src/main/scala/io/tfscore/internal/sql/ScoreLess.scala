@@ -4,7 +4,13 @@ package sql
 
 import org.apache.spark.sql.catalyst.expressions.{And, AttributeSet, Expression, IntegerLiteral}
 import org.apache.spark.sql.catalyst.optimizer.{CollapseProject, ColumnPruning, PushDownPredicates}
-import org.apache.spark.sql.catalyst.plans.logical.{Filter, LocalLimit, LogicalPlan, Project, RepartitionOperation}
+import org.apache.spark.sql.catalyst.plans.logical.{
+  Filter,
+  LocalLimit,
+  LogicalPlan,
+  Project,
+  RepartitionOperation
+}
 import org.apache.spark.sql.catalyst.plans.physical.RoundRobinPartitioning
 import org.apache.spark.sql.catalyst.rules.Rule
 

@@ -9,7 +9,11 @@ package sql
  * @param draw tells apart the uses of a model whose results differ from run to run
  * @param isDealt whether a shuffle above places rows by their bytes
  */
-private[tfscore] final case class Scorer(plan: Plan, model: PinnedModel, draw: Option[String], isDealt: Boolean = false)(
+private[tfscore] final case class Scorer(
+    plan: Plan,
+    model: PinnedModel,
+    draw: Option[String],
+    isDealt: Boolean = false)(
     val env: Environment,
     name: String) {
 

@@ -63,8 +63,10 @@ private[tfscore] final case class TfPredictExec(
       new ScoredRows(job, rows, report)
     }
     val scored =
-      if (!readsBatches) child.execute().mapPartitions(rows => score(new IncomingRows(rows, rowType, fed, kept)))
-      else child.executeColumnar().mapPartitions(batches => score(new IncomingBatches(batches, rowType, fed, kept)))
+      if (!readsBatches)
+        child.execute().mapPartitions(rows => score(new IncomingRows(rows, rowType, fed, kept)))
+      else child.executeColumnar().mapPartitions(batches =>
+        score(new IncomingBatches(batches, rowType, fed, kept)))
     if (scorer.isUnrepeatable) new Unrepeatable(scored) else scored
   }
 

@@ -1,0 +1,136 @@
+package io.tfscore
+package internal
+package datasource
+
+import scala.util.control.NonFatal
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{FileStatus, Path}
+import org.apache.hadoop.mapreduce.Job
+import org.apache.spark.TaskContext
+import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.execution.datasources.{FileFormat, OutputWriterFactory, PartitionedFile}
+import org.apache.spark.sql.sources.Filter
+import org.apache.spark.sql.types._
+import org.apache.spark.sql.vectorized.ColumnarBatch
+import org.slf4j.LoggerFactory
+
+import arrow.{BatchReader, BatchWriter}
+
+/** Stands in for Spark's Parquet format in a scan of batches, and falls back to it on any failure. */
+private[tfscore] final case class NativeParquet(original: FileFormat) extends FileFormat {
+  override def supportBatch(spark: SparkSession, schema: StructType): Boolean = true
+
+  override def isSplitable(spark: SparkSession, options: Map[String, String], path: Path): Boolean =
+    original.isSplitable(spark, options, path)
+
+  override def inferSchema(
+      spark: SparkSession,
+      options: Map[String, String],
+      files: Seq[FileStatus]): Option[StructType] =
+    original.inferSchema(spark, options, files)
+
+  override def prepareWrite(
+      spark: SparkSession,
+      job: Job,
+      options: Map[String, String],
+      schema: StructType): OutputWriterFactory =
+    original.prepareWrite(spark, job, options, schema)
+
+  override def buildReaderWithPartitionValues(
+      spark: SparkSession,
+      dataSchema: StructType,
+      partitionSchema: StructType,
+      requiredSchema: StructType,
+      filters: Seq[Filter],
+      options: Map[String, String],
+      conf: Configuration): PartitionedFile => Iterator[InternalRow] = {
+    val sparks = original.buildReaderWithPartitionValues(
+      spark,
+      dataSchema,
+      partitionSchema,
+      requiredSchema,
+      filters,
+      options,
+      conf)
+    val ours = RecordReader(
+      Environment(spark, conf),
+      "parquet",
+      Map.empty,
+      requiredSchema,
+      requiredSchema,
+      partitionSchema,
+      asBatches = true)
+    val schema = StructType(requiredSchema.fields ++ partitionSchema.fields)
+    file => new EitherReader(file, ours, sparks, schema).asInstanceOf[Iterator[InternalRow]]
+  }
+
+  override def toString: String = "Parquet (tfscore)"
+}
+
+private[tfscore] object NativeParquet {
+
+  /** Whether both readers are sure to agree: no calendar to rebase, no field id and no default. */
+  def reads(field: StructField): Boolean =
+    field.metadata == Metadata.empty && (field.dataType match {
+      case ArrayType(element, _) => isSimple(element)
+      case other => isSimple(other)
+    })
+
+  private def isSimple(dataType: DataType): Boolean =
+    Seq(BooleanType, IntegerType, LongType, FloatType, DoubleType, StringType, BinaryType).contains(
+      dataType)
+}
+
+/** Our batches of a file, and from the first failure on, Spark's. */
+private final class EitherReader(
+    file: PartitionedFile,
+    ours: PartitionedFile => Iterator[InternalRow],
+    sparks: PartitionedFile => Iterator[InternalRow],
+    schema: StructType)
+    extends Iterator[ColumnarBatch] {
+
+  private[this] var batches: Iterator[ColumnarBatch] = _
+  private[this] var isOurs = true
+  private[this] var delivered = 0L
+
+  override def hasNext: Boolean =
+    try {
+      if (batches == null) batches = open(ours)
+      batches.hasNext
+    } catch {
+      case NonFatal(e) if isOurs && !TaskContext.get().isInterrupted() =>
+        LoggerFactory.getLogger("io.tfscore").info(s"Using Spark's Parquet reader: ${e.getMessage}")
+        isOurs = false
+        batches = dropRows(open(sparks), delivered)
+        batches.hasNext
+    }
+
+  override def next(): ColumnarBatch = {
+    if (!hasNext) throw new NoSuchElementException("The file has no more rows.")
+    val batch = batches.next()
+    delivered += batch.numRows
+    batch
+  }
+
+  private def open(reader: PartitionedFile => Iterator[InternalRow]) =
+    reader(file).asInstanceOf[Iterator[ColumnarBatch]]
+
+  private def dropRows(all: Iterator[ColumnarBatch], count: Long): Iterator[ColumnarBatch] = {
+    var left = count
+    all.flatMap { batch =>
+      val dropped = left.min(batch.numRows.toLong).toInt
+      left -= dropped
+      if (dropped == batch.numRows) None
+      else Some(if (dropped == 0) batch else tail(batch, dropped))
+    }
+  }
+
+  /** Spark's batches cannot be sliced, so this is a copy. */
+  private def tail(batch: ColumnarBatch, from: Int): ColumnarBatch = {
+    val (writer, reader) = (new BatchWriter(schema), new BatchReader(schema))
+    writer.append(batch, from, batch.numRows - from)
+    new ColumnarBatch(reader.columns, reader.load(writer.finish()))
+  }
+}
