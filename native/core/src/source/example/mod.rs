@@ -19,7 +19,7 @@ use arrow::datatypes::Fields;
 
 use self::keys::Keys;
 pub use self::survey::observe;
-use self::wire::{Kind, Malformed, Run};
+use self::wire::{Kind, Malformed, Number, Run};
 use super::column::{Column, Columns, Misfit, Values};
 use super::rows::{Decoder, Yield};
 use super::spec::RecordType;
@@ -133,6 +133,19 @@ impl Decoder for ExampleDecoder {
 
 #[inline(always)]
 fn append_feature(column: &mut Column, feature: &[u8], joined: &mut Vec<u8>) -> Result<(), Misfit> {
+    if column.depth() == 0 {
+        match (&mut column.values, wire::lone_number(feature)) {
+            (Values::Longs(longs), Some(Number::Int(int))) => {
+                longs.push(int);
+                return Ok(());
+            }
+            (Values::Floats(floats), Some(Number::Float(float))) => {
+                floats.push(float);
+                return Ok(());
+            }
+            _ => {}
+        }
+    }
     let Some((kind, list)) = wire::feature(feature, joined)? else {
         column.push_null();
         return Ok(());

@@ -99,6 +99,21 @@ fn examples_in_any_legal_encoding_decode_as_prost_decodes_them() {
 }
 
 #[test]
+fn a_lone_integer_of_any_width_is_read_and_two_short_ones_are_not_taken_for_one() {
+    let read = |ints: &[i64]| {
+        let mut list = Vec::new();
+        int64::encode_packed(1, ints, &mut list);
+        read_as("long", &[Feature::decode(&field(3, &list)[..]).unwrap()])[0].clone()
+    };
+    for int in (0..64).flat_map(|bit| [1 << bit, !(-1 << bit), 0x5a5a_a5a5_5a5a_a5a5 >> bit]) {
+        assert_eq!(read(&[int]), json!(int));
+    }
+    for ints in [[1, 2], [300, 2], [1, 300], [300, 300], [1, 70_000]] {
+        assert!(read(&ints)["error"].as_str().unwrap().contains("2 values"));
+    }
+}
+
+#[test]
 fn a_mangled_example_fails_at_most_its_own_row() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut records: Vec<_> = (0..2000).map(|_| random_example(&mut random, &KEYS)).collect();

@@ -166,6 +166,32 @@ pub fn feature<'a>(
     Ok(kind.map(|kind| (kind, &joined[..])))
 }
 
+pub enum Number {
+    Int(i64),
+    Float(f32),
+}
+
+/// The value of a `Feature` that is one packed number, as most features of a table are.
+#[inline(always)]
+pub fn lone_number(feature: &[u8]) -> Option<Number> {
+    match feature {
+        [0x12, 6, 0x0a, 4, float @ ..] => {
+            Some(Number::Float(f32::from_le_bytes(float.try_into().ok()?)))
+        }
+        [0x1a, list_length, 0x0a, length @ 1..=4, digits @ ..]
+            if *list_length == length + 2 && digits.len() == usize::from(*length) =>
+        {
+            // The last four bytes exist whatever the length, so nothing branches on it.
+            let unused = 32 - 8 * u32::from(*length);
+            let word = u32::from_le_bytes(*feature.last_chunk()?) >> unused;
+            let pairs = (word & 0x007f_007f) | (word & 0x7f00_7f00) >> 1;
+            let int = (pairs & 0x3fff) | (pairs & 0x3fff_0000) >> 2;
+            (word & 0x8080_8080 == 0x0080_8080 >> unused).then_some(Number::Int(int.into()))
+        }
+        _ => None,
+    }
+}
+
 /// Some of the values of a list.
 pub enum Run<'a> {
     Bytes(&'a [u8]),

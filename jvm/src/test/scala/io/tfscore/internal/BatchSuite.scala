@@ -65,6 +65,26 @@ class BatchSuite extends AnyFunSuite {
     }
   }
 
+  test("the unsafe rows of a batch have the bytes of Spark's own") {
+    val types = StructType
+      .fromDDL("a int, b long, c float, d double, e string, f binary, g array<byte>, h array<long>")
+      .map(_.dataType)
+    for (width <- Seq(0, 1, 8, 64, 65)) {
+      val schema = StructType((0 until width).map(at => StructField(s"c$at", types(at % 8))))
+      val (writer, reader) = (new BatchWriter(schema), new BatchReader(schema))
+      val toInternal = CatalystTypeConverters.createToCatalystConverter(schema)
+      val toUnsafe = UnsafeProjection.create(schema)
+      for ((size, nulls) <- Seq((30, 0.0), (5, 1.0), (70, 0.2))) {
+        def value(field: StructField) =
+          if (random.nextDouble() < nulls) null else anyValue(field.dataType, 0)
+        val rows = List.fill(size)(toInternal(Row.fromSeq(schema.map(value))))
+          .map(row => toUnsafe(row.asInstanceOf[InternalRow]).copy())
+        rows.foreach(writer.append)
+        assert(reader.unsafeRows(reader.load(writer.finish())).get.map(_.copy()).toList == rows)
+      }
+    }
+  }
+
   /** Plain values, with bytes as sequences so that they compare by content. */
   private def comparable(row: InternalRow, schema: StructType): Any = {
     def plain(value: Any): Any = value match {

@@ -52,6 +52,9 @@ private[arrow] final class ArrowVector(sparkType: DataType) extends ColumnVector
   def copyValues(from: Int, count: Int, width: Int, to: Bytes): Unit =
     to.addMemory(body, address(values, from, width), count.toLong * width)
 
+  def copyValues(from: Int, count: Int, width: Int, to: Array[Byte], index: Int): Unit =
+    System.arraycopy(body, values + from * width, to, index, count * width)
+
   override def hasNull: Boolean = nulls > 0
   override def numNulls: Int = nulls
   override def isNullAt(row: Int): Boolean = nulls > 0 && (validity < 0 || !bit(validity, row))

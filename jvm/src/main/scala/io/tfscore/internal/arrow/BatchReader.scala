@@ -21,6 +21,7 @@ private[tfscore] final class BatchReader(schema: StructType) {
 
   val columns: Array[ColumnVector] = vectors.map(vector => vector: ColumnVector)
   private[this] val cursor = new RowCursor(schema, columns)
+  private[this] lazy val unsafe = new UnsafeRows(vectors)
 
   /** Reads a message, and returns its number of rows. */
   def load(buffer: ByteBuffer): Int = {
@@ -31,6 +32,10 @@ private[tfscore] final class BatchReader(schema: StructType) {
 
   /** One reused row. Numbers and arrays of numbers reach it without allocation. */
   def row(index: Int): InternalRow = cursor.row(index)
+
+  /** The `count` rows that were loaded as unsafe rows, if their types are simple enough. */
+  def unsafeRows(count: Int): Option[Iterator[InternalRow]] =
+    if (unsafe.canHoldBatch) Some(unsafe.rows(count)) else None
 }
 
 /** Walks the nodes and buffers of one message, whose body it copies into `into`. */

@@ -68,7 +68,10 @@ private final class RecordReader(
 
   private def rows(sizes: Iterator[Int], partition: InternalRow) = {
     val joined = new JoinedRow
-    sizes.flatMap(Iterator.tabulate(_)(at => toUnsafe(joined(reader.row(at), partition))))
+    sizes.flatMap { size =>
+      val direct = if (partitionSchema.isEmpty) reader.unsafeRows(size) else None
+      direct.getOrElse(Iterator.tabulate(size)(at => toUnsafe(joined(reader.row(at), partition))))
+    }
   }
 }
 
