@@ -47,7 +47,7 @@ class MainSuite extends AnyFunSuite with ScoredRecords {
       run(job(output) ++ flags.split(" ") ++ Seq("--schema", "id long, x array<float>"))
     assert(status == 0, err)
     val files = Json.strings(Json.parse(out).path("files"))
-    assert(files == Seq(0, 1).map(i => s"file:$output/p0000$i-of-00002.csv.gz"))
+    assert(files == Seq(0, 1).map(i => s"file:$output/p0000$i-of-00002.gz"))
     assert(spark.read.csv(output).count() == 40)
   }
 
