@@ -41,8 +41,10 @@ def folder_of(tmp_path, files):
         {"a b%20[1].jsonl": JSON},
         {"a.json": "\ufeff" + JSON.replace("\n", "\r\n\r\n").rstrip()},
         {"a.json.gz": gzip.compress(JSON.encode())},
+        {"a.csv": CSV.replace("\n", ",\n")},
+        {"a.csv": ",id,x\n0,1,1\n1,2,2\n2,3,3\n"},
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_varied_file_gives_the_clean_result(model, tmp_path, files):
     model.predict_files(folder_of(tmp_path, files), tmp_path / "out", shards=3, **TEXT)
@@ -142,6 +144,12 @@ def test_a_kept_code_keeps_its_leading_zeros(model, tmp_path):
         folder_of(tmp_path, {"a.csv": "id,x\n00501,1\n90210,2\n"}), tmp_path / "out", **TEXT
     )
     assert part_lines(tmp_path / "out") == ["00501 3", "90210 6"]
+
+
+def test_an_unnamed_column_does_not_let_a_schema_swap_the_others(model, tmp_path):
+    folder = folder_of(tmp_path, {"a.csv": ",x,id\n0,1,2\n"})
+    with pytest.raises(tfscore.TfScoreError, match="does not have the job's columns"):
+        model.predict_files(folder, tmp_path / "out", schema="n long, id long, x long", **TEXT)
 
 
 def test_a_decimal_comma_past_the_sample_is_not_dropped(model, tmp_path):

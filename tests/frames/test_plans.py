@@ -1,13 +1,12 @@
 """What Spark's optimiser does with `predict`."""
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 from pyspark.sql import functions as F
 
 import tfscore
 from tests.support import models
+from tests.support.plans import node, plan
 
 
 @pytest.fixture(autouse=True)
@@ -18,18 +17,6 @@ def fixed_plans(conf):
 @pytest.fixture
 def scored(spark, heads, table):
     return heads.model.predict(spark.read.parquet(table))
-
-
-def plan(df):
-    return df._jdf.queryExecution().executedPlan().toString()
-
-
-def node(df):
-    """The physical node of the one `predict` in a query."""
-    found = df._jdf.queryExecution().executedPlan()
-    while found.nodeName() != "TfPredict":
-        found = found.children().head()
-    return found
 
 
 def metric(df, name):
@@ -140,30 +127,6 @@ def test_wide_waiting_rows_end_a_batch_early(spark, heads, conf):
     assert metric(query, "batches") >= 45
 
 
-@pytest.mark.parametrize("element", ["tinyint", "smallint", "int", "bigint", "float", "double"])
-@pytest.mark.parametrize("native", ["true", "false"])
-def test_a_columnar_scan_gives_what_its_rows_give(spark, heads, tmp_path, conf, element, native):
-    conf("spark.tfscore.nativeParquet", native)
-    conf("spark.sql.parquet.columnarReaderBatchSize", "50")
-    # Most batches hold no null, and some hold each kind of odd row.
-    x = """CASE id WHEN 60 THEN NULL WHEN 120 THEN array(1, NULL, 3, 4) WHEN 170 THEN array()
-           WHEN 220 THEN array(1, 2, 3) ELSE array(id % 100, 1, -2, id % 7) END"""
-    df = spark.range(0, 300, numPartitions=1).selectExpr(
-        "id", f"cast({x} AS array<{element}>) AS x", "string(id) AS s", "id / 3D AS d"
-    )
-    df.write.parquet(str(tmp_path / "rows"))
-    query = heads.model.predict(spark.read.parquet(str(tmp_path / "rows")), on_error="keep")
-    rows = query.collect()
-    assert node(query).readsBatches()
-    is_ours = native == "true" and element not in ("tinyint", "smallint")
-    assert ("Parquet (tfscore)" in plan(query)) == is_ours
-    assert [tuple(row)[:4] for row in rows] == [tuple(row) for row in df.collect()]
-    odd = {60, 120, 170, 220}
-    assert [row.total for row in rows] == [
-        None if i in odd else i % 100 - 1 + i % 7 for i in range(300)
-    ]
-
-
 def test_show_scores_no_more_than_it_shows(spark, heads, capsys):
     x = "array_repeat(float(id), if(id > 20, 3, 4)) AS x"  # The later rows would fail the job.
     heads.model.predict(spark.range(0, 10_000, 1, 1).selectExpr(x)).select("total").show()
@@ -176,38 +139,3 @@ def test_a_round_robin_shuffle_never_mixes_two_runs_of_the_model(scored):
 
     assert level(scored.repartition(3)) == "INDETERMINATE"
     assert level(scored.repartition(3, "id")) == "DETERMINATE"
-
-
-@pytest.mark.parametrize("legacy", ["false", "true"])
-def test_sparks_parquet_reader_takes_over_in_the_middle_of_a_file(
-    spark, heads, tmp_path, conf, legacy
-):
-    conf("spark.sql.parquet.writeLegacyFormat", legacy)
-    conf("spark.sql.parquet.columnarReaderBatchSize", "777")
-    # Spark carries a string that is not UTF-8, and our reader refuses it.
-    note = "if(id = 25000, string(unhex('ff')), string(id)) AS note"
-    df = spark.range(0, 30_000, 1, 1).selectExpr(
-        "id", "array_repeat(float(id), 4) AS x", note, "7 AS day"
-    )
-    df.write.partitionBy("day").option("parquet.enable.dictionary", "false").parquet(
-        f"{tmp_path}/rows"
-    )
-    scored = heads.model.predict(spark.read.parquet(f"{tmp_path}/rows"))
-    query = scored.select("id", "total", F.hex("note"), "day")
-    assert "Parquet (tfscore)" in plan(query)
-    assert query.collect() == df.select("id", F.col("id") * 4.0, F.hex("note"), "day").collect()
-
-
-@pytest.mark.parametrize("options", [{}, {"compression": "zstd", "data_page_version": "2.0"}])
-def test_our_parquet_reader_gives_each_row_of_a_split_file_once(
-    spark, heads, tmp_path, conf, options
-):
-    conf("spark.sql.files.maxPartitionBytes", "9000")
-    rows = pa.table({"ID": range(3000), "x": list(heads.x)})
-    pq.write_table(rows, tmp_path / "rows", row_group_size=170, data_page_size=999, **options)
-    df = spark.read.schema("id long, x array<float>, absent string").parquet(f"{tmp_path}/rows")
-    query = heads.model.predict(df)
-    assert "Parquet (tfscore)" in plan(query)
-    assert query.rdd.getNumPartitions() > 5
-    heads.check(query.collect(), range(3000))
-    assert sorted(tuple(row)[:3] for row in query.collect()) == sorted(map(tuple, df.collect()))

@@ -216,9 +216,10 @@ pub fn check_array(values: &dyn Array, dtype: DType) -> Result<()> {
 
 fn check_values(values: Values, dtype: DType) -> Result<()> {
     match (values, dtype == DType::String) {
-        (Values::Strings, false) => {
-            Err(usage!("It holds strings or bytes, which never become numbers; cast it first."))
-        }
+        (Values::Strings, false) => Err(usage!(
+            "It holds strings or bytes, which never become numbers; cast it first. In CSV or JSON, \
+             one value such as n/a makes a column text: give a schema, and each such row is named."
+        )),
         (Values::Numbers, true) => Err(usage!(
             "It holds numbers; cast it to string, or use example(...) if the input takes \
              serialized tf.Examples."

@@ -28,6 +28,8 @@ const OPAQUE_EXTENSIONS: [&str; 5] = [".bz2", ".zst", ".zstd", ".lz4", ".snappy"
 
 /// For the JVM: the positions of the columns that must not be inferred as numbers, as JSON.
 const TEXT_COLUMNS: &str = "tfscore.textcolumns";
+/// From the JVM, if the user gave a schema.
+const HAS_SCHEMA: &str = "tfscore.hasschema";
 
 /// Options by their lower-case names.
 struct Options(BTreeMap<String, String>);
@@ -109,8 +111,13 @@ pub fn csv_options(
     options.or_set("escape", dialect.escape);
     options.or_set("header", true);
     options.or_set("inferschema", true);
-    // Spark then checks every file's header, and every row's number of cells.
-    options.or_set("enforceschema", false);
+    // Spark's check of each header refuses an unnamed column, such as pandas' index. It can be
+    // left out where the columns come from the headers, and we have compared them all.
+    let has_unnamed = header.is_some_and(|row| row.cells.iter().any(|cell| cell.trim().is_empty()));
+    let saw_all = files.iter().filter(|file| file.length > 0).count() == heads.len();
+    let has_schema = options.0.remove(HAS_SCHEMA).is_some();
+    options.or_set("enforceschema", has_unnamed && saw_all && !has_schema);
+    // Spark then checks every row's number of cells.
     options.or_set("columnpruning", false);
     let padded = checks::zero_padded(&tables, options.flag("header")? == Some(true));
     options.0.insert(TEXT_COLUMNS.to_owned(), serde_json::json!(padded).to_string());

@@ -13,7 +13,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 
 use super::chunks::{Chunks, coalesce};
-use super::types::{column_type, holds, position, with_int96_as_micros};
+use super::types::{alike, column_type, holds, position, with_int96_as_micros};
 use crate::names::redact;
 use crate::runtime::Limits;
 use crate::schema::describe;
@@ -107,8 +107,16 @@ impl Footer {
     /// The index here of each of `wanted`. Refuses a column whose values it could not hold.
     pub fn locate(&self, path: &str, wanted: &Fields) -> Result<Vec<Option<usize>>> {
         let locate = |field: &FieldRef| {
-            let Some(index) = position(self.fields(), field.name()) else { return Ok(None) };
-            let (name, stored) = (field.name(), self.fields()[index].data_type());
+            let name = field.name();
+            let Some(index) = position(self.fields(), name) else {
+                return alike(self.fields(), name).next().map_or(Ok(None), |_| {
+                    Err(usage!(
+                        "Several columns of {} are '{name}' in another case; spell it as one is.",
+                        redact(path)
+                    ))
+                });
+            };
+            let stored = self.fields()[index].data_type();
             match column_type(stored) {
                 Some(found) if holds(field.data_type(), &found) => Ok(Some(index)),
                 Some(found) => Err(usage!(
@@ -127,7 +135,8 @@ impl Footer {
         wanted.iter().map(locate).collect()
     }
 
-    /// The row groups whose middles lie in `split`.
+    /// The row groups whose middles lie in `split`. They are found as Spark finds them, since its
+    /// reader may take over one split of a file.
     pub fn groups(&self, split: &Split, mask: &ProjectionMask) -> Result<Vec<Group>> {
         let inconsistent = || damaged(&split.path, 0, "its footer describes rows outside the file");
         let (mut groups, mut first_row) = (Vec::new(), 0u64);
@@ -140,7 +149,9 @@ impl Footer {
             }
             let ranges = group.columns().iter().map(|chunk| range_of(chunk, split.length));
             let ranges: Vec<_> = ranges.collect::<Option<_>>().ok_or_else(inconsistent)?;
-            let start = ranges.iter().map(|range| range.start).min().unwrap_or(0);
+            let start = group.columns().iter().zip(&ranges).next();
+            let start =
+                start.map_or(0, |(first, range)| range.start.min(first.data_page_offset() as u64));
             let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
             if !(split.start..split.end).contains(&(start + bytes / 2).min(split.length - 1)) {
                 continue;

@@ -49,9 +49,15 @@ fn pair(entries: &Field) -> Option<(&DataType, &DataType)> {
 
 /// The index of the field `name`; as in Spark, case matters only where it has to.
 pub fn position(fields: &Fields, name: &str) -> Option<usize> {
-    let mut alike = (0..fields.len()).filter(|at| fields[*at].name().eq_ignore_ascii_case(name));
+    let mut alike = alike(fields, name);
     let exact = fields.find(name).map(|(index, _)| index);
     exact.or_else(|| alike.next().filter(|_| alike.next().is_none()))
+}
+
+/// The indices of the fields that have this name in any case.
+pub fn alike<'a>(fields: &'a Fields, name: &str) -> impl Iterator<Item = usize> + use<'a> {
+    let name = name.to_lowercase();
+    (0..fields.len()).filter(move |at| fields[*at].name().to_lowercase() == name)
 }
 
 /// Whether the column type `wide` holds every value of the column type `narrow`.

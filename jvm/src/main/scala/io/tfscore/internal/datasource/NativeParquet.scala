@@ -2,6 +2,8 @@ package io.tfscore
 package internal
 package datasource
 
+import java.io.Closeable
+
 import scala.util.control.NonFatal
 
 import org.apache.hadoop.conf.Configuration
@@ -70,10 +72,12 @@ private[tfscore] final case class NativeParquet(original: FileFormat) extends Fi
 }
 
 private[tfscore] object NativeParquet {
+  // Our reader fills these in itself.
+  private val Provided = Set("_file", "_offset", "_record")
 
   /** Whether both readers are sure to agree: no calendar to rebase, no field id and no default. */
   def reads(field: StructField): Boolean =
-    field.metadata == Metadata.empty && (field.dataType match {
+    field.metadata == Metadata.empty && !Provided(field.name) && (field.dataType match {
       case ArrayType(element, _) => isSimple(element)
       case other => isSimple(other)
     })
@@ -89,8 +93,10 @@ private final class EitherReader(
     ours: PartitionedFile => Iterator[InternalRow],
     sparks: PartitionedFile => Iterator[InternalRow],
     schema: StructType)
-    extends Iterator[ColumnarBatch] {
+    extends Iterator[ColumnarBatch]
+    with Closeable {
 
+  private[this] var opened: Option[Iterator[InternalRow]] = None
   private[this] var batches: Iterator[ColumnarBatch] = _
   private[this] var isOurs = true
   private[this] var delivered = 0L
@@ -114,8 +120,13 @@ private final class EitherReader(
     batch
   }
 
-  private def open(reader: PartitionedFile => Iterator[InternalRow]) =
-    reader(file).asInstanceOf[Iterator[ColumnarBatch]]
+  override def close(): Unit =
+    opened.collect { case reader: Closeable => reader }.foreach(_.close())
+
+  private def open(reader: PartitionedFile => Iterator[InternalRow]) = {
+    opened = Some(reader(file))
+    opened.get.asInstanceOf[Iterator[ColumnarBatch]]
+  }
 
   private def dropRows(all: Iterator[ColumnarBatch], count: Long): Iterator[ColumnarBatch] = {
     var left = count

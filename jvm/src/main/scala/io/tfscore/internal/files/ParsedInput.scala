@@ -35,7 +35,8 @@ private[files] final class ParsedInput(
     if (asked.keys.exists(_.equalsIgnoreCase("mode"))) {
       throw Usage("The input option 'mode' could turn malformed rows into nulls; use on_error.")
     }
-    val chosen = if (isCsv) Json.stringMap(files.call("csvOptions", "options" -> asked)) else asked
+    val known = asked ++ declared.map(_ => "tfscore.hasschema" -> "true")
+    val chosen = if (isCsv) Json.stringMap(files.call("csvOptions", "options" -> known)) else asked
     // By default Spark reads every CSV file by the positions of the first one's columns.
     Map("enforceschema" -> "false", "columnnameofcorruptrecord" -> MalformedColumn) ++
       chosen.map { case (key, value) => key.toLowerCase(Locale.ROOT) -> value }
