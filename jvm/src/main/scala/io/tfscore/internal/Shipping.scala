@@ -1,7 +1,7 @@
 package io.tfscore
 package internal
 
-import java.io.{BufferedOutputStream, File}
+import java.io.{BufferedInputStream, BufferedOutputStream, File}
 import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.Files
 import java.util.{UUID, WeakHashMap}
@@ -12,13 +12,22 @@ import scala.collection.mutable
 
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.fs.Path
+import org.apache.hadoop.fs.{FileUtil, Path}
 import org.apache.hadoop.io.IOUtils
 import org.apache.spark.SparkEnv
 import org.apache.spark.sql.SparkSession
+import org.apache.spark.tfscoreinternal.DriverFiles
 
-/** A file or folder at `original` on the driver, and at `inArchives` wherever Spark unpacked it. */
-private[tfscore] final case class Shipped(original: String, inArchives: Option[String]) {
+/**
+ * A file or folder at `original` on the driver, and at `inArchives` wherever Spark unpacked it.
+ *
+ * @param url where the driver serves the archive
+ */
+private[tfscore] final case class Shipped(
+    original: String,
+    inArchives: Option[String],
+    url: Option[String]) {
+
   def locate(): File = inArchives match {
     case Some(name) if !Shipped.onDriver || !new File(original).exists =>
       // Each session gets a copy, but a process must not load two copies of an op library.
@@ -28,13 +37,22 @@ private[tfscore] final case class Shipped(original: String, inArchives: Option[S
 
   private def search(name: String): File = {
     val places = Environment.archiveDirs.map(new File(_, name))
-    places.find(_.exists).getOrElse {
+    places.find(_.exists).orElse(url.map(fetch(_, name))).getOrElse {
       throw new TfScoreException(
         "model",
         s"Spark did not deliver $original to this executor (it is not at " +
           s"${places.mkString(" or ")}). Put it on a file system that executors can read."
       )
     }
+  }
+
+  /** Spark 4 gives the queries of a Scala session only the archives that were added inside one. */
+  private def fetch(from: String, name: String): File = {
+    val folder = Files.createTempDirectory(Scratch.localDir, "shipped-")
+    val in = new BufferedInputStream(DriverFiles.open(from), 1 << 20)
+    try FileUtil.unZip(in, folder.resolve(name.takeWhile(_ != '/')).toFile)
+    finally in.close()
+    folder.resolve(name).toFile
   }
 }
 
@@ -57,7 +75,7 @@ private[tfscore] object Shipping {
           file.stripPrefix(root).stripPrefix("/") -> new Path(file)
         }
         val name = send(spark, conf, s"model ${ref.path("fingerprint").asText}", entries)
-        Shipped(new Path(root).toUri.getPath, Some(name))
+        shipped(spark, new Path(root).toUri.getPath, name)
     }
     PinnedModel(ref.toString, model, opLibraries(ref).map(opLibrary(spark, conf, _)))
   }
@@ -89,11 +107,20 @@ private[tfscore] object Shipping {
       val status = files.getFileStatus(path)
       val identity = s"ops $library ${status.getLen} ${status.getModificationTime}"
       val name = s"${send(spark, conf, identity, Seq(path.getName -> path))}/${path.getName}"
-      Shipped(if (local) path.toUri.getPath else s"the op library ${path.getName}", Some(name))
+      shipped(spark, if (local) path.toUri.getPath else s"the op library ${path.getName}", name)
     }
   }
 
-  private def inPlace(path: String) = Shipped(new Path(path).toUri.getPath, None)
+  private def inPlace(path: String) = Shipped(new Path(path).toUri.getPath, None, None)
+
+  private def shipped(spark: SparkSession, original: String, name: String): Shipped = {
+    val archive = s"/${name.takeWhile(_ != '/')}.zip"
+    val urls = spark.sparkContext.listArchives().map(_.takeWhile(_ != '#'))
+    Shipped(
+      original,
+      Some(name),
+      urls.find(url => url.startsWith("spark:") && url.endsWith(archive)))
+  }
 
   private def isLocal(path: String, conf: Configuration): Boolean =
     new Path(path).getFileSystem(conf).getUri.getScheme == "file"

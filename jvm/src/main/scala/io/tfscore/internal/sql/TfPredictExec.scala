@@ -2,14 +2,14 @@ package io.tfscore
 package internal
 package sql
 
-import org.apache.spark.{Partition, TaskContext}
-import org.apache.spark.rdd.{DeterministicLevel, RDD}
+import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, SortOrder}
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy, UnaryExecNode}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
+import org.apache.spark.tfscoreinternal.Unrepeatable
 
 /**
  * Runs [[TfPredict]], keeping the partitions of its child and the order of their rows.
@@ -74,17 +74,6 @@ private[tfscore] final case class TfPredictExec(
 
   override protected def withNewChildInternal(newChild: SparkPlan): TfPredictExec =
     copy(child = newChild)
-}
-
-/** Makes Spark rerun all of a shuffle above these rows, and not only its lost part. */
-private final class Unrepeatable(rows: RDD[InternalRow]) extends RDD[InternalRow](rows) {
-  override protected def getPartitions: Array[Partition] = firstParent[InternalRow].partitions
-
-  override def compute(split: Partition, context: TaskContext): Iterator[InternalRow] =
-    firstParent[InternalRow].iterator(split, context)
-
-  override protected def getOutputDeterministicLevel: DeterministicLevel.Value =
-    DeterministicLevel.INDETERMINATE
 }
 
 private[tfscore] object TfPredictStrategy extends SparkStrategy {
