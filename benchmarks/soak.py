@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import json
 import statistics
 import threading
 import time
@@ -62,10 +61,12 @@ def model_loads(spark):
 
 
 def loads_so_far(spark):
-    request = json.dumps({"op": "cacheStats", "runtime": {}})
-    internal = spark._jvm.io.tfscore.internal
-    no_files = getattr(getattr(internal, "NoFiles$"), "MODULE$")
-    return json.loads(internal.Native.call(request, no_files))["loads"]
+    def scala_object(name):
+        return getattr(getattr(spark._jvm.io.tfscore.internal, f"{name}$"), "MODULE$")
+
+    runtime, no_fields = scala_object("Json").parse("{}"), spark._jvm.PythonUtils.toSeq([])
+    reply = scala_object("Engine").call("cacheStats", runtime, scala_object("NoFiles"), no_fields)
+    return reply.path("loads").asLong()
 
 
 def failed_tasks(spark):
