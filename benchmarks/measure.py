@@ -24,7 +24,7 @@ ENVIRONMENT = {
 
 
 class Process:
-    """A contender's process, which waits while the others run."""
+    """A contender's process."""
 
     def __init__(self, name, index):
         self.log = HOME / f"{name}-{index}.log"
@@ -82,30 +82,31 @@ def measure(name, workload, repeats):
     """The figures of each contender, and then of the bare model."""
     prepare = [sys.executable, "-m", "benchmarks.contender", name]
     subprocess.run(prepare, env={**os.environ, **ENVIRONMENT}, check=True, stdout=sys.stderr)
-    with contextlib.ExitStack() as stack:
-        processes, figures = [], []
-        for index, contender in enumerate(workload.contenders):
-            process = stack.enter_context(contextlib.closing(Process(name, index)))
-            cold, warm_up = process.run_watching_memory(), []
-            while sum(warm_up) < WARM_UP_SECONDS and len(warm_up) < MOST_WARM_UP_RUNS:
-                warm_up.append(process.run_watching_memory())
-            processes.append(process)
-            figures.append(
-                {
-                    "name": contender.name,
-                    "is_floor": contender.is_floor,
-                    "rows": workload.rows * contender.scale,
-                    "cold": cold,
-                    "peak_bytes": process.peak_bytes,
-                    "seconds": [],
-                }
-            )
-        # In rounds, so that a slow spell of the machine falls on all alike.
-        for _ in range(repeats):
-            for process, figure in zip(processes, figures):
-                figure["seconds"].append(float(process.ask("run")))
-        check_agreement(workload, [process.ask("result") for process in processes])
-    return figures + (bare_figures(workload) if workload.bare else [])
+    runs = [measure_one(name, workload, i, repeats) for i in range(len(workload.contenders))]
+    check_agreement(workload, [result for _, result in runs])
+    return [figure for figure, _ in runs] + (bare_figures(workload) if workload.bare else [])
+
+
+def measure_one(name, workload, index, repeats):
+    """A contender's figures, and the path of its result.
+
+    Its runs follow each other at once: Spark ends a Python worker that has been idle for a minute,
+    and the next run would then import TensorFlow again.
+    """
+    contender = workload.contenders[index]
+    with contextlib.closing(Process(name, index)) as process:
+        cold, warm_up = process.run_watching_memory(), []
+        while sum(warm_up) < WARM_UP_SECONDS and len(warm_up) < MOST_WARM_UP_RUNS:
+            warm_up.append(process.run_watching_memory())
+        figure = {
+            "name": contender.name,
+            "is_floor": contender.is_floor,
+            "rows": workload.rows * contender.scale,
+            "cold": cold,
+            "peak_bytes": process.peak_bytes,
+            "seconds": [float(process.ask("run")) for _ in range(repeats)],
+        }
+        return figure, process.ask("result")
 
 
 def check_agreement(workload, paths):
