@@ -13,6 +13,9 @@ const LARGEST_BATCH: usize = 8192;
 const LONGEST_CALL: Duration = Duration::from_millis(400);
 /// How many larger sizes must fail to win before the search ends.
 const PATIENCE: u32 = 3;
+/// The share of the holder's time that a larger size, and the pool, must stay under to win.
+const SIZE_MARGIN: f64 = 0.95;
+const POOL_MARGIN: f64 = 0.85;
 /// After so many calls that could not be filled, the data is what limits the size.
 const MOST_PARTIAL_CALLS: u32 = 200;
 const MOST_TUNERS: usize = 256;
@@ -46,24 +49,25 @@ impl SharedTuner {
     }
 }
 
-#[derive(Debug)]
-enum Phase {
-    /// Doubling the size. `best` is the size that won so far, with its seconds a row.
-    Sizes {
-        best: (usize, f64),
-        losses: u32,
-    },
-    /// Timing the caller's thread, and then the pool against it.
-    Threads {
-        caller: Option<Duration>,
-    },
+/// Whose calls are being timed. Each time is in seconds a row.
+///
+/// A machine's speed drifts by more than sizes differ, with the JVM's compiler and with its
+/// neighbours. So a challenger must beat the holder as timed both just before and just after it.
+#[derive(Clone, Copy, Debug)]
+enum Turn {
+    Before,
+    Challenger { holder: f64 },
+    After { challenger: f64 },
     Done,
 }
 
+/// Challenges the best choice so far with doubling sizes, and last with the pool.
 #[derive(Debug)]
 pub struct Tuner {
-    choice: Choice,
-    phase: Phase,
+    holder: Choice,
+    challenger: Choice,
+    turn: Turn,
+    losses: u32,
     has_pool: bool,
     times: Vec<Duration>,
     partial_calls: u32,
@@ -72,102 +76,101 @@ pub struct Tuner {
 impl Tuner {
     fn new(rows: Option<usize>, has_pool: bool) -> Self {
         let mut tuner = Self {
-            choice: Choice { rows: 1, threads: Threads::Caller },
-            phase: Phase::Sizes { best: (1, f64::INFINITY), losses: 0 },
+            holder: Choice { rows: rows.unwrap_or(1), threads: Threads::Caller },
+            challenger: Choice { rows: 2, threads: Threads::Caller },
+            turn: Turn::Before,
+            losses: 0,
             has_pool,
             times: Vec::new(),
             partial_calls: 0,
         };
-        if let Some(rows) = rows {
-            tuner.settle_size(rows);
+        if rows.is_some() {
+            tuner.settle_size();
         }
         tuner
     }
 
     pub fn choice(&self) -> Choice {
-        self.choice
+        if matches!(self.turn, Turn::Challenger { .. }) { self.challenger } else { self.holder }
     }
 
     /// Takes the time of a call of `rows` that was made under `choice`.
     pub fn record(&mut self, choice: Choice, rows: usize, time: Duration) {
-        if choice != self.choice || matches!(self.phase, Phase::Done) {
+        if choice != self.choice() || matches!(self.turn, Turn::Done) {
             return;
         }
         if rows < choice.rows {
-            self.partial_calls += 1;
-            if self.partial_calls > MOST_PARTIAL_CALLS {
-                self.give_up();
+            self.partial_calls = self.partial_calls.saturating_add(1);
+            // While larger calls are winning, wait for data that fills one.
+            let has_peaked = self.losses > 0 || self.is_about_threads();
+            if self.partial_calls > MOST_PARTIAL_CALLS && has_peaked {
+                self.finish();
             }
             return;
         }
         self.times.push(time);
         let (calls, total) = (self.times.len(), self.times.iter().sum::<Duration>());
-        let enough = if matches!(self.phase, Phase::Sizes { .. }) { 20 } else { 100 };
+        let enough = if self.is_about_threads() { 100 } else { 20 };
         let is_slow = calls >= 3 && total > Duration::from_millis(enough * 25);
         if is_slow || calls >= 200 || calls >= 8 && total > Duration::from_millis(enough) {
+            // Sizes are judged by their fastest call, which other busy threads disturb least.
+            // Threads are judged by the median, since how they fare among those is the question.
             self.times.sort_unstable();
-            self.advance(self.times[0], self.times[calls / 2]);
+            let judged = self.times[if self.is_about_threads() { calls / 2 } else { 0 }];
             self.times.clear();
             self.partial_calls = 0;
+            self.end_turn(judged.as_secs_f64() / choice.rows as f64);
         }
     }
 
-    /// Sizes are judged by their fastest call, which other busy threads disturb least. Threads are
-    /// judged by the median, since how they fare among busy threads is the question.
-    fn advance(&mut self, fastest: Duration, median: Duration) {
-        let rows = self.choice.rows;
-        match &mut self.phase {
-            Phase::Sizes { best, losses } => {
-                let per_row = fastest.as_secs_f64() / rows as f64;
-                if per_row < best.1 * 0.98 {
-                    (*best, *losses) = ((rows, per_row), 0);
-                } else {
-                    *losses += 1;
-                }
-                if *losses >= PATIENCE || rows >= LARGEST_BATCH || fastest * 2 > LONGEST_CALL {
-                    let rows = best.0;
-                    self.settle_size(rows);
-                } else {
-                    self.choice.rows *= 2;
-                }
+    fn is_about_threads(&self) -> bool {
+        self.challenger.threads == Threads::Pool
+    }
+
+    fn end_turn(&mut self, per_row: f64) {
+        let margin = if self.is_about_threads() { POOL_MARGIN } else { SIZE_MARGIN };
+        let is_too_long = per_row * self.challenger.rows as f64 > LONGEST_CALL.as_secs_f64();
+        match self.turn {
+            Turn::Before if is_too_long && !self.is_about_threads() => self.settle_size(),
+            Turn::Before => self.turn = Turn::Challenger { holder: per_row },
+            Turn::Challenger { holder } if per_row < holder * margin => {
+                self.turn = Turn::After { challenger: per_row };
             }
-            Phase::Threads { caller: caller @ None } => {
-                *caller = Some(median);
-                self.choice.threads = Threads::Pool;
+            Turn::After { challenger } if challenger < per_row * margin => {
+                (self.holder, self.losses) = (self.challenger, 0);
+                self.next_challenger();
             }
-            Phase::Threads { caller: Some(caller) } => {
-                let wins = median < caller.mul_f64(0.85);
-                self.finish(if wins { Threads::Pool } else { Threads::Caller });
+            _ => {
+                self.losses += 1;
+                self.next_challenger();
             }
-            Phase::Done => {}
         }
     }
 
-    fn give_up(&mut self) {
-        match self.phase {
-            // Larger calls were still winning, so let later batches make them as large as they can.
-            Phase::Sizes { losses: 0, .. } => {
-                self.choice.rows = (self.choice.rows * 8).min(LARGEST_BATCH)
-            }
-            Phase::Sizes { best, .. } => self.choice.rows = best.0,
-            _ => {}
+    fn next_challenger(&mut self) {
+        if self.is_about_threads() {
+            self.finish();
+        } else if self.losses >= PATIENCE || self.challenger.rows >= LARGEST_BATCH {
+            self.settle_size();
+        } else {
+            self.challenger.rows *= 2;
+            self.turn = Turn::Before;
         }
-        self.finish(Threads::Caller);
     }
 
-    fn settle_size(&mut self, rows: usize) {
-        self.choice.rows = rows;
-        self.phase = Phase::Threads { caller: None };
+    fn settle_size(&mut self) {
+        self.challenger = Choice { rows: self.holder.rows, threads: Threads::Pool };
+        self.turn = Turn::Before;
         if !self.has_pool {
-            self.finish(Threads::Caller);
+            self.finish();
         }
     }
 
-    fn finish(&mut self, threads: Threads) {
-        self.choice.threads = threads;
-        self.phase = Phase::Done;
+    fn finish(&mut self) {
+        self.turn = Turn::Done;
+        let Choice { rows, threads } = self.holder;
         let place = if threads == Threads::Pool { "the shared pool" } else { "the task's thread" };
-        log::info!("Calling the model with up to {} rows, on {place}", self.choice.rows);
+        log::info!("Calling the model with up to {rows} rows, on {place}");
     }
 }
 
@@ -175,22 +178,33 @@ impl Tuner {
 mod tests {
     use super::*;
 
-    fn settled(rows: Option<usize>, available: usize, micros: impl Fn(Choice) -> usize) -> Choice {
-        let mut tuner = Tuner::new(rows, true);
-        for _ in 0..10_000 {
+    fn feed(tuner: &mut Tuner, available: usize, mut micros: impl FnMut(Choice) -> usize) {
+        for _ in 0..20_000 {
             let choice = tuner.choice();
             let time = Duration::from_micros(micros(choice) as u64);
             tuner.record(choice, choice.rows.min(available), time);
         }
-        assert!(matches!(tuner.phase, Phase::Done));
+    }
+
+    fn settled(
+        rows: Option<usize>,
+        available: usize,
+        micros: impl FnMut(Choice) -> usize,
+    ) -> Choice {
+        let mut tuner = Tuner::new(rows, true);
+        feed(&mut tuner, available, micros);
+        assert!(matches!(tuner.turn, Turn::Done));
         tuner.choice()
+    }
+
+    fn out_of_cache_past_64(choice: Choice) -> usize {
+        100 + choice.rows * if choice.rows > 64 { 30 } else { 10 }
     }
 
     #[test]
     fn it_finds_the_size_past_which_calls_fall_out_of_cache() {
-        let micros = |c: Choice| 100 + c.rows * if c.rows > 64 { 30 } else { 10 };
         assert_eq!(
-            settled(None, usize::MAX, micros),
+            settled(None, usize::MAX, out_of_cache_past_64),
             Choice { rows: 64, threads: Threads::Caller }
         );
     }
@@ -205,7 +219,35 @@ mod tests {
     }
 
     #[test]
-    fn it_ends_when_the_data_never_fills_a_call() {
-        assert!(settled(None, 5, |c| 100 + c.rows).rows >= 5);
+    fn a_machine_that_speeds_up_lets_no_equal_choice_win() {
+        let mut per_row = 10_000.0;
+        let micros = |c: Choice| {
+            per_row = f64::max(per_row * 0.97, 1.0);
+            (per_row * c.rows as f64) as usize
+        };
+        assert_eq!(settled(None, usize::MAX, micros), Choice { rows: 1, threads: Threads::Caller });
+    }
+
+    #[test]
+    fn a_slow_model_gets_no_call_longer_than_the_limit() {
+        let micros = |c: Choice| {
+            assert!(c.rows <= 4);
+            50_000 + c.rows * 50_000
+        };
+        assert_eq!(settled(None, usize::MAX, micros).rows, 4);
+    }
+
+    #[test]
+    fn small_partitions_do_not_end_the_search() {
+        let mut tuner = Tuner::new(None, true);
+        feed(&mut tuner, 5, out_of_cache_past_64);
+        assert_eq!(tuner.choice().rows, 8);
+        feed(&mut tuner, usize::MAX, out_of_cache_past_64);
+        assert_eq!(tuner.choice().rows, 64);
+    }
+
+    #[test]
+    fn it_ends_when_a_size_past_the_peak_is_never_filled() {
+        assert_eq!(settled(None, 200, out_of_cache_past_64).rows, 64);
     }
 }
