@@ -64,6 +64,8 @@ def chart(results, path):
         for workload, figures in results
         if workload.bare or "tfrecord" in workload.title
     ]
+    if not panels:
+        return
     heights = [len(figures) + 0.6 for _, figures in panels]
     canvas, axes = pyplot.subplots(
         len(panels),

@@ -11,6 +11,8 @@ use crate::model::Threads;
 const LARGEST_BATCH: usize = 8192;
 /// Longer calls gain nothing, and delay a cancellation.
 const LONGEST_CALL: Duration = Duration::from_millis(400);
+/// A call of two rows bounds a call's fixed cost. At so many times that, little of it is left to save.
+const AMORTISED: f64 = 16.0;
 /// How many larger sizes must fail to win before the search ends.
 const PATIENCE: u32 = 3;
 /// The share of the holder's time that a larger size, and the pool, must stay under to win.
@@ -49,26 +51,56 @@ impl SharedTuner {
     }
 }
 
-/// Whose calls are being timed. Each time is in seconds a row.
+/// A match of the best choice so far against another, in pairs of short turns.
 ///
 /// A machine's speed drifts by more than sizes differ, with the JVM's compiler and with its
-/// neighbours. So a challenger must beat the holder as timed both just before and just after it.
-#[derive(Clone, Copy, Debug)]
-enum Turn {
-    Before,
-    Challenger { holder: f64 },
-    After { challenger: f64 },
-    Done,
+/// neighbours. So the two take turns to go first, and the challenger must win three pairs of four.
+#[derive(Debug)]
+struct Match {
+    challenger: Choice,
+    won: u32,
+    lost: u32,
+    /// The seconds a row of whichever went first in this pair.
+    first: Option<f64>,
+}
+
+impl Match {
+    fn against(rows: usize, threads: Threads) -> Self {
+        Self { challenger: Choice { rows, threads }, won: 0, lost: 0, first: None }
+    }
+
+    fn is_about_threads(&self) -> bool {
+        self.challenger.threads == Threads::Pool
+    }
+
+    fn is_challengers_turn(&self) -> bool {
+        (self.won + self.lost).is_multiple_of(2) == self.first.is_some()
+    }
+
+    /// Whether the challenger has won, once that is decided.
+    fn end_turn(&mut self, per_row: f64) -> Option<bool> {
+        let is_challenger = self.is_challengers_turn();
+        let Some(first) = self.first.take() else {
+            self.first = Some(per_row);
+            return None;
+        };
+        let share = if is_challenger { per_row / first } else { first / per_row };
+        let margin = if self.is_about_threads() { POOL_MARGIN } else { SIZE_MARGIN };
+        *(if share < margin { &mut self.won } else { &mut self.lost }) += 1;
+        (self.won == 3 || self.lost == 2).then_some(self.won == 3)
+    }
 }
 
 /// Challenges the best choice so far with doubling sizes, and last with the pool.
 #[derive(Debug)]
 pub struct Tuner {
     holder: Choice,
-    challenger: Choice,
-    turn: Turn,
+    /// None once the choice is made.
+    current: Option<Match>,
+    /// The sizes that have lost since one won.
     losses: u32,
     has_pool: bool,
+    two_rows: Option<Duration>,
     times: Vec<Duration>,
     partial_calls: u32,
 }
@@ -77,10 +109,10 @@ impl Tuner {
     fn new(rows: Option<usize>, has_pool: bool) -> Self {
         let mut tuner = Self {
             holder: Choice { rows: rows.unwrap_or(1), threads: Threads::Caller },
-            challenger: Choice { rows: 2, threads: Threads::Caller },
-            turn: Turn::Before,
+            current: Some(Match::against(2, Threads::Caller)),
             losses: 0,
             has_pool,
+            two_rows: None,
             times: Vec::new(),
             partial_calls: 0,
         };
@@ -91,83 +123,75 @@ impl Tuner {
     }
 
     pub fn choice(&self) -> Choice {
-        if matches!(self.turn, Turn::Challenger { .. }) { self.challenger } else { self.holder }
+        let current = self.current.as_ref().filter(|current| current.is_challengers_turn());
+        current.map_or(self.holder, |current| current.challenger)
     }
 
     /// Takes the time of a call of `rows` that was made under `choice`.
     pub fn record(&mut self, choice: Choice, rows: usize, time: Duration) {
-        if choice != self.choice() || matches!(self.turn, Turn::Done) {
+        let Some(current) = self.current.as_ref().filter(|_| choice == self.choice()) else {
             return;
-        }
+        };
+        let is_about_threads = current.is_about_threads();
         if rows < choice.rows {
             self.partial_calls = self.partial_calls.saturating_add(1);
             // While larger calls are winning, wait for data that fills one.
-            let has_peaked = self.losses > 0 || self.is_about_threads();
-            if self.partial_calls > MOST_PARTIAL_CALLS && has_peaked {
+            if self.partial_calls > MOST_PARTIAL_CALLS && (self.losses > 0 || is_about_threads) {
                 self.finish();
             }
             return;
         }
         self.times.push(time);
         let (calls, total) = (self.times.len(), self.times.iter().sum::<Duration>());
-        let enough = if self.is_about_threads() { 100 } else { 20 };
-        let is_slow = calls >= 3 && total > Duration::from_millis(enough * 25);
-        if is_slow || calls >= 200 || calls >= 8 && total > Duration::from_millis(enough) {
+        let enough = Duration::from_millis(if is_about_threads { 50 } else { 5 });
+        if calls >= 50 || calls >= 3 && total > enough {
             // Sizes are judged by their fastest call, which other busy threads disturb least.
             // Threads are judged by the median, since how they fare among those is the question.
             self.times.sort_unstable();
-            let judged = self.times[if self.is_about_threads() { calls / 2 } else { 0 }];
+            let judged = self.times[if is_about_threads { calls / 2 } else { 0 }];
             self.times.clear();
             self.partial_calls = 0;
-            self.end_turn(judged.as_secs_f64() / choice.rows as f64);
+            self.end_turn(choice, judged);
         }
     }
 
-    fn is_about_threads(&self) -> bool {
-        self.challenger.threads == Threads::Pool
-    }
-
-    fn end_turn(&mut self, per_row: f64) {
-        let margin = if self.is_about_threads() { POOL_MARGIN } else { SIZE_MARGIN };
-        let is_too_long = per_row * self.challenger.rows as f64 > LONGEST_CALL.as_secs_f64();
-        match self.turn {
-            Turn::Before if is_too_long && !self.is_about_threads() => self.settle_size(),
-            Turn::Before => self.turn = Turn::Challenger { holder: per_row },
-            Turn::Challenger { holder } if per_row < holder * margin => {
-                self.turn = Turn::After { challenger: per_row };
-            }
-            Turn::After { challenger } if challenger < per_row * margin => {
-                (self.holder, self.losses) = (self.challenger, 0);
-                self.next_challenger();
-            }
-            _ => {
-                self.losses += 1;
-                self.next_challenger();
-            }
+    fn end_turn(&mut self, choice: Choice, call: Duration) {
+        log::debug!("A call of {} rows took {call:?} on {:?}", choice.rows, choice.threads);
+        if choice.rows == 2 {
+            self.two_rows = Some(call);
         }
-    }
-
-    fn next_challenger(&mut self) {
-        if self.is_about_threads() {
+        let Some(current) = &mut self.current else { return };
+        let per_row = call.as_secs_f64() / choice.rows as f64;
+        let Some(has_won) = current.end_turn(per_row) else { return };
+        let challenger = current.challenger;
+        if has_won {
+            (self.holder, self.losses) = (challenger, 0);
+        } else {
+            self.losses += 1;
+        }
+        let next = challenger.rows.saturating_mul(2);
+        let fixed = self.two_rows.unwrap_or_default().as_secs_f64();
+        let is_long_enough = per_row * next as f64 > LONGEST_CALL.as_secs_f64()
+            || per_row * challenger.rows as f64 > fixed * AMORTISED;
+        if challenger.threads == Threads::Pool {
             self.finish();
-        } else if self.losses >= PATIENCE || self.challenger.rows >= LARGEST_BATCH {
+        } else if is_long_enough || self.losses >= PATIENCE || next > LARGEST_BATCH {
             self.settle_size();
         } else {
-            self.challenger.rows *= 2;
-            self.turn = Turn::Before;
+            self.current = Some(Match::against(next, Threads::Caller));
         }
     }
 
     fn settle_size(&mut self) {
-        self.challenger = Choice { rows: self.holder.rows, threads: Threads::Pool };
-        self.turn = Turn::Before;
-        if !self.has_pool {
+        if self.has_pool {
+            self.current = Some(Match::against(self.holder.rows, Threads::Pool));
+        } else {
             self.finish();
         }
     }
 
     fn finish(&mut self) {
-        self.turn = Turn::Done;
+        self.current = None;
         let Choice { rows, threads } = self.holder;
         let place = if threads == Threads::Pool { "the shared pool" } else { "the task's thread" };
         log::info!("Calling the model with up to {rows} rows, on {place}");
@@ -193,7 +217,7 @@ mod tests {
     ) -> Choice {
         let mut tuner = Tuner::new(rows, true);
         feed(&mut tuner, available, micros);
-        assert!(matches!(tuner.turn, Turn::Done));
+        assert!(tuner.current.is_none());
         tuner.choice()
     }
 
@@ -235,6 +259,15 @@ mod tests {
             50_000 + c.rows * 50_000
         };
         assert_eq!(settled(None, usize::MAX, micros).rows, 4);
+    }
+
+    #[test]
+    fn the_search_ends_once_the_fixed_cost_is_spread_thin() {
+        let micros = |c: Choice| {
+            assert!(c.rows <= 256);
+            100 + c.rows * 10
+        };
+        assert!(settled(None, usize::MAX, micros).rows >= 64);
     }
 
     #[test]
