@@ -31,6 +31,14 @@ def signature(path):
     return loaded(path).signatures["serving_default"]
 
 
+def records(files, **arguments):
+    """With autotuning, the end of a loop often waits until 5, 10, 20 or 41 s after its start."""
+    tf = tensorflow()
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return tf.data.TFRecordDataset(files, **arguments).with_options(options)
+
+
 def per_worker(spark, folder, work):
     """A job that deals the files to two tasks, and calls `work(index, files)` in each."""
     files = sorted(str(path) for path in folder.glob("part-*"))

@@ -69,7 +69,7 @@ def record_at_a_time(files):
             "label"
         ]
 
-    for images, labels in tf.data.TFRecordDataset(files).map(parse).batch(10):
+    for images, labels in peers.records(files).map(parse).batch(10):
         yield labels.numpy()[:, 0], np.argmax(serve(conv2d_input=images)["logits"], axis=1)
 
 
@@ -88,8 +88,7 @@ def tuned_step():
 
 def tuned(files):
     """Batches of 256, prefetched; parsing, scoring and argmax are one graph."""
-    tf = peers.tensorflow()
-    for records in tf.data.TFRecordDataset(files, buffer_size=1 << 20).batch(256).prefetch(2):
+    for records in peers.records(files, buffer_size=1 << 20).batch(256).prefetch(2):
         yield [each.numpy() for each in tuned_step()(records)]
 
 

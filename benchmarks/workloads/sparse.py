@@ -104,8 +104,7 @@ def step():
 
 
 def scored_records(files):
-    tf = peers.tensorflow()
-    for batch in tf.data.TFRecordDataset(files, buffer_size=1 << 20).batch(4096).prefetch(2):
+    for batch in peers.records(files, buffer_size=1 << 20).batch(4096).prefetch(2):
         for uid, total, response, weight, score in zip(
             *(c.numpy().tolist() for c in step()(batch))
         ):
