@@ -27,7 +27,8 @@ use rewrite::{Rewriter, Variable};
 /// TensorFlow holds several copies of a constant, and one of a variable.
 const SETTING: &str = "spark.tfscore.optimize.maxBytes";
 const DEFAULT_BYTES: u64 = 128 << 20;
-const PEAK_COPIES: u64 = 16;
+/// ResNet-50 comes close, while TensorFlow folds its batch norms.
+const PEAK_COPIES: u64 = 32;
 const TENSORFLOW_BYTES: u64 = 300 << 20;
 
 type Doubt = String;
