@@ -12,7 +12,7 @@ const LARGEST_BATCH: usize = 8192;
 /// Longer calls gain nothing, and delay a cancellation.
 const LONGEST_CALL: Duration = Duration::from_millis(400);
 /// A call of two rows bounds a call's fixed cost. At so many times that, little of it is left to save.
-const AMORTISED: f64 = 16.0;
+const AMORTISED: u32 = 16;
 /// How many larger sizes must fail to win before the search ends.
 const PATIENCE: u32 = 3;
 /// The share of the holder's time that a larger size, and the pool, must stay under to win.
@@ -100,7 +100,8 @@ pub struct Tuner {
     /// The sizes that have lost since one won.
     losses: u32,
     has_pool: bool,
-    two_rows: Option<Duration>,
+    two_rows: Duration,
+    challengers_call: Duration,
     times: Vec<Duration>,
     partial_calls: u32,
 }
@@ -112,7 +113,8 @@ impl Tuner {
             current: Some(Match::against(2, Threads::Caller)),
             losses: 0,
             has_pool,
-            two_rows: None,
+            two_rows: Duration::ZERO,
+            challengers_call: Duration::ZERO,
             times: Vec::new(),
             partial_calls: 0,
         };
@@ -158,7 +160,10 @@ impl Tuner {
     fn end_turn(&mut self, choice: Choice, call: Duration) {
         log::debug!("A call of {} rows took {call:?} on {:?}", choice.rows, choice.threads);
         if choice.rows == 2 {
-            self.two_rows = Some(call);
+            self.two_rows = call;
+        }
+        if choice != self.holder {
+            self.challengers_call = call;
         }
         let Some(current) = &mut self.current else { return };
         let per_row = call.as_secs_f64() / choice.rows as f64;
@@ -170,9 +175,8 @@ impl Tuner {
             self.losses += 1;
         }
         let next = challenger.rows.saturating_mul(2);
-        let fixed = self.two_rows.unwrap_or_default().as_secs_f64();
-        let is_long_enough = per_row * next as f64 > LONGEST_CALL.as_secs_f64()
-            || per_row * challenger.rows as f64 > fixed * AMORTISED;
+        let is_long_enough =
+            self.challengers_call > (LONGEST_CALL / 2).min(self.two_rows * AMORTISED);
         if challenger.threads == Threads::Pool {
             self.finish();
         } else if is_long_enough || self.losses >= PATIENCE || next > LARGEST_BATCH {
@@ -259,6 +263,15 @@ mod tests {
             50_000 + c.rows * 50_000
         };
         assert_eq!(settled(None, usize::MAX, micros).rows, 4);
+    }
+
+    #[test]
+    fn a_size_that_loses_with_a_long_call_is_the_last() {
+        let micros = |c: Choice| {
+            assert!(c.rows <= 16);
+            if c.rows <= 8 { 5000 + c.rows * 2500 } else { c.rows * 100_000 }
+        };
+        assert_eq!(settled(None, usize::MAX, micros).rows, 8);
     }
 
     #[test]
