@@ -43,6 +43,7 @@ test: build lint
 	$(BIN)/python -m pytest $(ARGS)
 
 test-all: test dist
+	$(INSTALL) --no-deps --requirement requirements-bench.txt
 	$(BIN)/python -m pytest -m all $(ARGS)
 
 lint: venv native
@@ -62,21 +63,22 @@ format: venv
 	$(BIN)/ruff format
 
 bench: build
+	$(INSTALL) --no-deps --requirement requirements-bench.txt
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: build
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
-# Sanitizers need a nightly compiler, and the parsers hold no unsafe code.
+# AddressSanitizer needs a nightly compiler; its flags are in fuzz/Cargo.toml.
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/fuzz_targets/*.rs)))
-fuzz: .tools/bin/cargo-fuzz
-	for target in $(FUZZ_TARGETS); do \
-		$< fuzz run --sanitizer none --codegen-units 16 $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+fuzz:
+	cp Cargo.lock fuzz/
+	cd fuzz && cargo +nightly build
+	cd fuzz && for target in $(FUZZ_TARGETS); do \
+		mkdir -p corpus/$$target artifacts; \
+		target/debug/$$target -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=artifacts/ corpus/$$target || exit; \
 	done
-
-.tools/bin/cargo-fuzz:
-	cargo install --quiet --locked --debug --root .tools cargo-fuzz@0.13.2
 
 dist: venv
 	rm -rf dist
@@ -95,6 +97,8 @@ host-jars: native
 		build/native/host/linux-$(shell uname -m)/libtfscore.so
 	scripts/jars build/native/host $(JARS)
 
+LOCK := $(BIN)/uv pip compile --quiet --native-tls --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command 'make lock'
 lock: | $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --native-tls --universal --python-version 3.11 --group dev \
-		--no-annotate --custom-compile-command 'make lock' --output-file requirements-dev.txt
+	$(LOCK) --group dev --output-file requirements-dev.txt
+	$(LOCK) --group bench --constraint requirements-dev.txt --output-file requirements-bench.txt

@@ -70,6 +70,14 @@ def lookup(tmp_path_factory):
     return export_lookup(tmp_path_factory.mktemp("lookup") / "model")
 
 
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    """The path of a Hugging Face folder from `tests.support.pretrained`."""
+    from tests.support.pretrained import write_pretrained
+
+    return write_pretrained(tmp_path_factory.mktemp("pretrained"))
+
+
 @pytest.fixture
 def conf(spark):
     """Sets a setting of the session for one test."""

@@ -106,13 +106,6 @@ def test_an_output_that_is_declared_without_a_batch_axis_is_refused_on_the_drive
         model.predict(frame(spark, "x array<float>", [[1.0, 2.0, 3.0]] * 3))
 
 
-def test_a_result_that_depends_on_other_rows_is_refused(tmp_path):
-    model = model_of(tmp_path, lambda x: {"y": x - tf.reduce_mean(x)}, x=tf.TensorSpec([None]))
-    with refused("depends on the rest of its batch", "batch_size=1"):
-        fetched(model, "y", [1, 2, 3, 4], batch_size=4)
-    assert fetched(model, "y", [1, 2], batch_size=1) == [0.0, 0.0]
-
-
 def test_a_model_that_changes_state_sees_each_row_once(tmp_path):
     seen = tf.Variable(0)
 

@@ -4,10 +4,13 @@ import bz2
 import gzip
 import json
 
+import pyarrow as pa
 import pytest
+import tensorflow as tf
 
 import tfscore
 from tests.support.jobs import TEXT, lines
+from tests.support.models import export
 from tests.support.records import part_lines, parts
 
 CSV = "id,x\n1,1\n2,2\n3,3\n"
@@ -43,8 +46,21 @@ def folder_of(tmp_path, files):
         {"a.json.gz": gzip.compress(JSON.encode())},
         {"a.csv": CSV.replace("\n", ",\n")},
         {"a.csv": ",id,x\n0,1,1\n1,2,2\n2,3,3\n"},
+        {"a.csv": "ID , X \n1,1\n,\n2, 2\n3,3\n,\n,\n"},
+        {"a.csv": CSV.replace("\n", "\r")},
+        {"a.csv": '"id", "x"\n1, "1"\n2, 2.0\n3, 3e0\n'},
+        {"a.csv": "id,x\n1,1\n", "b.csv": "X,note,id\n2,,2\n3,,3\n".encode("utf-32")},
+        {"a.csv": gzip.compress(b"id,x\n1,1\n") + gzip.compress(b"2,2\n3,3\n")},
+        {"a.tsv": 'id\tx\tnote\n1\t1\t"Great film\n2\t2\t"a" "b\n3\t3\tok\n'},
+        {"a.json": JSON.replace("\n", " ", 1)},
+        {"a.json": JSON.encode("utf-16")},
+        {"10:30.json": JSON.replace("\n", "\r")},
+        {"a.csv": "id,x\n1,1,\n2,2,\n3,3,\n"},
+        {"a.csv": "id,x,,\n1,1,,\n2,2,,a note\n3,3,,\n"},
+        {"a.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True)},
+        {"a.json.lz4": pa.compress(JSON.encode(), "lz4", asbytes=True)},
     ],
-    ids=range(12),
+    ids=range(25),
 )
 def test_a_varied_file_gives_the_clean_result(model, tmp_path, files):
     model.predict_files(folder_of(tmp_path, files), tmp_path / "out", shards=3, **TEXT)
@@ -58,6 +74,11 @@ def test_a_varied_file_gives_the_clean_result(model, tmp_path, files):
         (
             {"a.csv": "id;x\n1;1,0\n2;2,0\n3;3,0\n"},
             "decimal commas",
+            {"input_options": {"locale": "de-DE"}},
+        ),
+        (
+            {"a.csv": "id;x\n1;1,0\n2;2,0\n3;3,0\n"},
+            "decimal commas",
             {"input_options": {"locale": "de-DE"}, "schema": "id long, x decimal(38,18)"},
         ),
         ({"a.csv": "#Scores\n\n" + CSV}, "title", {"input_options": {"comment": "#"}}),
@@ -66,10 +87,27 @@ def test_a_varied_file_gives_the_clean_result(model, tmp_path, files):
             "multiLine",
             {"input_options": {"multiLine": "true"}},
         ),
-        ({"a.csv": CSV + ",\n"}, "empty row", None),
-        ({"a.csv": "id,x\n1,1\n", "b.csv": "x,id\n2,2\n"}, "headers differ", None),
+        ({"a.csv": "Scores\n\nof May\n" + CSV}, "skipRows=3", {"input_options": {"skipRows": "3"}}),
+        ({"a.csv": "sep=,\n" + CSV}, "skipRows=1", {"input_options": {"skipRows": "1"}}),
+        (
+            {"a.csv": CSV.encode("utf-16-le")},
+            "UTF-16LE",
+            {"input_options": {"encoding": "UTF-16LE"}},
+        ),
+        (
+            {"a.csv": CSV[5:]},
+            "header=false",
+            {"input_options": {"header": "false"}, "schema": "id long, x long"},
+        ),
+        ({"a.csv": "id,x\n1,1\n", "b.csv": "id,z\n2,2\n"}, r"b\.csv.*lacks 'x'", None),
+        ({"a.csv": CSV + "4,12D\n"}, "line 5 has '12D' in the column 'x'", None),
+        ({"a.csv": "id;x;price\n1;1.000;2,5\n"}, "'price' has numbers with commas", None),
+        ({"a.csv.gz": gzip.compress(CSV.encode())[:-11]}, "cut short", None),
+        ({"a.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True)[:-3]}, "damaged", None),
+        ({"a.csv": "id,x\n" + "1,1,\n" * 300 + "2,2,5\n"}, "more cells than the header", None),
+        ({"a.csv": "Scores,,\nid,x,z\n1,1,\n"}, "skipRows=1", None),
     ],
-    ids=range(5),
+    ids=range(15),
 )
 def test_an_odd_file_is_refused_with_a_cure_that_works(model, tmp_path, files, cause, cure):
     source = folder_of(tmp_path, files)
@@ -80,10 +118,10 @@ def test_an_odd_file_is_refused_with_a_cure_that_works(model, tmp_path, files, c
         assert part_lines(tmp_path / "out") == lines([1, 2, 3])
 
 
-def test_columns_in_another_order_are_noticed_in_any_file(model, tmp_path):
+def test_columns_in_another_order_are_found_in_any_file(model, tmp_path):
     files = {f"{i:03}.csv": "x,id\n1,2\n" if i == 77 else CSV for i in range(100)}
-    with pytest.raises(tfscore.TfScoreError, match=r"077\.csv"):
-        model.predict_files(folder_of(tmp_path, files), tmp_path / "out", **TEXT)
+    model.predict_files(folder_of(tmp_path, files), tmp_path / "out", **TEXT)
+    assert part_lines(tmp_path / "out") == [*lines([1, 2, 3]) * 77, "2 3", *lines([1, 2, 3]) * 22]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.json", "a.json.bz2"])
@@ -98,6 +136,25 @@ def test_a_large_file_is_divided_and_each_row_scored_once(model, tmp_path, name)
     model.predict_files(source, out, input_format=name.split(".")[1], shards=7, **TEXT)
     assert part_lines(out) == lines(ids)
     assert len(parts(out)) == 7
+
+
+def test_a_tsv_of_one_column_may_hold_commas(model, tmp_path):
+    source = folder_of(tmp_path, {"a.tsv": "x\n1\n2,000\n3\n"})
+    model.predict_files(source, tmp_path / "out", input_options={"locale": "en-US"}, shards=1)
+    assert len(part_lines(tmp_path / "out")) == 3
+
+
+def test_an_object_that_does_not_fit_costs_no_other_of_its_array(model, tmp_path):
+    rows = [{"id": 1, "x": 1}, {"id": 2, "x": "two"}, {"id": 3, "x": 3}]
+    source, out = folder_of(tmp_path, {"a.json": json.dumps(rows)}), tmp_path / "out"
+    model.predict_files(source, out, schema="id long, x long", on_error="skip", **TEXT)
+    assert part_lines(out) == lines([1, 3])
+
+
+def test_a_json_string_may_pass_the_limit_of_sparks_parser(model, tmp_path):
+    content = json.dumps({"id": 1, "x": 1, "photo": "a" * 20_100_000})
+    model.predict_files(folder_of(tmp_path, {"a.json": content}), tmp_path / "out", **TEXT)
+    assert part_lines(tmp_path / "out") == lines([1])
 
 
 def test_the_file_of_a_row_can_be_kept(model, tmp_path):
@@ -117,8 +174,10 @@ def test_the_file_of_a_row_can_be_kept(model, tmp_path):
         ("a.json", JSON, '{"id": 4, "x": "four"}'),
         ("a.csv", CSV, "4,four"),
         ("a.csv", CSV, "4,4,4"),
+        ("a.csv", CSV, '4,"4'),
+        ("a.json", JSON, '{"id": 4, "x": 4} and more'),
     ],
-    ids=["cut", "json type", "csv type", "extra field"],
+    ids=["cut", "json type", "csv type", "extra field", "open quote", "sequel"],
 )
 def test_a_malformed_row_is_a_bad_row_and_never_a_null(model, tmp_path, name, clean, bad):
     source = folder_of(tmp_path, {name: f"{clean}{bad}\n"})
@@ -139,20 +198,109 @@ def test_a_malformed_row_is_a_bad_row_and_never_a_null(model, tmp_path, name, cl
     assert bad in kept[3]["_error"]
 
 
-def test_a_kept_code_keeps_its_leading_zeros(model, tmp_path):
-    model.predict_files(
-        folder_of(tmp_path, {"a.csv": "id,x\n00501,1\n90210,2\n"}), tmp_path / "out", **TEXT
+def test_a_kept_column_has_a_type_only_where_that_loses_nothing(model, tmp_path):
+    typed = {"whole": [7, -(2**40)], "real": [0.1, 1234.5], "flag": [True, False]}
+    texts = [
+        ["00501", "90210"],
+        ["12D", "7F"],
+        ["12E3", "7E10"],
+        ["1.10", "1.1"],
+        ["1", "2.5"],
+        ["+4915112345", "+331234"],
+        ["10:30", "2024-01-02 03:04:05"],
+        ["2024-03", "2024-3-4"],
+        ["2024-02-29", "1500-01-01"],
+        ["TRUE", "false"],
+        ["12345678901234567890123", "0.1234567890123456789"],
+        [" 1", "NaN"],
+    ]
+    columns = {**typed, **{f"text{at}": cells for at, cells in enumerate(texts)}}
+    rows = [{name: cells[at] for name, cells in columns.items()} for at in range(2)]
+    cells = [[v if isinstance(v, str) else json.dumps(v) for v in row.values()] for row in rows]
+    content = "".join(
+        ",".join(row) + "\n" for row in [["x", *columns], *(["1", *c] for c in cells)]
     )
-    assert part_lines(tmp_path / "out") == ["00501 3", "90210 6"]
+    model.predict_files(folder_of(tmp_path, {"a.csv": content}), tmp_path / "out", keep=[*columns])
+    assert part_lines(tmp_path / "out") == [
+        json.dumps({**row, "y": 3}, separators=(",", ":")) for row in rows
+    ]
+
+
+def test_a_fed_column_is_text_or_a_number_as_its_input_is(spark, tmp_path):
+    def joined(code, month, empty):
+        return {"y": code + tf.strings.as_string(month + empty)}
+
+    number, text = tf.TensorSpec([None], tf.int64), tf.TensorSpec([None], tf.string)
+    model = tfscore.load(export(tmp_path / "m", joined, [], code=text, month=number, empty=number))
+    source = folder_of(tmp_path, {"a.csv": "code,month,empty\n+1.50,07,\n"})
+    model.predict_files(source, tmp_path / "out", feed={"empty": "coalesce(empty, 1)"})
+    assert part_lines(tmp_path / "out") == ['{"y":"+1.508"}']
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.json"])
+def test_bytes_that_do_not_decode_are_an_error_wherever_they_lie(model, tmp_path, name):
+    form = '{{"id": "{}", "x": 1}}\n' if name == "a.json" else "{},1\n"
+    text = "id,x\n" * (name == "a.csv") + form.format("a" * 99) * 3000 + form.format("“Zoë”€")
+    source = folder_of(tmp_path, {name: text.encode("cp1252")})
+    with pytest.raises(tfscore.TfScoreError, match=f"{name} has bytes.*option encoding"):
+        model.predict_files(source, tmp_path / "out", on_error="skip", schema="id string, x long")
+    named = {"encoding": "windows-1252"}
+    model.predict_files(source, tmp_path / "out", input_options=named, **TEXT)
+    assert part_lines(tmp_path / "out")[-1] == "“Zoë”€ 3"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "expected"),
+    [
+        ("a.csv", "id::x\n'a::b'::1\n", {"Delimiter": "::", "quote": "'"}, "a::b"),
+        ("a.csv", "id,x~a,1~", {"lineSep": "~"}, "a"),
+        ("a.csv", "id,x\nNA,1\n", {"nullValue": "NA"}, None),
+        ("a.csv", "id,x\n31.01.2024,1\n", {"dateFormat": "dd.MM.yyyy"}, "2024-01-31"),
+        (
+            "a.csv",
+            "id,x\n31.01.2024 10h,1\n",
+            {"timestampFormat": "dd.MM.yyyy HH'h'", "timeZone": "Asia/Tokyo"},
+            "2024-01-31T01:00:00.000000Z",
+        ),
+        ("a.csv", "id,x\n7,1\n", {"inferSchema": "false"}, "7"),
+        ("a.csv", "id,x\n a ,1\n", {"ignoreTrailingWhiteSpace": "true"}, " a"),
+        ("a.csv", 'id,x\n"a",1\n', {"quote": ""}, '"a"'),
+        ("a.csv", 'id,x\n"Great" film,1\n', {}, '"Great" film'),
+        (
+            "a.csv",
+            'id,x\n"a"b"c",1\n',
+            {"unescapedQuoteHandling": "STOP_AT_CLOSING_QUOTE"},
+            'a"b"c',
+        ),
+        (
+            "a.json",
+            "// note\n{id: 7, x: 1}",
+            {"allowComments": "true", "allowUnquotedFieldNames": "true"},
+            7,
+        ),
+    ],
+    ids=range(11),
+)
+def test_sparks_reader_options_apply(model, tmp_path, name, content, options, expected):
+    source = folder_of(tmp_path, {name: content})
+    model.predict_files(source, tmp_path / "out", input_options=options, keep=["id"])
+    assert [json.loads(line) for line in part_lines(tmp_path / "out")] == [{"id": expected, "y": 3}]
+
+
+def test_a_tsv_quote_that_could_join_rows_is_not_guessed_at(model, tmp_path):
+    source = folder_of(tmp_path, {"a.tsv": 'x\tid\n1\t"Great\n2\tbad\n3\tdisk 5"\n'})
+    with pytest.raises(tfscore.TfScoreError, match="one row or several"):
+        model.predict_files(source, tmp_path / "out", **TEXT)
+    assert model.predict_files(source, tmp_path / "out", input_options={"quote": ""}).rows == 3
 
 
 def test_an_unnamed_column_does_not_let_a_schema_swap_the_others(model, tmp_path):
     folder = folder_of(tmp_path, {"a.csv": ",x,id\n0,1,2\n"})
-    with pytest.raises(tfscore.TfScoreError, match="does not have the job's columns"):
-        model.predict_files(folder, tmp_path / "out", schema="n long, id long, x long", **TEXT)
+    model.predict_files(folder, tmp_path / "out", schema="n long, id long, x long", **TEXT)
+    assert part_lines(tmp_path / "out") == ["2 3"]
 
 
 def test_a_decimal_comma_past_the_sample_is_not_dropped(model, tmp_path):
     folder = folder_of(tmp_path, {"a.csv": "id;x\n" + "1;1\n" * 70_000 + "2;1,5\n"})
-    with pytest.raises(tfscore.TfScoreError, match=r"2;1,5|never become numbers"):
+    with pytest.raises(tfscore.TfScoreError, match="decimal commas"):
         model.predict_files(folder, tmp_path / "out", **TEXT)

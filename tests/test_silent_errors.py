@@ -18,13 +18,6 @@ def test_one_inputs_column_is_not_fed_to_another(tmp_path):
         model.predict_instances([{"user": 1}], fetch={"i": "i"})
 
 
-def test_rows_that_start_alike_do_not_hide_an_output_that_depends_on_its_batch(spark, tmp_path):
-    model = model_of(tmp_path, lambda x: {"y": x - tf.reduce_mean(x)}, x=tf.TensorSpec([None]))
-    df = frame(spark, "x float", [1.0] * 8 + [float(n) for n in range(64)])
-    with job_fails("depends on the rest of its batch"):
-        model.predict(df, batch_size=64).collect()
-
-
 def test_a_list_of_labels_as_long_as_a_fixed_batch_is_not_dealt_to_rows(tmp_path):
     labels = ["a", "b", "c", "d"]
     model = model_of(

@@ -3,7 +3,8 @@
 
 use serde_json::{Value, json};
 use tfscore_core::Error;
-use tfscore_fuzz::{frame, read};
+use tfscore_core::codec::tfrecord::frame;
+use tfscore_fuzz::read;
 
 const TYPES: [&str; 8] =
     ["long", "integer", "boolean", "float", "double", "decimal(9,2)", "string", "binary"];

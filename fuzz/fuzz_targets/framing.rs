@@ -2,7 +2,8 @@
 #![no_main]
 
 use tfscore_core::Error;
-use tfscore_fuzz::{frame, header, read};
+use tfscore_core::codec::tfrecord::{frame, header};
+use tfscore_fuzz::read;
 
 /// Chance never finds a checksum, so the input is a script that mixes valid framing with junk.
 fn build(mut script: &[u8]) -> Vec<u8> {
@@ -12,7 +13,7 @@ fn build(mut script: &[u8]) -> Vec<u8> {
         match action % 5 {
             0 | 1 => file.extend(frame(bytes)),
             2 => file.extend(bytes),
-            3 => file.extend(header(bytes.len() * usize::from(action / 5))),
+            3 => file.extend(header(bytes.len() as u64 * u64::from(action / 5))),
             _ => {
                 let nested = file.split_off(file.len().saturating_sub(usize::from(*size)));
                 file.extend(frame(&nested));

@@ -2,5 +2,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let _ = tfscore_core::spec::parse(text, &tfscore_fuzz::limits());
+    let _ = tfscore_core::base::spec::parse(text, &tfscore_fuzz::limits());
 });

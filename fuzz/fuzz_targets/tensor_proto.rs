@@ -1,8 +1,8 @@
 //! A `TensorProto` in any form is refused, or is a tensor that survives being written again.
 #![no_main]
 
-use tfscore_core::proto::tensor::{decode, decode_bytes, encode, parse};
-use tfscore_core::runtime::Limits;
+use tfscore_core::base::settings::Limits;
+use tfscore_core::codec::proto::tensor::{decode, decode_bytes, encode, parse};
 use tfscore_fuzz::limits;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tfscore_core::Result;
-use tfscore_core::batch::Batch;
-use tfscore_core::checksum::masked_crc;
-use tfscore_core::runtime::Limits;
+use tfscore_core::base::batch::Batch;
+use tfscore_core::base::settings::Limits;
+use tfscore_core::base::storage::{Entry, Storage};
 use tfscore_core::source::{self, Split};
-use tfscore_core::storage::{Entry, Storage};
 
 /// Limits low enough that any large allocation is a finding.
 pub fn limits() -> Limits {
@@ -19,17 +18,6 @@ pub fn limits() -> Limits {
     limits.decompressed_bytes.value = 1 << 20;
     limits.tensor_bytes.value = 1 << 16;
     limits
-}
-
-/// A record's length with its checksum.
-pub fn header(length: usize) -> Vec<u8> {
-    let length = (length as u64).to_le_bytes();
-    [&length[..], &masked_crc(&length).to_le_bytes()].concat()
-}
-
-/// A valid record.
-pub fn frame(payload: &[u8]) -> Vec<u8> {
-    [&header(payload.len()), payload, &masked_crc(payload).to_le_bytes()].concat()
 }
 
 struct OneFile(Vec<u8>);

@@ -19,5 +19,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".tensorflow.AttrValue.value.tensor")
         .boxed(".tensorflow.AttrValue.value.list")
         .compile_fds(compiler.file_descriptor_set())?;
+    prost_build::Config::new().compile_fds(protox::compile(["onnx.proto"], ["proto"])?)?;
     Ok(())
 }

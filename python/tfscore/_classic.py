@@ -25,6 +25,9 @@ class ClassicBackend:
         self._model = call(self._bridge.load, spark._jsparkSession, path, json.dumps(options))
         self.description: dict[str, Any] = self._ask("describe")
 
+    def explain(self) -> str:
+        return str(self._ask("explain"))
+
     def predict(self, df: DataFrame, options: dict[str, Any]) -> DataFrame:
         from pyspark.sql import DataFrame
 

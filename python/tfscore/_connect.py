@@ -17,10 +17,12 @@ from tfscore import _jars
 from tfscore._errors import TfScoreError
 
 _CALL = "io.tfscore.internal.connect.Call"
-# Connect sends an exception's class and message alone, so the server puts the kind in the message.
-_OUR_EXCEPTION = re.compile(
-    r"\(io\.tfscore\.TfScoreException\) (?:\[(\w+)\] )?(.*?)(?:\n\nJVM stacktrace:|\Z)", re.DOTALL
-)
+# The condition of a failed call, before its kind.
+_CONDITION = "TFSCORE."
+# An ML stage throws this class, of which Connect sends the name and the message alone.
+_EXCEPTION = "io.tfscore.TfScoreException"
+# How PySpark lays out an exception of the server's.
+_REPORT = re.compile(r"(?:\(([\w.$]+)\) )?(.*?)(?:\n\nJVM stacktrace:|\Z)", re.DOTALL)
 
 _attached: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -33,6 +35,9 @@ class ConnectBackend:
         attach(spark)
         self.description: dict[str, Any] = self._ask("load", path=path, load=options)
         self._model = self.description["model"]
+
+    def explain(self) -> str:
+        return str(self._ask("explain", model=self._model))
 
     def predict(self, df: Any, options: dict[str, Any]) -> Any:
         return analysed(_transform(df, "predict", model=self._model, options=options))
@@ -85,9 +90,13 @@ def _translated_errors() -> Iterator[None]:
     try:
         yield
     except PySparkException as error:
-        if (found := _OUR_EXCEPTION.search(str(error))) is None:
-            raise
-        raise TfScoreError(found[2], found[1] or "usage") from None
+        condition = error.getCondition() or ""
+        class_name, message = _REPORT.findall(str(error))[0]
+        if condition.startswith(_CONDITION):
+            raise TfScoreError(message, condition.removeprefix(_CONDITION)) from None
+        if class_name == _EXCEPTION:
+            raise TfScoreError(message) from None
+        raise
 
 
 def _transform(df: Any, call: str, **request: Any) -> Any:

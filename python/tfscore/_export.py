@@ -1,9 +1,8 @@
-"""Scores a model that is still in memory, by exporting it. Only this module imports TensorFlow."""
+"""Scores a model that is still in memory, by exporting it. Only these calls import TensorFlow."""
 
 from __future__ import annotations
 
 import contextlib
-import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,14 +22,17 @@ def from_keras(
     export_dir: PathLike | None = None,
     op_libraries: Paths | None = None,
     optimize: bool | None = None,
+    engine: str | None = None,
+    precision: str | None = None,
+    tokenizer: PathLike | None = None,
     spark: SparkSession | None = None,
 ) -> Model:
-    """Exports a built Keras 2 or Keras 3 model with its present weights, and loads the export.
+    """Exports a built Keras 2 or Keras 3 model as `predict` runs it, and loads the export.
 
     The export goes to a temporary folder that Spark ships, or to `export_dir`, which a Spark
     Connect server on another machine needs.
     """
-    import tensorflow as tf
+    from tfscore import _keras
 
     if not (hasattr(model, "layers") and hasattr(model, "built")):
         raise TfScoreError(
@@ -43,16 +45,15 @@ def from_keras(
             "Give it an Input layer, or call it on a batch first."
         )
     folder, location = _destination(export_dir)
-    if isinstance(model, tf.Module):  # Keras 2
-        tf.saved_model.save(model, folder)
-    else:
-        with contextlib.redirect_stdout(io.StringIO()):
-            model.export(folder)
+    _keras.export(model, folder)
     return load(
         location,
         signature="serving_default",
         op_libraries=op_libraries,
         optimize=optimize,
+        engine=engine,
+        precision=precision,
+        tokenizer=tokenizer,
         spark=spark,
     )
 
@@ -65,6 +66,9 @@ def from_session(
     export_dir: PathLike | None = None,
     op_libraries: Paths | None = None,
     optimize: bool | None = None,
+    engine: str | None = None,
+    precision: str | None = None,
+    tokenizer: PathLike | None = None,
     spark: SparkSession | None = None,
 ) -> Model:
     """Exports a TF1 session with its present variables, tables and assets, and loads the export.
@@ -97,7 +101,15 @@ def from_session(
             clear_devices=True,
         )
         builder.save()
-    return load(location, op_libraries=op_libraries, optimize=optimize, spark=spark)
+    return load(
+        location,
+        op_libraries=op_libraries,
+        optimize=optimize,
+        engine=engine,
+        precision=precision,
+        tokenizer=tokenizer,
+        spark=spark,
+    )
 
 
 @contextlib.contextmanager

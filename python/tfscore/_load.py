@@ -28,6 +28,9 @@ def load(
     version: int | None = None,
     op_libraries: Paths | None = None,
     optimize: bool | None = None,
+    engine: str | None = None,
+    precision: str | None = None,
+    tokenizer: PathLike | None = None,
     spark: SparkSession | None = None,
 ) -> Model:
     """Reads a model's description and pins its version; executors load the weights later.
@@ -41,6 +44,9 @@ def load(
         version=version,
         op_libraries=op_libraries,
         optimize=optimize,
+        engine=engine,
+        precision=precision,
+        tokenizer=tokenizer,
     )
     spark = spark or session()
     local = Path(location.removeprefix("dbfs:"))

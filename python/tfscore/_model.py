@@ -21,6 +21,7 @@ class Backend(Protocol):
 
     description: dict[str, Any]
 
+    def explain(self) -> str: ...
     def predict(self, df: DataFrame, options: dict[str, Any]) -> DataFrame: ...
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any: ...
     def write(self, df: DataFrame, output: str, options: dict[str, Any]) -> Any: ...
@@ -44,6 +45,10 @@ class Report:
     model_seconds: float
     encode_seconds: float
     write_seconds: float
+    engine: str
+    int8_distance: float
+    onnxruntime_seconds: float
+    truncated_rows: int
 
 
 class Model:
@@ -175,6 +180,10 @@ class Model:
         )
         reply = self._backend.predict_instances([_instances.encode(i) for i in instances], options)
         return [_instances.decode(row, reply["schema"]) for row in reply["rows"]]
+
+    def explain(self) -> str:
+        """Which ops run on which engine, and why. It loads the model on the driver, to find out."""
+        return self._backend.explain()
 
     def __repr__(self) -> str:
         return str(self._backend.description["table"])

@@ -70,7 +70,8 @@ _KINDS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "fetch": (_pairs, 'a dict such as {"column": "output"}'),
     "optimize": (_flag, "True or False"),
     "schema": (_schema, "a StructType, a DDL string or a metadata file's path"),
-    **dict.fromkeys(["keep", "tags"], (_texts, "a name or a list of names")),
+    "keep": (_texts, "a name or a list of names"),
+    "tags": (lambda value: [] if value == "" else _texts(value), "a name or a list of names"),
     **dict.fromkeys(["inputs", "op_libraries"], (_texts, "a path or a list of paths")),
     **dict.fromkeys(
         ["batch_size", "max_errors", "shards", "version"], (operator.index, "a whole number")

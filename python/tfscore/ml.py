@@ -59,6 +59,9 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
     version = _param("version", "version")
     opLibraries = _param("opLibraries", "op_libraries")
     optimize = _param("optimize", "optimize")
+    engine = _param("engine", "engine")
+    precision = _param("precision", "precision")
+    tokenizer = _param("tokenizer", "tokenizer")
     feed = _param("feed", "feed", _entries)
     fetch = _param("fetch", "fetch", _entries)
     batchSize = _param("batchSize", "batch_size")
@@ -77,6 +80,9 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
         version: int | None = None,
         opLibraries: Paths | None = None,
         optimize: bool | None = None,
+        engine: str | None = None,
+        precision: str | None = None,
+        tokenizer: PathLike | None = None,
         feed: Specs | list[str] | None = None,
         fetch: Specs | list[str] | None = None,
         batchSize: int | None = None,

@@ -139,3 +139,46 @@ def test_a_round_robin_shuffle_never_mixes_two_runs_of_the_model(scored):
 
     assert level(scored.repartition(3)) == "INDETERMINATE"
     assert level(scored.repartition(3, "id")) == "DETERMINATE"
+
+
+@pytest.mark.parametrize("arguments", [(), (3,), ("id",)])
+def test_nor_does_a_rebalance(scored, conf, arguments):
+    conf("spark.sql.adaptive.enabled", "true")
+    query = scored.hint("rebalance", *arguments)._jdf.queryExecution()
+    found = query.executedPlan().inputPlan()
+    while found.nodeName() != "TfPredict":
+        found = found.children().head()
+    level = found.execute().outputDeterministicLevel().toString()
+    assert level == ("DETERMINATE" if arguments == ("id",) else "INDETERMINATE")
+
+
+@pytest.fixture(scope="module")
+def parser(spark, tmp_path_factory):
+    """A model that rejects the texts that are not numbers."""
+    path = tmp_path_factory.mktemp("parser") / "model"
+    spec = tf.TensorSpec([None], tf.string)
+    return tfscore.load(models.export(path, lambda s: {"y": tf.strings.to_number(s)}, s=spec))
+
+
+@pytest.fixture
+def texts(spark, conf):
+    conf("spark.sql.ansi.enabled", "true")
+    return spark.range(0, 10, 1, 1).selectExpr("id", "if(id = 3, 'x', string(id)) AS s")
+
+
+@pytest.mark.parametrize("condition", ["int(s) > 5", "6 / (id - 3) BETWEEN 1 AND 2"])
+def test_a_filter_that_can_fail_meets_no_row_removed_before_it(parser, texts, route, condition):
+    kept = parser.predict(texts, on_error="keep")
+    for good in [parser.predict(texts, on_error="skip"), kept.where("_error IS NULL")]:
+        assert [row.id for row in good.where(condition).collect()] == [6, 7, 8, 9]
+
+
+def test_harmless_filters_still_pass_skip(parser, texts):
+    query = parser.predict(texts, on_error="skip").where("int(s) > 1 AND id % 2 = 1 AND id < 8")
+    assert [(row.id, row.y) for row in query.collect()] == [(5, 5.0), (7, 7.0)]
+    assert metric(query, "inputRows") == 4
+
+
+def test_a_limit_counts_no_skipped_row(parser, texts):
+    scored = parser.predict(texts, on_error="skip").limit(5)
+    assert [row.id for row in scored.collect()] == [0, 1, 2, 4, 5]

@@ -44,9 +44,10 @@ def test_each_platform_of_the_wheel_has_a_library_for_glibc_2_28(wheel, jar):
     architectures = re.findall(r"manylinux_2_28_(\w+)", wheel.name)
     assert architectures
     for architecture in architectures:
-        library = zipfile.ZipFile(jar).read(f"io/tfscore/native/linux-{architecture}/libtfscore.so")
-        assert struct.unpack_from("<H", library, 18)[0] == ELF_MACHINES[architecture]
-        assert max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", library))) <= 28
+        for name in "libtfscore.so", "libtfscore_ort.so":
+            library = zipfile.ZipFile(jar).read(f"io/tfscore/native/linux-{architecture}/{name}")
+            assert struct.unpack_from("<H", library, 18)[0] == ELF_MACHINES[architecture]
+            assert max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", library))) <= 28
 
 
 def test_the_wheel_is_typed_and_installs_nothing_else(wheel, venv):

@@ -1,7 +1,9 @@
 """Runs every example in examples/, and those of the README and the Python guide."""
 
 import contextlib
+import csv
 import io
+import json
 import math
 import re
 import runpy
@@ -10,11 +12,14 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests.support import ROOT
 from tests.support.markdown import run_examples
 from tests.support.models import reference
+from tests.support.pretrained import embeddings as expected_embeddings
 from tests.support.records import part_lines
 
 
@@ -33,10 +38,14 @@ def demo(spark, tmp_path_factory):
 
 
 @pytest.fixture
-def after_demo(spark, demo, tmp_path, monkeypatch):
+def after_demo(demo, in_tmp_path, tmp_path):
     """Works in a folder that looks like a checkout after `make demo`."""
     shutil.copytree(demo.folder, tmp_path / "build" / "demo")
     (tmp_path / ".venv").symlink_to(sys.prefix)
+
+
+@pytest.fixture
+def in_tmp_path(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The JVM cannot change its folder, but Hadoop's local file system can.
     hadoop = spark._jvm.org.apache.hadoop.fs
@@ -81,6 +90,63 @@ def test_the_text_model_adds_up_the_words_of_its_vocabulary(spark, tmp_path):
 
     expected = [1 / (1 + math.exp(-logit)) for logit in (2.5 + 2.0, -2.5 - 2.0, 0)]
     assert found == pytest.approx([*expected, None], abs=1e-6)
+
+
+def assert_named(folder, rows):
+    """`rows` hold each photo's path and its best classes, which must be TensorFlow's."""
+    found = {Path(path.removeprefix("file:")): top for path, top in rows}
+    photos = sorted((folder / "photos").glob("*/*"))
+    pixels = [tf.image.resize(tf.io.decode_image(at.read_bytes()), (224, 224)) for at in photos]
+    scores = reference(folder / "classifier", x=np.stack(pixels) / 127.5 - 1)["output_0"]
+    assert sorted(found) == photos
+    assert [found[photo]["labels"][0] for photo in photos] == [at.parent.name for at in photos]
+    values = [found[photo]["values"] for photo in photos]
+    np.testing.assert_allclose(values, np.sort(scores)[:, ::-1], atol=1e-5)
+
+
+def json_rows(output):
+    return [json.loads(line).values() for line in part_lines(output)]
+
+
+@pytest.fixture(scope="module")
+def photo_job(spark, tmp_path_factory):
+    from examples import photos
+
+    folder = tmp_path_factory.mktemp("photo-job")
+    photos.main(folder)
+    return folder
+
+
+def test_the_photos_get_the_names_of_their_folders(photo_job):
+    assert_named(photo_job, json_rows(photo_job / "named"))
+
+
+def test_the_reviews_get_tensorflows_embeddings(spark, pretrained):
+    from examples import embeddings
+
+    found = [row.embedding for row in embeddings.main(pretrained)]
+    expected = expected_embeddings(pretrained, embeddings.REVIEWS)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_recipes_agree_in_python_sql_and_the_shell(
+    spark, photo_job, pretrained, in_tmp_path, tmp_path
+):
+    from examples.embeddings import REVIEWS
+
+    shutil.copytree(photo_job, tmp_path, dirs_exist_ok=True, ignore=lambda *_: ["named"])
+    (tmp_path / "photos" / "cut.jpg").write_bytes(b"\xff\xd8\xff")
+    (tmp_path / "all-MiniLM-L6-v2").symlink_to(pretrained)
+    with (tmp_path / "reviews.csv").open("w") as file:
+        csv.writer(file).writerows([("id", "review"), *enumerate(REVIEWS)])
+
+    names = run_examples(ROOT / "docs/recipes.md")
+
+    for rows in json_rows("named"), spark.table("named").collect(), json_rows("named-2"):
+        assert_named(tmp_path, rows)
+    for df in names["embedded"], spark.table("embedded"), spark.read.parquet("embedded"):
+        found = [row.embedding for row in df.orderBy("id").collect()]
+        np.testing.assert_allclose(found, expected_embeddings(pretrained, REVIEWS), atol=1e-5)
 
 
 def test_the_databricks_notebook_runs_on_a_local_spark(spark, demo):

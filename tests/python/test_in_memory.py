@@ -30,6 +30,66 @@ def test_a_keras_model_is_scored_in_inference_mode(spark, keras):
     np.testing.assert_allclose(found, network(rows, training=False), atol=1e-5)
 
 
+def assert_equals_predict(network, batch, columns, outputs=lambda found: found):
+    """`columns` is `batch` under the names of the inputs; `outputs` flattens Keras's result."""
+    instances = [dict(zip(columns, row)) for row in zip(*columns.values())]
+    rows = tfscore.from_keras(network).predict_instances(instances)
+    expected = outputs(network.predict(batch, verbose=0))
+    if not isinstance(expected, dict):
+        expected = {next(iter(rows[0])): expected}
+    assert set(rows[0]) == set(expected)
+    for name, values in expected.items():
+        np.testing.assert_allclose([row[name] for row in rows], values, atol=1e-5)
+
+
+def test_augmentation_is_off_at_any_depth(keras):
+    layers = keras.layers
+    augment = keras.Sequential([layers.RandomFlip(), layers.RandomRotation(0.2)])
+    image = keras.Input((6, 6, 1), name="image")
+    noisy = layers.GaussianNoise(1.0)(layers.RandomZoom(0.3)(augment(image)))
+    network = keras.Model(image, layers.Dense(3)(layers.Dropout(0.5)(layers.Flatten()(noisy))))
+    images = mlp_rows(8, 36).reshape(8, 6, 6, 1)
+    assert_equals_predict(network, images, {"image": images})
+
+
+def test_a_subclass_runs_its_own_predict_step(keras):
+    class Network(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dropout, self.dense = keras.layers.Dropout(0.5), keras.layers.Dense(2)
+
+        def call(self, inputs, training=True):
+            return self.dense(self.dropout(inputs["b"] - 2 * inputs["a"], training=training))
+
+        def predict_step(self, data):
+            return {"p": tf.nn.softmax(self(data, training=False))}
+
+    network, batch = Network(), {"b": mlp_rows(5), "a": mlp_rows(5, seed=2)}
+    network(batch)
+    names = {"a": "args_0", "b": "args_0_1"} if keras.__name__ == "keras" else {"a": "a", "b": "b"}
+    assert_equals_predict(network, batch, {names[key]: batch[key] for key in batch})
+
+
+def test_keras_3_inputs_keep_the_names_of_its_export_and_nested_outputs_get_paths(spark):
+    import keras
+
+    age, words, item = keras.Input((1,)), keras.Input((), dtype="string"), keras.Input((4,))
+    index = keras.layers.StringLookup(vocabulary=["a", "b"])(words)
+    score = keras.layers.Dense(1)(keras.layers.concatenate([age, item]))
+    inputs = {"user": {"age": age, "word": words}, "item": item}
+    network = keras.Model(inputs, {"heads": {"score": score}, "index": index})
+    ages, texts, items = mlp_rows(3, 1), ["b", "c", "a"], mlp_rows(3)
+    assert_equals_predict(
+        network,
+        {
+            "user": {"age": tf.constant(ages), "word": tf.constant(texts)},
+            "item": tf.constant(items),
+        },
+        {age.name: ages, words.name: texts, item.name: items},
+        lambda found: {"heads_score": found["heads"]["score"], "index": found["index"]},
+    )
+
+
 def test_keras_inputs_and_outputs_keep_their_names(keras):
     a, b = keras.Input((4,), name="a"), keras.Input((4,), name="b")
     outputs = {

@@ -1,28 +1,21 @@
 //! The engine of tfscore: `source -> feed -> model -> fetch -> sink`, with Arrow between the steps.
 //!
-//! This crate knows neither JNI nor Spark, and is not a public interface.
+//! This crate knows neither JNI nor Spark, and is not a public interface. Its modules are layers;
+//! `layers.rs` has their order.
 
-pub mod batch;
-pub mod checksum;
-pub mod driver;
-pub mod error;
-pub mod example;
-mod faults;
+pub mod api;
+pub mod backend;
+pub mod base;
+pub mod codec;
 mod feed;
 mod fetch;
+mod graph;
+#[cfg(test)]
+mod layers;
 pub mod model;
-pub mod names;
-pub mod pipeline;
 mod plan;
-pub mod proto;
-pub mod runtime;
-pub mod schema;
-mod shape;
 pub mod sink;
 pub mod source;
-pub mod spec;
-pub mod storage;
-pub mod tensor;
-pub mod tf;
+pub mod task;
 
-pub use error::{Error, Result};
+pub use base::error::{Error, Result};

@@ -7,7 +7,7 @@ use jni::objects::{GlobalRef, JString, JThrowable};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tfscore_core::Error;
-use tfscore_core::names::redact;
+use tfscore_core::base::names::redact;
 
 /// What an entry point throws.
 pub enum Failure {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use once_cell::sync::Lazy;
-use tfscore_core::pipeline::Task;
+use tfscore_core::task::Task;
 
 use crate::boundary::Failure;
 use crate::host::JavaHost;

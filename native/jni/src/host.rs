@@ -1,4 +1,4 @@
-//! `io.tfscore.internal.Host` as the storage and the surroundings of a task.
+//! `io.tfscore.internal.bridge.Host` as the storage and the surroundings of a task.
 
 use std::io;
 use std::ops::Range;
@@ -9,8 +9,8 @@ use jni::objects::{GlobalRef, JMethodID, JObject, JString, JValue};
 use jni::signature::{Primitive, ReturnType};
 use jni::{JNIEnv, JavaVM};
 use serde::de::DeserializeOwned;
-use tfscore_core::pipeline::{Channel, Host};
-use tfscore_core::storage::{Entry, Storage};
+use tfscore_core::base::storage::{Entry, Storage};
+use tfscore_core::task::{Channel, Host};
 
 use crate::boundary::Failure;
 use crate::handles::lock;
@@ -31,7 +31,7 @@ impl JavaHost {
         Ok(Self {
             vm: env.get_java_vm()?,
             host: env.new_global_ref(host)?,
-            cancelled: env.get_method_id("io/tfscore/internal/Host", "cancelled", "()Z")?,
+            cancelled: env.get_method_id("io/tfscore/internal/bridge/Host", "cancelled", "()Z")?,
             thrown: Mutex::default(),
             closed: AtomicBool::new(false),
         })

@@ -1,50 +1,56 @@
-//! The entry points of `io.tfscore.internal.Native`.
-#![allow(unsafe_code, reason = "JNI exports its symbols by name, and lends raw buffers")]
+//! The entry points of `io.tfscore.internal.bridge.Native`.
+#![allow(unsafe_code, reason = "JNI exports its symbols by name, and passes raw buffers")]
 
 mod boundary;
 mod handles;
 mod host;
 mod logging;
+mod onnx_runtime;
+mod reply;
 
 use std::sync::Arc;
 
 use jni::JNIEnv;
-use jni::objects::{JByteBuffer, JClass, JObject, JString};
+use jni::objects::{JByteArray, JByteBuffer, JClass, JObject, JString};
 use jni::sys::{jint, jlong};
-use tfscore_core::driver::{self, Request};
-use tfscore_core::pipeline::{Task, TaskSpec};
+use tfscore_core::api::{self, Message};
+use tfscore_core::task::{Task, TaskSpec};
 
 use crate::boundary::{Failure, from_json, guard, to_json};
 use crate::host::JavaHost;
 
 /// Answers a request of the driver.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_tfscore_internal_Native_call<'a>(
+pub extern "system" fn Java_io_tfscore_internal_bridge_Native_call<'a>(
     mut env: JNIEnv<'a>,
     _class: JClass<'a>,
     request: JString<'a>,
     host: JObject<'a>,
 ) -> JString<'a> {
-    guard(&mut env, |env| {
-        let request: Request = from_json(env, &request)?;
-        logging::start(&request.runtime, "driver");
-        let host = Arc::new(JavaHost::new(env, &host)?);
-        let answer = driver::answer(request, host.clone());
-        to_json(env, &host.explain(answer)?)
+    guard(&mut env, |env| match from_json(env, &request)? {
+        Message::Lookup(lookup) => to_json(env, &lookup.answer()),
+        Message::Request { mut runtime, request } => {
+            logging::start(&runtime, "driver");
+            onnx_runtime::offer(env, &mut runtime)?;
+            let host = Arc::new(JavaHost::new(env, &host)?);
+            let answer = api::answer(*request, *runtime, host.clone());
+            to_json(env, &host.explain(answer)?)
+        }
     })
 }
 
 /// Starts a task, and returns its handle.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_tfscore_internal_Native_open<'a>(
+pub extern "system" fn Java_io_tfscore_internal_bridge_Native_open<'a>(
     mut env: JNIEnv<'a>,
     _class: JClass<'a>,
     task: JString<'a>,
     host: JObject<'a>,
 ) -> jlong {
     guard(&mut env, |env| {
-        let spec: TaskSpec = from_json(env, &task)?;
+        let mut spec: TaskSpec = from_json(env, &task)?;
         logging::start(&spec.runtime, &spec.task_id);
+        onnx_runtime::offer(env, &mut spec.runtime)?;
         let host = Arc::new(JavaHost::new(env, &host)?);
         let task = host.explain(Task::open(spec, host.clone()))?;
         Ok(handles::insert(task, host))
@@ -53,13 +59,14 @@ pub extern "system" fn Java_io_tfscore_internal_Native_open<'a>(
 
 /// Gives a task a batch; returns its results, or null if they went to a file.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_tfscore_internal_Native_push<'a>(
+pub extern "system" fn Java_io_tfscore_internal_bridge_Native_push<'a>(
     mut env: JNIEnv<'a>,
     _class: JClass<'a>,
     handle: jlong,
     buffer: JByteBuffer<'a>,
     length: jint,
-) -> JByteBuffer<'a> {
+    reused: JByteArray<'a>,
+) -> JByteArray<'a> {
     guard(&mut env, |env| {
         let address = env.get_direct_buffer_address(&buffer)?;
         let capacity = env.get_direct_buffer_capacity(&buffer)?;
@@ -67,24 +74,24 @@ pub extern "system" fn Java_io_tfscore_internal_Native_push<'a>(
         let length = length.ok_or_else(|| Failure::internal("a batch overruns its buffer"))?;
         // SAFETY: the buffer has that many bytes, and the JVM leaves it alone during this call.
         let message = unsafe { std::slice::from_raw_parts(address, length) };
-        let results = handles::with(handle, |task| Ok(task.push(message)?.map(raw_parts)))?;
-        lend(env, results)
+        handles::with(handle, |task| Ok(reply::copy(env, task.push(message)?, reused)))?
     })
 }
 
 /// The next batch of a task's files, or null at their end.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_tfscore_internal_Native_next<'a>(
+pub extern "system" fn Java_io_tfscore_internal_bridge_Native_next<'a>(
     mut env: JNIEnv<'a>,
     _class: JClass<'a>,
     handle: jlong,
-) -> JByteBuffer<'a> {
-    guard(&mut env, |env| lend(env, handles::with(handle, |task| Ok(task.pull()?.map(raw_parts)))?))
+    reused: JByteArray<'a>,
+) -> JByteArray<'a> {
+    guard(&mut env, |env| handles::with(handle, |task| Ok(reply::copy(env, task.pull()?, reused)))?)
 }
 
 /// How many rows the next batch should have.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_tfscore_internal_Native_rowsWanted<'a>(
+pub extern "system" fn Java_io_tfscore_internal_bridge_Native_rowsWanted<'a>(
     mut env: JNIEnv<'a>,
     _class: JClass<'a>,
     handle: jlong,
@@ -94,7 +101,7 @@ pub extern "system" fn Java_io_tfscore_internal_Native_rowsWanted<'a>(
 
 /// Runs a task to its end, and returns its counters.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_tfscore_internal_Native_finish<'a>(
+pub extern "system" fn Java_io_tfscore_internal_bridge_Native_finish<'a>(
     mut env: JNIEnv<'a>,
     _class: JClass<'a>,
     handle: jlong,
@@ -104,7 +111,7 @@ pub extern "system" fn Java_io_tfscore_internal_Native_finish<'a>(
 
 /// A task's counters so far.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_tfscore_internal_Native_counters<'a>(
+pub extern "system" fn Java_io_tfscore_internal_bridge_Native_counters<'a>(
     mut env: JNIEnv<'a>,
     _class: JClass<'a>,
     handle: jlong,
@@ -114,7 +121,7 @@ pub extern "system" fn Java_io_tfscore_internal_Native_counters<'a>(
 
 /// Frees a task. Closing twice does no harm.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_tfscore_internal_Native_close<'a>(
+pub extern "system" fn Java_io_tfscore_internal_bridge_Native_close<'a>(
     mut env: JNIEnv<'a>,
     _class: JClass<'a>,
     handle: jlong,
@@ -123,18 +130,4 @@ pub extern "system" fn Java_io_tfscore_internal_Native_close<'a>(
         handles::remove(handle);
         Ok(())
     })
-}
-
-fn raw_parts(bytes: &[u8]) -> (*mut u8, usize) {
-    (bytes.as_ptr().cast_mut(), bytes.len())
-}
-
-fn lend<'a>(
-    env: &mut JNIEnv<'a>,
-    bytes: Option<(*mut u8, usize)>,
-) -> Result<JByteBuffer<'a>, Failure> {
-    let Some((address, length)) = bytes else { return Ok(JByteBuffer::default()) };
-    // SAFETY: the task owns the bytes until the next call on its handle, and the JVM only reads
-    // them, and only until then.
-    Ok(unsafe { env.new_direct_byte_buffer(address, length) }?)
 }

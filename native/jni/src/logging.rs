@@ -5,7 +5,7 @@ use log4rs::append::console::{ConsoleAppender, Target};
 use log4rs::config::{Appender, Config, Logger, Root};
 use log4rs::encode::pattern::PatternEncoder;
 use once_cell::sync::OnceCell;
-use tfscore_core::runtime::Runtime;
+use tfscore_core::base::settings::Runtime;
 
 const LEVEL_SETTING: &str = "spark.tfscore.logLevel";
 const PATTERN: &str = "{d(%y/%m/%d %H:%M:%S)} {l} tfscore [{X(task)}]: {m}{n}";

@@ -5,14 +5,15 @@ use arrow::buffer::{Buffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
     ArrowNativeType, DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
+    UInt8Type,
 };
 use arrow::util::display::array_value_to_string;
 use half::{bf16, f16};
 use multiversion::multiversion;
 
-use crate::faults::Faults;
-use crate::schema::{column_type, describe};
-use crate::tensor::{DType, Elements};
+use crate::base::faults::Faults;
+use crate::base::schema::{column_type, describe};
+use crate::base::tensor::{DType, Elements};
 use crate::{Result, usage};
 
 /// Converts the values of some rows; a value that `dtype` cannot hold is a fault of its row.
@@ -34,8 +35,13 @@ pub fn to_elements(
         if !null[row] {
             faults.add(row, || {
                 let shown = array_value_to_string(values, value).unwrap_or_default();
-                let rounds = dtype.is_float() && values.data_type().is_integer();
-                let cure = if rounds { "; cast the column to double to round it" } else { "" };
+                let is_fraction =
+                    || shown.parse().is_ok_and(|value: f64| value.fract().abs() > 0.0);
+                let cure = match (dtype.is_float(), values.data_type().is_integer()) {
+                    (true, true) => "; to round it, feed cast(...) or cast the column to double",
+                    (false, false) if is_fraction() => "; to round it, feed cast(...)",
+                    _ => "",
+                };
                 format!("{dtype} cannot hold {shown} exactly{cure}")
             });
         }
@@ -90,6 +96,9 @@ fn convert<T: Target>(values: &ArrayRef) -> Result<Converted> {
         DataType::Int64 => each(values.as_primitive::<Int64Type>().values(), T::of_integer),
         DataType::Int32 => {
             each(values.as_primitive::<Int32Type>().values(), |v| T::of_integer(v.into()))
+        }
+        DataType::UInt8 => {
+            each(values.as_primitive::<UInt8Type>().values(), |v| T::of_integer(v.into()))
         }
         DataType::Float64 => each(values.as_primitive::<Float64Type>().values(), T::of_float),
         DataType::Float32 => {

@@ -5,11 +5,14 @@ use arrow::datatypes::{DataType, SchemaRef};
 use serde_json::Value;
 
 use super::evaluate::features;
+use super::image::{Image, is_spark_image};
 use super::term::{Step, Term};
 use super::{Part, literal};
-use crate::schema::{describe, is_vector};
-use crate::tensor::{DType, Layout, Port, Shape, show_shape};
-use crate::{Result, example, shape, usage};
+use crate::base::schema::{describe, is_vector};
+use crate::base::shape;
+use crate::base::tensor::{DType, Layout, Port, Shape, show_shape};
+use crate::codec::example;
+use crate::{Result, usage};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Values {
@@ -31,7 +34,10 @@ impl Kind {
         let no_rows = || RecordBatch::new_empty(schema.clone());
         match term {
             Term::Column(path) => {
-                let data_type = path.read(&no_rows())?.data_type().clone();
+                let data_type = path.data_type(schema)?;
+                if is_spark_image(&data_type) {
+                    return Err(usage!("'{path}' holds Spark's images, which must be decoded."));
+                }
                 Self::of_type(&data_type).ok_or_else(|| {
                     usage!(
                         "'{path}' is {}; expected numbers, booleans, strings, binary, vectors or \
@@ -57,8 +63,64 @@ impl Kind {
                 }
                 Ok(Self { values: values.values, shape: Some(vec![Some(*size)]), is_sparse: true })
             }
+            Term::Concat(parts) => Self::of_concat(parts, schema),
+            Term::Image(image) => Self::of_image(image, schema, declared),
+            Term::Tokens(..) | Term::Raw(..) => {
+                let name = if matches!(term, Term::Raw(..)) { "decode_raw" } else { "tokenize" };
+                term.parts().into_iter().try_for_each(|part| expect_string(name, part, schema))?;
+                Ok(Self::new(Values::Numbers, Some(vec![None])))
+            }
             Term::Apply(step, inner) => Self::of(inner, schema, declared)?.after(step, declared),
         }
+    }
+
+    fn of_concat(parts: &[Term], schema: &SchemaRef) -> Result<Self> {
+        let (mut values, mut length) = (Values::Any, Some(0_usize));
+        for part in parts {
+            let kind = Self::of(part, schema, &None)?;
+            values = match (values, kind.values) {
+                (Values::Any, only) | (only, Values::Any) => only,
+                (all, own) if all == own => all,
+                _ => return Err(usage!("concat cannot join strings and numbers.")),
+            };
+            let known = kind.shape.filter(|sizes| !sizes.contains(&None));
+            length =
+                length.zip(known).map(|(sum, own)| sum.saturating_add(shape::known_elements(&own)));
+        }
+        Ok(Self::new(values, Some(vec![length])))
+    }
+
+    fn of_image(image: &Image, schema: &SchemaRef, declared: &Shape) -> Result<Self> {
+        let mut channels = image.channels;
+        match &image.source {
+            Term::Column(path) if image.is_encoded && is_spark_image(&path.data_type(schema)?) => {}
+            source if image.is_encoded => expect_string("decode_image", source, schema)?,
+            source => {
+                let kind = Self::of(source, schema, declared)?;
+                channels = match kind.shape.as_deref() {
+                    _ if kind.values == Values::Strings => {
+                        return Err(usage!("An image must be decoded before it is changed."));
+                    }
+                    None => None,
+                    Some([_, _]) => Some(1),
+                    Some([_, _, channels]) => *channels,
+                    Some(_) => {
+                        return Err(usage!(
+                            "An image has the shape [height, width, channels], not {}; state it \
+                             with reshape(column, ...).",
+                            show_shape(&kind.shape)
+                        ));
+                    }
+                };
+            }
+        }
+        let [height, width] = image.size().map_or([None; 2], |size| size.map(Some));
+        Ok(Self::new(Values::Numbers, Some(vec![height, width, channels])))
+    }
+
+    /// Whether a row is one number.
+    pub fn is_number(&self) -> bool {
+        self.values == Values::Numbers && self.rank() == 0
     }
 
     fn new(values: Values, shape: Shape) -> Self {
@@ -123,7 +185,8 @@ impl Kind {
                 Self::new(self.with_literal(value)?, with_length(Some(*length)))
             }
             Step::Truncate(_) => Self::new(self.values, with_length(None)),
-            Step::Mask(length) => Self::new(Values::Numbers, Some(vec![Some(*length)])),
+            Step::Fill(_) => Self::new(Values::Numbers, Some(vec![None])),
+            Step::Cast { .. } => Self::new(self.values, self.shape),
             Step::TensorProto if self.values == Values::Numbers => {
                 return Err(usage!("tensor_proto takes a binary column, not numbers."));
             }
@@ -209,6 +272,15 @@ impl Kind {
     }
 }
 
+fn expect_string(function: &str, term: &Term, schema: &SchemaRef) -> Result<()> {
+    let kind = Kind::of(term, schema, &None)?;
+    if kind.values == Values::Numbers || kind.rank() > 1 {
+        let name = term.column_name();
+        return Err(usage!("{function} takes one string or binary value a row; '{name}' is not."));
+    }
+    Ok(())
+}
+
 /// Refuses strings for a numeric input, and numbers for a string input.
 pub fn check_array(values: &dyn Array, dtype: DType) -> Result<()> {
     check_values(Kind::of_type(values.data_type()).map_or(Values::Any, |kind| kind.values), dtype)
@@ -216,12 +288,11 @@ pub fn check_array(values: &dyn Array, dtype: DType) -> Result<()> {
 
 fn check_values(values: Values, dtype: DType) -> Result<()> {
     match (values, dtype == DType::String) {
-        (Values::Strings, false) => Err(usage!(
-            "It holds strings or bytes, which never become numbers; cast it first. In CSV or JSON, \
-             one value such as n/a makes a column text: give a schema, and each such row is named."
-        )),
+        (Values::Strings, false) => {
+            Err(usage!("It holds strings or bytes, which never become numbers."))
+        }
         (Values::Numbers, true) => Err(usage!(
-            "It holds numbers; cast it to string, or use example(...) if the input takes \
+            "It holds numbers; make the column a string in Spark, or use example(...) if the input takes \
              serialized tf.Examples."
         )),
         _ => Ok(()),

@@ -4,13 +4,14 @@ use std::fmt;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
+use super::advice::quoted;
 use super::dense::{Dense, Shapes};
-use crate::faults::Faults;
-use crate::names::unknown;
-use crate::schema::{check_supported, describe};
+use crate::base::faults::Faults;
+use crate::base::names::unknown;
+use crate::base::schema::{check_supported, describe};
 use crate::{Result, usage};
 
 /// A column, then the struct fields that lead into it.
@@ -21,7 +22,8 @@ impl ColumnPath {
     /// A column whose own name has dots wins over a nested field.
     pub fn resolve(schema: &Schema, parts: &[String]) -> Result<Self> {
         let whole = [parts.join(".")];
-        let parts = if schema.index_of(&whole[0]).is_ok() { &whole } else { parts };
+        let parts =
+            if fields_named(schema.fields(), &whole[0]).is_empty() { parts } else { &whole };
         let mut field = find_field(schema.fields(), &parts[0], "column")?;
         check_supported(field)?;
         let mut path = vec![field.name().clone()];
@@ -42,6 +44,15 @@ impl ColumnPath {
 
     pub fn leaf(&self) -> &str {
         &self.0[self.0.len() - 1]
+    }
+
+    pub fn data_type(&self, schema: &SchemaRef) -> Result<DataType> {
+        Ok(self.read(&RecordBatch::new_empty(schema.clone()))?.data_type().clone())
+    }
+
+    /// As a spec must spell it.
+    pub fn quoted(&self) -> String {
+        self.0.iter().map(|part| quoted(part)).collect::<Vec<_>>().join(".")
     }
 
     /// Its values, which are null wherever a struct around them is.
@@ -67,12 +78,18 @@ impl fmt::Display for ColumnPath {
     }
 }
 
-/// The field of that name; as in Spark, case does not matter where no name matches exactly.
+/// The fields of that name; as in Spark, case does not matter where no name matches exactly.
+pub fn fields_named<'a>(fields: &'a Fields, name: &str) -> Vec<&'a Field> {
+    let named = |is_it: &dyn Fn(&str) -> bool| -> Vec<&Field> {
+        fields.iter().filter(|field| is_it(field.name())).map(AsRef::as_ref).collect()
+    };
+    let (exact, lower) = (named(&|other| other == name), name.to_lowercase());
+    if exact.is_empty() { named(&|other| other.to_lowercase() == lower) } else { exact }
+}
+
+/// The one field of that name.
 pub fn find_field<'a>(fields: &'a Fields, name: &str, kind: &str) -> Result<&'a Field> {
-    let mut found: Vec<_> = fields.iter().filter(|field| field.name() == name).collect();
-    if found.is_empty() {
-        found = fields.iter().filter(|field| field.name().eq_ignore_ascii_case(name)).collect();
-    }
+    let found = fields_named(fields, name);
     match found[..] {
         [field] => Ok(field),
         [] => Err(unknown(kind, name, fields.iter().map(|field| field.name()))),
@@ -126,7 +143,7 @@ impl Lists {
     pub fn into_dense(self, faults: &mut Faults) -> Dense {
         if let [starts] = &self.levels[..] {
             let shapes = Shapes::flat(starts.windows(2).map(|span| span[1] - span[0]).collect());
-            return Dense { spans: starts.clone(), values: self.values, shapes, null: self.null };
+            return Dense::new(self.values, starts.clone(), shapes, self.null);
         }
         let mut shapes = Shapes::with_capacity(self.null.len());
         let mut shape = Vec::new();
@@ -144,7 +161,8 @@ impl Lists {
             }
             shapes.push(&shape);
         }
-        Dense { spans: self.spans(), values: self.values, shapes, null: self.null }
+        let spans = self.spans();
+        Dense::new(self.values, spans, shapes, self.null)
     }
 }
 

@@ -4,10 +4,12 @@ use serde_json::Value;
 
 use super::check::check_array;
 use super::{cast, literal, row_shape};
-use crate::faults::Faults;
-use crate::runtime::Limits;
-use crate::tensor::{DType, Port, Tensor};
-use crate::{Result, fetch, proto, shape, usage};
+use crate::base::faults::Faults;
+use crate::base::settings::Limits;
+use crate::base::shape;
+use crate::base::tensor::{DType, Port, Tensor};
+use crate::codec::proto;
+use crate::{Result, fetch, usage};
 
 /// Reads a JSON literal, or a `TensorProto` in JSON or text form, as a value of `port`.
 pub fn tensor(text: &str, port: &Port, limits: &Limits) -> Result<Tensor> {

@@ -5,9 +5,10 @@ use std::ops::Range;
 use arrow::array::ArrayRef;
 
 use super::column::Lists;
-use crate::faults::Faults;
-use crate::shape;
-use crate::tensor::show_shape;
+use crate::base::faults::Faults;
+use crate::base::shape;
+use crate::base::tensor::show_shape;
+use crate::fetch::Padding;
 
 /// The shape of each row, without an allocation for each.
 pub struct Shapes {
@@ -54,9 +55,15 @@ pub struct Dense {
     pub spans: Vec<usize>,
     pub shapes: Shapes,
     pub null: Vec<bool>,
+    /// How the rows were filled up, if they were.
+    pub padding: Option<Padding>,
 }
 
 impl Dense {
+    pub fn new(values: ArrayRef, spans: Vec<usize>, shapes: Shapes, null: Vec<bool>) -> Self {
+        Self { values, spans, shapes, null, padding: None }
+    }
+
     pub fn rows(&self) -> usize {
         self.null.len()
     }
@@ -101,9 +108,10 @@ impl Dense {
                     [count] => format!("{count} values"),
                     _ => format!("the shape {}", shape::show(row)),
                 };
+                let resize = if row.len() == 3 { "resize, " } else { "" };
                 format!(
-                    "the row has {found}, but the input takes {wanted} a row; see reshape, pad, \
-                     truncate and unbatched"
+                    "the row has {found}, but the input takes {wanted} a row; see {resize}reshape, \
+                     pad, truncate and unbatched"
                 )
             })
         })

@@ -7,8 +7,8 @@ use multiversion::multiversion;
 
 use super::column::Lists;
 use super::evaluate::Rows;
-use crate::faults::Faults;
-use crate::tensor::{DType, Elements, Tensor};
+use crate::base::faults::Faults;
+use crate::base::tensor::{DType, Elements, Tensor};
 
 pub struct Entries {
     pub lists: Lists,

@@ -2,25 +2,28 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Schema};
 
 use super::column::{ColumnPath, Lists};
 use super::dense::Dense;
 use super::sparse::Sparse;
-use super::steps;
 use super::term::{Step, Term};
-use crate::faults::Faults;
-use crate::runtime::Limits;
-use crate::schema::is_vector;
-use crate::tensor::{DType, Shape};
-use crate::{Result, example};
+use super::text::Texts;
+use super::{Tools, concat, numbers, steps};
+use crate::Result;
+use crate::base::faults::Faults;
+use crate::base::schema::is_vector;
+use crate::base::tensor::{DType, Shape};
+use crate::codec::example;
 
 /// The batch, and the input that a term is computed for.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub batch: &'a RecordBatch,
-    pub limits: &'a Limits,
+    pub tools: &'a Tools<'a>,
+    pub texts: &'a Texts,
     pub dtype: DType,
     pub row_shape: &'a Shape,
     /// Whether a `normalize` further out will make floats of any numbers.
@@ -36,7 +39,11 @@ pub enum Rows {
     Sparse(Sparse),
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(batch: &'a RecordBatch, tools: &'a Tools, texts: &'a Texts, dtype: DType) -> Self {
+        Self { batch, tools, texts, dtype, row_shape: &None, normalized: false, for_sparse: false }
+    }
+
     pub fn evaluate(&self, term: &Term, faults: &mut Faults) -> Result<Rows> {
         Ok(match term {
             Term::Column(path) => {
@@ -61,6 +68,13 @@ impl Context<'_> {
                 let indices = for_indices.dense(indices, faults)?;
                 Rows::Sparse(Sparse::pair(indices, self.dense(values, faults)?, *size, faults)?)
             }
+            Term::Concat(parts) => Rows::Dense(concat::evaluate(parts, self, faults)?),
+            Term::Image(image) => Rows::Dense(image.evaluate(self, faults)?),
+            Term::Tokens(text, part) => Rows::Dense(text.evaluate(*part, self, faults)?),
+            Term::Raw(inner, dtype) => {
+                let (bytes, null) = self.strings(inner, faults)?;
+                Rows::Dense(numbers::decode_raw(&bytes, null, *dtype, faults)?)
+            }
             Term::Apply(step, inner) => {
                 let normalized = self.normalized || matches!(step, Step::Normalize { .. });
                 let rows = Self { normalized, ..*self }.dense(inner, faults)?;
@@ -73,8 +87,26 @@ impl Context<'_> {
         match self.evaluate(term, faults)? {
             Rows::Lists(lists) => Ok(lists.into_dense(faults)),
             Rows::Dense(dense) => Ok(dense),
-            Rows::Sparse(sparse) => sparse.into_dense(faults, self.limits),
+            Rows::Sparse(sparse) => sparse.into_dense(faults, &self.tools.limits),
         }
+    }
+
+    /// The one string of each row, and whether the row is null.
+    pub fn strings(&self, term: &Term, faults: &mut Faults) -> Result<(BinaryArray, Vec<bool>)> {
+        let rows =
+            Self::new(self.batch, self.tools, self.texts, DType::String).dense(term, faults)?;
+        let mut strings = cast(&rows.values, &DataType::Binary)?;
+        if (0..rows.rows()).any(|row| rows.span(row) != (row..row + 1)) {
+            let place = |row| {
+                let count = rows.span(row).len();
+                if count != 1 && !rows.null[row] {
+                    faults.add(row, || format!("it holds {count} values, not one"));
+                }
+                (count == 1).then_some(rows.spans[row] as u32)
+            };
+            strings = take(&strings, &(0..rows.rows()).map(place).collect::<UInt32Array>(), None)?;
+        }
+        Ok((strings.as_binary().clone(), rows.null))
     }
 
     /// Whether a literal that joins these rows is a number.

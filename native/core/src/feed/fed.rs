@@ -2,35 +2,44 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use arrow::array::{BinaryArray, RecordBatch};
-use arrow::buffer::MutableBuffer;
+use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch};
+use arrow::buffer::{Buffer, MutableBuffer};
 
 use super::dense::Dense;
 use super::entries::Entries;
 use super::evaluate::Context;
 use super::term::Term;
-use super::{Feed, Form, Part, cast, constant, row_shape};
+use super::text::{Texts, TokenPart};
+use super::{Feed, Form, Part, Tools, cast, constant, row_shape, steps};
 use crate::Result;
-use crate::faults::Faults;
-use crate::runtime::Limits;
-use crate::tensor::{DType, Elements, Layout, Port, Tensor};
+use crate::base::faults::Faults;
+use crate::base::tensor::{DType, Elements, Layout, Port, Tensor};
+use crate::fetch::Padding;
 
 /// Every feed's value for every row of a batch.
 pub struct Fed<'a> {
-    inputs: Vec<(&'a Port, Input)>,
+    pub(super) inputs: Vec<(&'a Port, Input)>,
     /// Whether each row is null in some dense input, and so is not scored.
     pub null: Vec<bool>,
     /// The size of the dense values, which may be far more than the batch's.
     pub bytes: usize,
+    /// The tokens of each row; empty unless an input takes any number of them.
+    pub tokens: Vec<usize>,
+    /// The rows whose text was cut at the longest length.
+    pub truncated: Vec<usize>,
+    can_pad: bool,
 }
 
-enum Input {
+pub(super) enum Input {
     Constant(Tensor),
     Dense {
         rows: Dense,
         elements: Elements,
         batched: bool,
+        /// The bytes of a padding element, where the rows are tokens of any length.
+        filler: Option<Buffer>,
     },
     /// `elements` is there unless the part is made of indices.
     Entries {
@@ -40,23 +49,40 @@ enum Input {
     },
 }
 
+/// The graph tensors that `feeds` fill.
+pub fn tensor_names(feeds: &[Feed]) -> Vec<&str> {
+    in_order_of_call(feeds).flat_map(|feed| feed.port.layout.tensors()).collect()
+}
+
+/// The values of a flattened input go before its other parts, since their type is the term's.
+fn in_order_of_call(feeds: &[Feed]) -> impl Iterator<Item = &Feed> {
+    let (first, then): (Vec<_>, Vec<_>) = feeds.iter().partition(
+        |feed| !matches!(feed.form, Form::Entries { part: Some(part), .. } if part != Part::Values),
+    );
+    first.into_iter().chain(then)
+}
+
 impl<'a> Fed<'a> {
     /// Computes `feeds`, adding the rows that do not fit to `faults`.
     pub fn new(
         feeds: &'a [Feed],
         batch: &RecordBatch,
-        limits: &Limits,
+        tools: &Tools,
         faults: &mut Faults,
     ) -> Result<Self> {
-        let mut fed = Self { inputs: Vec::new(), null: vec![false; batch.num_rows()], bytes: 0 };
-        let mut shared = Vec::new();
-        // The values of a flattened input go first, since their type is the term's.
-        let (first, then): (Vec<_>, Vec<_>) = feeds.iter().partition(|feed| {
-            !matches!(feed.form, Form::Entries { part: Some(part), .. } if part != Part::Values)
-        });
-        for feed in first.into_iter().chain(then) {
+        let mut fed = Self {
+            inputs: Vec::new(),
+            null: vec![false; batch.num_rows()],
+            bytes: 0,
+            tokens: Vec::new(),
+            truncated: Vec::new(),
+            can_pad: false,
+        };
+        let (mut shared, texts, mut open_ended) = (Vec::new(), Texts::default(), Vec::new());
+        for feed in in_order_of_call(feeds) {
             let mut found = Faults::default();
-            let input = compute(feed, batch, limits, &mut shared, &mut found)?;
+            let context = Context::new(batch, tools, &texts, feed.port.dtype);
+            let input = compute(feed, context, &mut shared, &mut found)?;
             if !found.is_empty() {
                 faults.absorb(found, &format!("feeding {} to '{}'", feed.spec, feed.port.key));
             }
@@ -64,15 +90,42 @@ impl<'a> Fed<'a> {
                 fed.null.iter_mut().zip(&rows.null).for_each(|(any, null)| *any |= null);
                 fed.bytes += rows.values.len() * feed.port.dtype.width().unwrap_or(4);
             }
+            if let (Input::Dense { rows, filler: Some(_), .. }, Some(Term::Tokens(text, part))) =
+                (&input, feed.term())
+            {
+                fed.tokens.resize(rows.rows(), 0);
+                let all = fed.tokens.iter_mut().enumerate();
+                all.for_each(|(row, tokens)| *tokens = rows.span(row).len().max(*tokens));
+                open_ended.push((text, *part));
+            }
             fed.inputs.push((&feed.port, input));
         }
+        fed.truncated = texts.truncated();
+        fed.can_pad = open_ended.iter().any(|(_, part)| *part == TokenPart::Mask)
+            && open_ended.iter().all(|(text, _)| *text == open_ended[0].0);
         Ok(fed)
     }
 
-    /// Splits `rows` into groups that can share a call, each in order.
-    pub fn group_by_shape(&self, mut rows: Vec<usize>) -> Vec<Vec<usize>> {
-        let varying: Vec<&Input> =
-            self.inputs.iter().map(|i| &i.1).filter(|i| i.varies()).collect();
+    /// Whether a call could be padded: its tokens are of one text, and a mask goes with them.
+    pub fn can_pad(&self) -> bool {
+        self.can_pad
+    }
+
+    /// The inputs that were filled up to a fixed length, by their keys.
+    pub fn paddings(&self) -> impl Iterator<Item = (&str, &Padding)> {
+        self.inputs.iter().filter_map(|(port, input)| match input {
+            Input::Dense { rows, .. } => Some((port.key.as_str(), rows.padding.as_ref()?)),
+            _ => None,
+        })
+    }
+
+    /// Splits `rows` into groups that can share a call, each in order. With `pads`, the number of
+    /// tokens may differ within one.
+    pub fn group_by_shape(&self, mut rows: Vec<usize>, pads: bool) -> Vec<Vec<usize>> {
+        let is_padded =
+            |input: &Input| pads && matches!(input, Input::Dense { filler: Some(_), .. });
+        let inputs = self.inputs.iter().map(|(_, input)| input);
+        let varying: Vec<&Input> = inputs.filter(|at| at.varies() && !is_padded(at)).collect();
         if varying.is_empty() {
             return vec![rows];
         }
@@ -81,13 +134,29 @@ impl<'a> Fed<'a> {
         rows.chunk_by(|a, b| key(*a).eq(key(*b))).map(<[usize]>::to_vec).collect()
     }
 
-    /// The graph tensors for a call of `rows`, which are good and of one shape.
-    pub fn tensors(&self, rows: &[usize]) -> Vec<(&'a str, Tensor)> {
+    /// The values of [`tensor_names`] for a call of `rows`, which are good and of one group.
+    pub fn tensors(&self, rows: &[usize]) -> Vec<Tensor> {
+        let tokens = rows.iter().filter(|_| self.can_pad).map(|row| self.tokens[*row]);
+        self.padded_tensors(rows, tokens.max().unwrap_or(0))
+    }
+
+    /// The same with `width` tokens in each row, if [`Self::can_pad`].
+    pub fn padded_tensors(&self, rows: &[usize], width: usize) -> Vec<Tensor> {
         let mut tensors = Vec::new();
         for (port, input) in &self.inputs {
             let made = match input {
                 Input::Constant(tensor) => vec![tensor.clone()],
-                Input::Dense { rows: dense, elements, batched } => {
+                Input::Dense {
+                    rows: dense,
+                    elements: Elements::Plain(all),
+                    filler: Some(filler),
+                    ..
+                } if self.can_pad => {
+                    let elements =
+                        fill_up(all, rows.iter().map(|row| dense.span(*row)), filler, width);
+                    vec![Tensor { dtype: port.dtype, shape: vec![rows.len(), width], elements }]
+                }
+                Input::Dense { rows: dense, elements, batched, .. } => {
                     let batch = batched.then_some(rows.len());
                     let shape = batch.iter().chain(dense.shapes.of(rows[0])).copied().collect();
                     let spans = rows.iter().map(|row| dense.span(*row));
@@ -97,7 +166,7 @@ impl<'a> Fed<'a> {
                     entry_tensors(port, entries, elements.as_ref(), *part, rows)
                 }
             };
-            tensors.extend(port.layout.tensors().into_iter().zip(made));
+            tensors.extend(made);
         }
         tensors
     }
@@ -125,19 +194,29 @@ impl Input {
 
 fn compute<'a>(
     feed: &'a Feed,
-    batch: &RecordBatch,
-    limits: &Limits,
+    context: Context,
     shared: &mut Vec<(&'a Term, Rc<Entries>)>,
     faults: &mut Faults,
 ) -> Result<Input> {
     let (port, dtype) = (&feed.port, feed.port.dtype);
-    let context =
-        Context { batch, limits, dtype, row_shape: &None, normalized: false, for_sparse: false };
     match &feed.form {
-        Form::Constant(text) => constant::tensor(text, port, limits).map(Input::Constant),
+        Form::Constant(text) => {
+            constant::tensor(text, port, &context.tools.limits).map(Input::Constant)
+        }
         Form::Dense { term, batched } => {
             let row_shape = &row_shape(port, *batched);
-            let mut rows = Context { row_shape, ..context }.dense(term, faults)?;
+            let context = Context { row_shape, ..context };
+            let (mut rows, mut filler) = (context.dense(term, faults)?, None);
+            if let Term::Tokens(_, part) = term {
+                let value: ArrayRef = Arc::new(Int64Array::from(vec![part.filler(context.tools)?]));
+                match row_shape.as_deref() {
+                    Some(&[Some(length)]) => {
+                        rows = steps::pad(rows, &value, length, &context, faults)?
+                    }
+                    None | Some([None]) if *batched => filler = as_element(&value, dtype)?,
+                    _ => {}
+                }
+            }
             if let Some(declared) = row_shape {
                 rows = rows.fit(declared, faults);
             } else if dtype.is_complex() {
@@ -147,7 +226,7 @@ fn compute<'a>(
                 });
             }
             let elements = cast::to_elements(&rows.values, dtype, &rows.spans, &rows.null, faults)?;
-            Ok(Input::Dense { rows, elements, batched: *batched })
+            Ok(Input::Dense { rows, elements, batched: *batched, filler })
         }
         Form::Entries { term, depth, part } => {
             let has_values = part.is_none_or(|part| part == Part::Values);
@@ -169,6 +248,31 @@ fn compute<'a>(
             Ok(Input::Entries { entries, elements, part: *part })
         }
     }
+}
+
+/// The bytes of one value, if `dtype` holds it.
+fn as_element(value: &ArrayRef, dtype: DType) -> Result<Option<Buffer>> {
+    let mut misfit = Faults::default();
+    Ok(match cast::to_elements(value, dtype, &[0], &[false], &mut misfit)? {
+        Elements::Plain(bytes) if misfit.is_empty() && !dtype.is_complex() => Some(bytes),
+        _ => None,
+    })
+}
+
+/// Each span of `all`, and then `filler` up to `width` elements.
+fn fill_up(
+    all: &[u8],
+    spans: impl ExactSizeIterator<Item = Range<usize>>,
+    filler: &[u8],
+    width: usize,
+) -> Elements {
+    let size = filler.len();
+    let mut filled = MutableBuffer::new(spans.len() * width * size);
+    for span in spans {
+        filled.extend_from_slice(&all[span.start * size..span.end * size]);
+        (span.len()..width).for_each(|_| filled.extend_from_slice(filler));
+    }
+    Elements::Plain(filled.into())
 }
 
 /// The declared size of each level of a row's lists, and how many levels come before the dense

@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use super::column::Lists;
 use super::dense::Dense;
-use crate::faults::Faults;
-use crate::schema::element;
+use crate::base::faults::Faults;
+use crate::base::schema::element;
 use crate::{Result, usage};
 
 const NON_FINITE: &str = "tfscore.float";

@@ -3,31 +3,65 @@
 //! [`Feed::new`] reads and checks a spec on the driver. In a task, [`Fed::new`] computes every feed
 //! for a whole batch, and [`Fed::tensors`] then cuts out the rows of each call.
 
+mod advice;
 mod cast;
 mod check;
 mod column;
+mod concat;
 mod constant;
 mod dense;
 mod entries;
 mod evaluate;
 mod fed;
+mod image;
 pub mod literal;
+mod measure;
+mod numbers;
 mod rebuild;
+mod slices;
 mod sparse;
 mod steps;
 mod term;
+mod text;
 
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
+pub use self::advice::guess;
 use self::check::Kind;
-pub use self::column::find_field;
-pub use self::fed::Fed;
-use self::term::{Scope, Term};
-use crate::runtime::Limits;
-use crate::spec::{self, Expr, wrong_arguments};
-use crate::tensor::{Layout, Port, Shape, show_shape};
+pub use self::column::{fields_named, find_field};
+pub use self::fed::{Fed, tensor_names};
+pub use self::slices::slices;
+use self::term::{Scope, Step, Term};
+use self::text::{Text, TokenPart};
+use crate::base::settings::{Limits, Runtime};
+use crate::base::spec::{self, Expr, wrong_arguments};
+use crate::base::tensor::{DType, Layout, Port, Shape, show_shape};
+use crate::model::Tokenizer;
 use crate::{Error, Result, usage};
+
+/// The names of token ids, their mask and their types in Hugging Face, KerasHub and TensorFlow Hub.
+const TOKEN_INPUTS: [[&str; 3]; 3] = [
+    ["input_ids", "attention_mask", "token_type_ids"],
+    ["token_ids", "padding_mask", "segment_ids"],
+    ["input_word_ids", "input_mask", "input_type_ids"],
+];
+
+/// What feeds need of the process that computes them.
+pub struct Tools<'a> {
+    /// Where TensorFlow's image ops are found.
+    pub runtime: &'a Runtime,
+    /// The limits in force.
+    pub limits: Limits,
+    /// The model's, if a feed tokenizes.
+    pub tokenizer: Option<&'a Tokenizer>,
+}
+
+impl Tools<'_> {
+    fn tokenizer(&self) -> Result<&Tokenizer> {
+        self.tokenizer.ok_or_else(|| Error::Failed("No tokenizer is loaded.".to_owned()))
+    }
+}
 
 /// An input of the model, and how its tensors are made.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -66,9 +100,9 @@ enum Part {
 impl Feed {
     /// Reads `spec`, and refuses it if no row of `schema` could fit `port`.
     pub fn new(port: Port, spec: &str, schema: &SchemaRef, limits: &Limits) -> Result<Self> {
-        let expr = match schema.index_of(spec) {
-            Ok(_) => Ok(Expr::Name(vec![spec.to_owned()])),
-            Err(_) => spec::parse(spec, limits),
+        let expr = match fields_named(schema.fields(), spec)[..] {
+            [] => spec::parse(spec, limits),
+            _ => Ok(Expr::Name(vec![spec.to_owned()])),
         };
         match expr.and_then(|expr| form(&port, &expr, schema, limits)) {
             Ok(form) => Ok(Self { port, spec: spec.to_owned(), form }),
@@ -80,6 +114,57 @@ impl Feed {
             )),
             Err(other) => Err(other),
         }
+    }
+
+    /// The feed for `port`, if its name makes it the mask or the types of this feed's tokens.
+    pub fn companion(&self, port: &Port) -> Option<Self> {
+        let Form::Dense { term, batched } = &self.form else { return None };
+        let prefix = TOKEN_INPUTS.iter().find_map(|names| self.port.key.strip_suffix(names[0]))?;
+        let name = port.key.strip_prefix(prefix)?;
+        let is_named = |column: usize| TOKEN_INPUTS.iter().any(|names| names[column] == name);
+        let (function, part) = match port.layout {
+            Layout::Dense(_) if port.dtype == DType::String => return None,
+            Layout::Dense(_) if is_named(1) => ("mask", TokenPart::Mask),
+            Layout::Dense(_) if is_named(2) => ("token_types", TokenPart::Types),
+            _ => return None,
+        };
+        let form = Form::Dense { term: term.with_part(part)?, batched: *batched };
+        Some(Self { port: port.clone(), spec: format!("{function}({})", self.spec), form })
+    }
+
+    /// Refuses a longest length that leaves no room for text.
+    pub fn check_lengths(&self, tokenizer: &Tokenizer) -> Result<()> {
+        for text in self.texts() {
+            let longest = text.longest(tokenizer.longest());
+            let tokens = tokenizer.encode("", text.second.as_ref().map(|_| ""), longest);
+            tokens.map_err(|reason| usage!("Cannot feed {}: {reason}.", self.spec))?;
+        }
+        Ok(())
+    }
+
+    /// Whether it needs the model's tokenizer.
+    pub fn tokenizes(&self) -> bool {
+        self.texts().next().is_some()
+    }
+
+    /// Whether it needs TensorFlow's image ops.
+    pub fn has_images(&self) -> bool {
+        self.terms().any(|term| matches!(term, Term::Image(_)))
+    }
+
+    /// Whether it may fill up its rows to a fixed length.
+    pub fn pads(&self) -> bool {
+        self.texts().any(|text| text.declared.is_some())
+            || self.terms().any(|term| matches!(term, Term::Apply(Step::Pad { .. }, _)))
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &Text> {
+        self.terms()
+            .filter_map(|at| if let Term::Tokens(text, _) = at { Some(&**text) } else { None })
+    }
+
+    fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.term().into_iter().flat_map(Term::all)
     }
 
     fn term(&self) -> Option<&Term> {
@@ -114,6 +199,11 @@ impl Feed {
         matches!(self.form, Form::Dense { batched: false, .. })
     }
 
+    /// Whether it makes one dense tensor, whose first axis is the rows.
+    pub fn stacks_rows(&self) -> bool {
+        matches!(self.form, Form::Dense { batched: true, .. })
+    }
+
     /// The size of its batch axis, if that is fixed.
     pub fn fixed_batch(&self) -> Option<usize> {
         match self.form {
@@ -136,8 +226,9 @@ fn row_shape(port: &Port, batched: bool) -> Shape {
 
 fn form(port: &Port, expr: &Expr, schema: &SchemaRef, limits: &Limits) -> Result<Form> {
     let read = |expr: &Expr, row_shape: &Shape| -> Result<(Term, Kind)> {
-        let term = Scope { schema, row_shape }.term(expr)?;
-        let kind = Kind::of(&term, schema, row_shape)?;
+        let term = Scope { schema, row_shape, dtype: port.dtype }.term(expr)?;
+        let kind = Kind::of(&term, schema, row_shape)
+            .map_err(|error| advised(error, advice::for_undecoded(port, &term, schema)))?;
         Ok((term, kind))
     };
     let (function, arguments) = match expr {
@@ -159,7 +250,9 @@ fn form(port: &Port, expr: &Expr, schema: &SchemaRef, limits: &Limits) -> Result
             Some(_) => read(&arguments[0], &None)?,
             None => read(expr, &row_shape(port, true))?,
         };
-        return Ok(Form::Entries { term, depth: kind.check_entries(port, part)?, part });
+        let advise = |error| advised(error, advice::for_undecoded(port, &term, schema));
+        let depth = kind.check_entries(port, part).map_err(advise)?;
+        return Ok(Form::Entries { term, depth, part });
     }
     let (expr, batched) = match (function, arguments) {
         ("unbatched", [inner]) => (inner, false),
@@ -168,8 +261,19 @@ fn form(port: &Port, expr: &Expr, schema: &SchemaRef, limits: &Limits) -> Result
     };
     let declared = row_shape(port, batched);
     let (term, kind) = read(expr, &declared)?;
-    kind.check_dense(port.dtype, &declared)?;
+    if let Err(error) = kind.check_dense(port.dtype, &declared) {
+        let joined = advice::joined(port, schema).filter(|_| kind.is_number());
+        let joined = joined.map(|spec| format!("For several columns, feed {spec}."));
+        return Err(advised(error, advice::for_undecoded(port, &term, schema).or(joined)));
+    }
     Ok(Form::Dense { term, batched })
+}
+
+fn advised(error: Error, advice: Option<String>) -> Error {
+    match (error, advice) {
+        (Error::Usage(reason), Some(advice)) => usage!("{reason} {}", advice.trim_end()),
+        (error, _) => error,
+    }
 }
 
 fn part(function: &str, arguments: &[Expr]) -> Result<Option<Part>> {

@@ -7,7 +7,7 @@ use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::dense::{Dense, Shapes};
-use crate::runtime::{Limit, Limits};
+use crate::base::settings::{Limit, Limits};
 use crate::{Result, usage};
 
 pub struct Rebuild {
@@ -88,6 +88,6 @@ impl Rebuild {
 
     pub fn finish(self, null: Vec<bool>) -> Result<Dense> {
         let values = take(&self.values, &UInt32Array::from(self.picks), None)?;
-        Ok(Dense { values, spans: self.spans, shapes: self.shapes, null })
+        Ok(Dense::new(values, self.spans, self.shapes, null))
     }
 }

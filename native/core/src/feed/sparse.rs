@@ -11,8 +11,8 @@ use super::column::{Lists, null_rows};
 use super::dense::Dense;
 use super::rebuild::Rebuild;
 use crate::Result;
-use crate::faults::Faults;
-use crate::runtime::Limits;
+use crate::base::faults::Faults;
+use crate::base::settings::Limits;
 
 const DENSE_VECTOR: i8 = 1;
 

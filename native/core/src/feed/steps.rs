@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, PrimitiveArray, new_empty_array};
 use arrow::compute::{cast, concat};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int32Type, Int64Type,
+    ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int32Type, Int64Type, UInt8Type,
 };
 use multiversion::multiversion;
 use num_traits::AsPrimitive;
@@ -13,12 +13,15 @@ use serde_json::Value;
 
 use super::dense::{Dense, Shapes};
 use super::evaluate::Context;
-use super::literal;
 use super::rebuild::Rebuild;
 use super::term::Step;
-use crate::faults::Faults;
-use crate::tensor::{DType, show_shape};
-use crate::{Error, Result, fetch, proto, shape};
+use super::{literal, numbers};
+use crate::base::faults::Faults;
+use crate::base::shape;
+use crate::base::tensor::{DType, show_shape};
+use crate::codec::proto;
+use crate::fetch::Padding;
+use crate::{Error, Result, fetch};
 
 /// Applies `step` to every good row.
 pub fn apply(step: &Step, rows: Dense, context: &Context, faults: &mut Faults) -> Result<Dense> {
@@ -36,9 +39,9 @@ pub fn apply(step: &Step, rows: Dense, context: &Context, faults: &mut Faults) -
             pad(rows, &filler, *length, context, faults)
         }
         Step::Truncate(length) => truncate(rows, *length, context, faults),
-        Step::Mask(length) => {
-            let zero: ArrayRef = Arc::new(Int32Array::from(vec![0]));
-            pad(ones(rows, faults), &zero, *length, context, faults)
+        Step::Fill(value) => Ok(fill(rows, *value, faults)),
+        Step::Cast { are_pixels } => {
+            Ok(Dense { values: numbers::round(&rows.values, context.dtype, *are_pixels)?, ..rows })
         }
         Step::TensorProto => decode_protos(rows, context, faults),
     }
@@ -76,6 +79,7 @@ where
     let (values, spans) = (&rows.values, &rows.spans);
     let scaled: Vec<T::Native> = match values.data_type() {
         DataType::Int64 => scale(values.as_primitive::<Int64Type>().values(), spans, mean, std),
+        DataType::UInt8 => scale(values.as_primitive::<UInt8Type>().values(), spans, mean, std),
         DataType::Int32 => scale(values.as_primitive::<Int32Type>().values(), spans, mean, std),
         DataType::Float32 => scale(values.as_primitive::<Float32Type>().values(), spans, mean, std),
         _ => {
@@ -103,10 +107,14 @@ where
         }
         return scaled;
     }
+    // Runs of a few channels are too short for vector instructions.
+    let [mean, std] = [mean, std].map(|list| list.repeat(64_usize.div_ceil(list.len())));
     for span in spans.windows(2) {
-        let pairs = scaled[span[0]..span[1]].iter_mut().zip(&values[span[0]..span[1]]);
-        for ((into, value), (mean, std)) in pairs.zip(mean.iter().zip(std).cycle()) {
-            *into = ((value.as_() - mean) / std).as_();
+        let runs = scaled[span[0]..span[1]].chunks_mut(mean.len());
+        for (into, values) in runs.zip(values[span[0]..span[1]].chunks(mean.len())) {
+            for (((into, value), mean), std) in into.iter_mut().zip(values).zip(&mean).zip(&std) {
+                *into = ((value.as_() - mean) / std).as_();
+            }
         }
     }
     scaled
@@ -114,7 +122,7 @@ where
 
 fn coalesce(rows: Dense, default: &Value, context: &Context) -> Result<Dense> {
     let default = literal::row(default, context.is_numeric(&rows))?;
-    let mut rebuild = Rebuild::new(&rows.values, &default.values, context.limits)?;
+    let mut rebuild = Rebuild::new(&rows.values, &default.values, &context.tools.limits)?;
     for row in 0..rows.rows() {
         if !rows.null[row] {
             rebuild.copy(rows.span(row));
@@ -132,14 +140,14 @@ fn split_length(shape: &[usize]) -> (usize, &[usize]) {
     shape.split_first().map_or((1, &[]), |(length, item)| (*length, item))
 }
 
-fn pad(
+pub fn pad(
     rows: Dense,
     filler: &ArrayRef,
     length: usize,
     context: &Context,
     faults: &mut Faults,
 ) -> Result<Dense> {
-    let mut rebuild = Rebuild::new(&rows.values, filler, context.limits)?;
+    let mut rebuild = Rebuild::new(&rows.values, filler, &context.tools.limits)?;
     let declared_item = context.row_shape.as_deref().and_then(|sizes| sizes.get(1..));
     let mut shape = Vec::new();
     for row in 0..rows.rows() {
@@ -163,11 +171,13 @@ fn pad(
         }
         rebuild.end_row(&shape);
     }
-    rebuild.finish(rows.null)
+    let own = || (0..rows.rows()).map(|row| split_length(rows.shapes.of(row)).0).collect();
+    let lengths = rows.padding.as_ref().map_or_else(own, |earlier| earlier.lengths.clone());
+    Ok(Dense { padding: Some(Padding { width: length, lengths }), ..rebuild.finish(rows.null)? })
 }
 
 fn truncate(rows: Dense, length: usize, context: &Context, faults: &Faults) -> Result<Dense> {
-    let mut rebuild = Rebuild::new(&rows.values, &rows.values.slice(0, 0), context.limits)?;
+    let mut rebuild = Rebuild::new(&rows.values, &rows.values.slice(0, 0), &context.tools.limits)?;
     let mut shape = Vec::new();
     for row in 0..rows.rows() {
         let (found, item) = split_length(rows.shapes.of(row));
@@ -179,11 +189,15 @@ fn truncate(rows: Dense, length: usize, context: &Context, faults: &Faults) -> R
         }
         rebuild.end_row(&shape);
     }
-    rebuild.finish(rows.null)
+    let padding = rows.padding.map(|Padding { width, lengths }| Padding {
+        width: width.min(length),
+        lengths: lengths.into_iter().map(|own| own.min(length)).collect(),
+    });
+    Ok(Dense { padding, ..rebuild.finish(rows.null)? })
 }
 
-/// A 1 for each item of each row.
-fn ones(rows: Dense, faults: &Faults) -> Dense {
+/// A `value` for each item of each row.
+fn fill(rows: Dense, value: i32, faults: &Faults) -> Dense {
     let mut spans = vec![0];
     let mut shapes = Shapes::with_capacity(rows.rows());
     for row in 0..rows.rows() {
@@ -192,8 +206,8 @@ fn ones(rows: Dense, faults: &Faults) -> Dense {
         spans.push(spans[row] + length);
         shapes.push(&[length]);
     }
-    let values = Arc::new(Int32Array::from(vec![1; spans[rows.rows()]]));
-    Dense { values, spans, shapes, null: rows.null }
+    let values = Arc::new(Int32Array::from(vec![value; spans[rows.rows()]]));
+    Dense { values, spans, shapes, ..rows }
 }
 
 fn decode_protos(rows: Dense, context: &Context, faults: &mut Faults) -> Result<Dense> {
@@ -206,9 +220,8 @@ fn decode_protos(rows: Dense, context: &Context, faults: &mut Faults) -> Result<
     for row in 0..rows.rows() {
         let decoded = match rows.span(row).len() {
             _ if !rows.is_good(row, faults) => Ok(None),
-            1 => {
-                proto::tensor::decode_bytes(protos.value(rows.spans[row]), context.limits).map(Some)
-            }
+            1 => proto::tensor::decode_bytes(protos.value(rows.spans[row]), &context.tools.limits)
+                .map(Some),
             count => Err(Error::Usage(format!("it holds {count} values, not one TensorProto"))),
         };
         let mut shape = vec![0];
@@ -216,7 +229,7 @@ fn decode_protos(rows: Dense, context: &Context, faults: &mut Faults) -> Result<
             Ok(Some(tensor)) if tensor.dtype == context.dtype || context.normalized => {
                 bytes += tensor.bytes() as u64;
                 let what = || "The size in bytes of a batch of TensorProtos".to_owned();
-                context.limits.tensor_bytes.check(bytes, what)?;
+                context.tools.limits.tensor_bytes.check(bytes, what)?;
                 let values = fetch::values_of(&tensor)?;
                 match context.normalized {
                     true if tensor.dtype == DType::String => {
@@ -238,5 +251,5 @@ fn decode_protos(rows: Dense, context: &Context, faults: &mut Faults) -> Result<
     }
     let parts: Vec<&dyn Array> = parts.iter().map(AsRef::as_ref).collect();
     let values = if parts.is_empty() { new_empty_array(&DataType::Null) } else { concat(&parts)? };
-    Ok(Dense { values, spans, shapes, null: rows.null })
+    Ok(Dense::new(values, spans, shapes, rows.null))
 }

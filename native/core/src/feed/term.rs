@@ -5,25 +5,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::column::ColumnPath;
-use crate::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
-use crate::names::unknown;
-use crate::spec::{self, Expr, wrong_arguments};
-use crate::tensor::Shape;
+use super::image::{self, Edit, Image};
+use super::text::{Text, TokenPart};
+use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+use crate::base::names::unknown;
+use crate::base::spec::{self, Expr, wrong_arguments};
+use crate::base::tensor::{DType, Shape};
 use crate::{Result, usage};
 
 /// The functions that must be outermost, since they decide how a call is made.
 const OUTERMOST: [&str; 6] =
     ["constant", "dense_shape", "indices", "row_splits", "unbatched", "values"];
-const PER_ROW: [&str; 9] = [
-    "coalesce",
-    "example",
-    "mask",
-    "normalize",
-    "pad",
-    "reshape",
-    "sparse",
-    "tensor_proto",
-    "truncate",
+#[rustfmt::skip]
+const PER_ROW: [&str; 18] = [
+    "bgr", "cast", "center_crop", "coalesce", "concat", "decode_image", "decode_raw", "example",
+    "mask", "normalize", "pad", "reshape", "resize", "sparse", "tensor_proto", "token_types",
+    "tokenize", "truncate",
 ];
 
 /// A value for each row.
@@ -32,6 +29,10 @@ pub enum Term {
     Column(ColumnPath),
     Example(Vec<ColumnPath>),
     Sparse { indices: Box<Term>, values: Box<Term>, size: usize },
+    Concat(Vec<Term>),
+    Image(Box<Image>),
+    Tokens(Box<Text>, TokenPart),
+    Raw(Box<Term>, DType),
     Apply(Step, Box<Term>),
 }
 
@@ -39,11 +40,21 @@ pub enum Term {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Step {
     Reshape(Vec<Option<usize>>),
-    Normalize { mean: Vec<f64>, std: Vec<f64> },
+    Normalize {
+        mean: Vec<f64>,
+        std: Vec<f64>,
+    },
     Coalesce(Value),
-    Pad { value: Value, length: usize },
+    Pad {
+        value: Value,
+        length: usize,
+    },
     Truncate(usize),
-    Mask(usize),
+    /// That value in place of each item.
+    Fill(i32),
+    Cast {
+        are_pixels: bool,
+    },
     TensorProto,
 }
 
@@ -52,6 +63,7 @@ pub struct Scope<'a> {
     pub schema: &'a Schema,
     /// The shape that the input declares for one row.
     pub row_shape: &'a Shape,
+    pub dtype: DType,
 }
 
 impl Scope<'_> {
@@ -69,6 +81,25 @@ impl Scope<'_> {
         match function {
             "example" => self.example(arguments),
             "sparse" => self.sparse(arguments),
+            "concat" => {
+                let of_part = Scope { row_shape: &None, ..*self };
+                arguments
+                    .iter()
+                    .map(|part| of_part.term(part))
+                    .collect::<Result<_>>()
+                    .map(Term::Concat)
+            }
+            "cast" if arguments.len() == 1 => Ok(self.term(&arguments[0])?.cast()),
+            "cast" => Err(wrong_arguments("cast(column): the type is the input's")),
+            "decode_raw" => self.raw(arguments),
+            "decode_image" => self.decoded(arguments),
+            "resize" | "center_crop" | "bgr" => {
+                let edit = Edit::parse(function, &arguments[1..], self.row_shape)?;
+                Ok(self.term(&arguments[0])?.edited(edit))
+            }
+            "tokenize" => self.tokens(arguments),
+            "mask" => self.beside(TokenPart::Mask, "mask(column, 128)", arguments),
+            "token_types" => self.beside(TokenPart::Types, "token_types(column, 128)", arguments),
             _ => {
                 let step = self.step(function, &arguments[1..])?;
                 Ok(Term::Apply(step, Box::new(self.term(&arguments[0])?)))
@@ -88,7 +119,6 @@ impl Scope<'_> {
             },
             ("pad", _) => return Err(wrong_arguments("pad(column, value, length)")),
             ("truncate", length) => Step::Truncate(self.length("truncate(column, 128)", length)?),
-            ("mask", length) => Step::Mask(self.length("mask(column, 128)", length)?),
             ("tensor_proto", []) => Step::TensorProto,
             ("tensor_proto", _) => return Err(wrong_arguments("tensor_proto(column)")),
             _ if OUTERMOST.contains(&function) => {
@@ -109,6 +139,65 @@ impl Scope<'_> {
             [length] => length.as_count().ok_or_else(|| wrong_arguments(form)),
             _ => Err(wrong_arguments(form)),
         }
+    }
+
+    fn raw(&self, arguments: &[Expr]) -> Result<Term> {
+        let is_number =
+            |at: &DType| at.plain() == *at && ![DType::String, DType::Bool].contains(at);
+        let types = || DType::ALL.into_iter().filter(is_number);
+        let dtype = match arguments {
+            [_] if is_number(&self.dtype) => self.dtype,
+            [_, Expr::Literal(Value::String(name))] => {
+                let found = types().find(|dtype| dtype.to_string() == *name);
+                found.ok_or_else(|| unknown("type", name, types().map(|at| at.to_string())))?
+            }
+            _ => return Err(wrong_arguments("decode_raw(column, 'float32')")),
+        };
+        Ok(Term::Raw(Box::new(self.term(&arguments[0])?), dtype))
+    }
+
+    fn decoded(&self, arguments: &[Expr]) -> Result<Term> {
+        let channels = match arguments {
+            [_] => image::declared(self.row_shape)[2],
+            [_, stated] if matches!(stated.as_count(), Some(1 | 3 | 4)) => stated.as_count(),
+            _ => return Err(wrong_arguments("decode_image(column, 3): 1, 3 or 4 channels")),
+        };
+        let source = self.term(&arguments[0])?;
+        Ok(Term::Image(Box::new(Image { source, is_encoded: true, channels, edits: Vec::new() })))
+    }
+
+    fn tokens(&self, arguments: &[Expr]) -> Result<Term> {
+        let (texts, stated) = match arguments {
+            [texts @ .., last] if last.as_count().is_some() => (texts, last.as_count()),
+            _ => (arguments, None),
+        };
+        if !(1..=2).contains(&texts.len()) || texts.iter().any(|at| matches!(at, Expr::Literal(_)))
+        {
+            return Err(wrong_arguments(
+                "tokenize(column) or tokenize(a, b), and then the longest length if need be",
+            ));
+        }
+        let declared = if let Some(&[length]) = self.row_shape.as_deref() { length } else { None };
+        if let Some(length) = declared.filter(|length| stated > Some(*length)) {
+            return Err(usage!("The input takes at most {length} tokens."));
+        }
+        let (first, second) = (self.term(&texts[0])?, texts.get(1).map(|text| self.term(text)));
+        let text = Text { first, second: second.transpose()?, stated, declared };
+        Ok(Term::Tokens(Box::new(text), TokenPart::Ids))
+    }
+
+    /// The mask or the token types of a list, with zeros up to a stated or a declared length.
+    fn beside(&self, part: TokenPart, form: &str, arguments: &[Expr]) -> Result<Term> {
+        let (list, stated) = (self.term(&arguments[0])?, &arguments[1..]);
+        let fill = Step::Fill((part == TokenPart::Mask).into());
+        let term = list.with_part(part).unwrap_or(Term::Apply(fill, Box::new(list)));
+        let length = match self.length(form, stated) {
+            // Tokens are filled up as their ids are.
+            _ if stated.is_empty() && matches!(term, Term::Tokens(..)) => return Ok(term),
+            Err(_) if stated.is_empty() => return Ok(term),
+            length => length?,
+        };
+        Ok(Term::Apply(Step::Pad { value: 0.into(), length }, Box::new(term)))
     }
 
     fn sparse(&self, arguments: &[Expr]) -> Result<Term> {
@@ -177,6 +266,70 @@ fn normalize(arguments: &[Expr]) -> Result<Step> {
 }
 
 impl Term {
+    fn cast(self) -> Self {
+        match self {
+            Self::Concat(parts) => Self::Concat(parts.into_iter().map(Self::cast).collect()),
+            Self::Tokens(..) => self,
+            _ => {
+                let are_pixels = matches!(&self, Self::Image(image) if image.is_encoded);
+                Self::Apply(Step::Cast { are_pixels }, Box::new(self))
+            }
+        }
+    }
+
+    fn edited(self, edit: Edit) -> Self {
+        let mut image = match self {
+            Self::Image(image) => image,
+            source => {
+                Box::new(Image { source, is_encoded: false, channels: None, edits: Vec::new() })
+            }
+        };
+        image.edits.push(edit);
+        Self::Image(image)
+    }
+
+    /// The mask or the types that match these token ids, if that is what they are.
+    pub fn with_part(&self, part: TokenPart) -> Option<Self> {
+        let (step, inner) = match self {
+            Self::Tokens(text, TokenPart::Ids) => return Some(Self::Tokens(text.clone(), part)),
+            Self::Apply(step, inner) => (step, inner.with_part(part)?),
+            _ => return None,
+        };
+        let step = match step {
+            Step::Pad { length, .. } => Step::Pad { value: 0.into(), length: *length },
+            Step::Coalesce(Value::Array(ids)) => {
+                Step::Coalesce(vec![i32::from(part == TokenPart::Mask); ids.len()].into())
+            }
+            Step::Truncate(_) | Step::Reshape(_) | Step::Cast { .. } => step.clone(),
+            _ => return None,
+        };
+        Some(Self::Apply(step, Box::new(inner)))
+    }
+
+    /// The terms that it is computed from.
+    pub fn parts(&self) -> Vec<&Self> {
+        match self {
+            Self::Column(_) | Self::Example(_) => Vec::new(),
+            Self::Sparse { indices, values, .. } => vec![indices, values],
+            Self::Concat(parts) => parts.iter().collect(),
+            Self::Image(image) => vec![&image.source],
+            Self::Tokens(text, _) => [&text.first].into_iter().chain(&text.second).collect(),
+            Self::Raw(inner, _) | Self::Apply(_, inner) => vec![inner],
+        }
+    }
+
+    /// Itself, and every term within it.
+    pub fn all(&self) -> Vec<&Self> {
+        [self].into_iter().chain(self.parts().into_iter().flat_map(Self::all)).collect()
+    }
+
+    /// The first column that it reads.
+    pub fn column_name(&self) -> String {
+        let mut first = None;
+        self.each_column(false, &mut |path, _| first = first.or(Some(path)));
+        first.map(ColumnPath::to_string).unwrap_or_default()
+    }
+
     /// Visits each column that is read, saying whether it is read as a list of any length.
     pub fn each_column<'a>(&'a self, as_list: bool, visit: &mut impl FnMut(&'a ColumnPath, bool)) {
         match self {
@@ -186,12 +339,17 @@ impl Term {
                 indices.each_column(true, visit);
                 values.each_column(true, visit);
             }
+            Self::Concat(_) | Self::Image(_) | Self::Tokens(..) | Self::Raw(..) => {
+                self.parts().into_iter().for_each(|part| part.each_column(false, visit));
+            }
             Self::Apply(step, inner) => match step {
-                Step::Pad { .. } | Step::Truncate(_) | Step::Mask(_) => {
+                Step::Pad { .. } | Step::Truncate(_) | Step::Fill(_) => {
                     inner.each_column(true, visit)
                 }
                 Step::Coalesce(_) | Step::TensorProto => inner.each_column(false, visit),
-                Step::Reshape(_) | Step::Normalize { .. } => inner.each_column(as_list, visit),
+                Step::Reshape(_) | Step::Normalize { .. } | Step::Cast { .. } => {
+                    inner.each_column(as_list, visit)
+                }
             },
         }
     }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BinaryArray, Int8Array, Int64Array, StructArray, UInt64Array, new_null_array,
+    ArrayRef, AsArray, BinaryArray, Int8Array, StructArray, UInt64Array, new_null_array,
 };
 use arrow::buffer::Buffer;
 use arrow::compute::{cast, take};
@@ -15,10 +15,12 @@ use arrow::datatypes::{
 use num_traits::Float;
 use prost::Message;
 
-use super::values::{nest, values_of};
-use crate::schema::vector_fields;
-use crate::tensor::{DType, Elements, Tensor};
-use crate::{Result, proto};
+use super::labels::Labels;
+use super::values::{as_text, nest, values_of};
+use crate::Result;
+use crate::base::schema::vector_fields;
+use crate::base::tensor::{DType, Elements, Tensor};
+use crate::codec::proto;
 
 fn last_size(tensor: &Tensor) -> usize {
     tensor.shape[tensor.shape.len() - 1]
@@ -68,14 +70,28 @@ pub fn argmax(tensor: &Tensor) -> Result<Tensor> {
     Ok(Tensor { dtype: DType::Int64, shape, elements })
 }
 
-pub fn top_k(tensor: &Tensor, k: usize) -> Result<ArrayRef> {
+pub fn top_k(tensor: &Tensor, k: usize, labels: Option<&Labels>) -> Result<ArrayRef> {
     let indices = highest(tensor, k)?;
     let size = last_size(tensor);
     let places =
         indices.iter().enumerate().map(|(at, index)| (at / k * size) as u64 + *index as u64);
     let values = take(&values_of(tensor)?, &UInt64Array::from_iter_values(places), None)?;
     let shape = [&tensor.shape[..tensor.shape.len() - 1], &[k]].concat();
-    pair(nest(Arc::new(Int64Array::from(indices)), &shape)?, nest(values, &shape)?)
+    let elements = Elements::Plain(Buffer::from_vec(indices));
+    let indices = Tensor { dtype: DType::Int64, shape: shape.clone(), elements };
+    let mut parts = vec![values_of(&indices)?, values];
+    if let Some(labels) = labels {
+        parts.push(as_text(values_of(&labels.of(&indices)?)?));
+    }
+    let parts = parts.into_iter().map(|part| nest(part, &shape)).collect::<Result<Vec<_>>>()?;
+    let fields = top_k_fields(parts.iter().map(|part| part.data_type().clone()));
+    Ok(Arc::new(StructArray::try_new(fields, parts, None)?))
+}
+
+/// The fields of `top_k` that have these types; the third is there only under `label`.
+pub fn top_k_fields(types: impl Iterator<Item = DataType>) -> Fields {
+    let named = ["indices", "values", "labels"].into_iter().zip(types);
+    named.map(|(name, data_type)| Field::new(name, data_type, true)).collect()
 }
 
 pub fn pair_fields(indices: DataType, values: DataType) -> Fields {
@@ -111,7 +127,7 @@ pub fn sigmoid(tensor: &Tensor) -> Result<Tensor> {
     map_floats(tensor, apply, apply)
 }
 
-fn map_floats(
+pub fn map_floats(
     tensor: &Tensor,
     singles: fn(&mut [f32], usize),
     doubles: fn(&mut [f64], usize),

@@ -2,20 +2,27 @@
 
 mod composite;
 mod functions;
+mod labels;
+mod pooling;
 mod recipe;
+mod steps;
 mod values;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
+pub use self::pooling::Padding;
 use self::recipe::{Ending, Recipe, Step, check_last_axis};
 pub use self::values::{plain_shape, values_of};
-use crate::runtime::Limits;
-use crate::schema::list_of;
-use crate::spec::{self, Expr};
-use crate::tensor::{DType, Layout, Port, Tensor, show_shape};
-use crate::{Error, Result, shape, usage};
+use crate::base::schema::list_of;
+use crate::base::settings::Limits;
+use crate::base::shape;
+use crate::base::spec::{self, Expr};
+use crate::base::storage::Storage;
+use crate::base::tensor::{DType, Layout, Port, Tensor, show_shape};
+use crate::model::ModelRef;
+use crate::{Error, Result, usage};
 
 /// How the feeds put rows into a call.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -59,6 +66,11 @@ impl Request {
         Ok(Self { port, spec: spec.to_owned(), calls })
     }
 
+    /// Whether it must know how the feeds padded the rows.
+    pub fn pools(&self) -> bool {
+        self.calls.iter().any(|(function, _)| function == "mean_pool" || function == "at")
+    }
+
     /// Whether it asks for the whole output of a call.
     pub fn is_unbatched(&self) -> bool {
         self.calls.iter().any(|(function, _)| function == "unbatched")
@@ -99,7 +111,43 @@ impl Fetch {
 
     /// The column for a call of `rows`, from the tensors of [`Layout::tensors`].
     pub fn column(&self, tensors: &[Tensor], rows: usize) -> Result<ArrayRef> {
-        self.build(tensors, rows).map_err(|error| explain(&self.spec, &self.port, error))
+        self.column_of_padded(tensors, rows, None)
+    }
+
+    /// The same, where `mean_pool` and `at` are to leave out what the feeds added to the rows.
+    pub fn column_of_padded(
+        &self,
+        tensors: &[Tensor],
+        rows: usize,
+        padding: Option<&Padding>,
+    ) -> Result<ArrayRef> {
+        self.build(tensors, rows, padding).map_err(|error| explain(&self.spec, &self.port, error))
+    }
+
+    /// Reads the names of its `label` into the plan, so that no task needs their file.
+    pub fn read_labels(
+        &mut self,
+        storage: &dyn Storage,
+        model: &ModelRef,
+        limits: &Limits,
+    ) -> Result<()> {
+        let Recipe { labels: Some(labels), classes, .. } = &mut self.recipe else { return Ok(()) };
+        let read = labels.read(storage, model, limits).and_then(|()| labels.check_count(*classes));
+        read.map_err(|error| explain(&self.spec, &self.port, error))
+    }
+
+    /// Those names.
+    pub fn labels(&self) -> &[String] {
+        self.recipe.labels.as_ref().map_or(&[], |labels| &labels.names)
+    }
+
+    /// One row of the tensors that [`Self::column`] accepted, in parts that can be compared.
+    pub fn row(&self, tensors: &[Tensor], row: usize) -> Vec<Tensor> {
+        match &self.port.layout {
+            Layout::Dense(_) => vec![tensors[0].row(row)],
+            Layout::Ragged { .. } => composite::ragged_row(&tensors[0], &tensors[1..], row),
+            Layout::Sparse { .. } => composite::sparse_row(&tensors[0], &tensors[1], row),
+        }
     }
 
     /// The rows of [`Self::column`] that hold bytes which are not text, and the reason to give.
@@ -112,9 +160,14 @@ impl Fetch {
         Some((rows.collect(), format!("the output '{key}' is not UTF-8; fetch binary({key})")))
     }
 
-    fn build(&self, tensors: &[Tensor], rows: usize) -> Result<ArrayRef> {
+    fn build(
+        &self,
+        tensors: &[Tensor],
+        rows: usize,
+        padding: Option<&Padding>,
+    ) -> Result<ArrayRef> {
         let column = match &self.port.layout {
-            Layout::Dense(_) => self.dense(tensors[0].clone(), rows)?,
+            Layout::Dense(_) => self.dense(tensors[0].clone(), rows, padding)?,
             Layout::Ragged { .. } => {
                 let lists =
                     composite::ragged(&tensors[0], self.leaves(&tensors[0])?, &tensors[1..])?;
@@ -129,7 +182,12 @@ impl Fetch {
         Ok(column)
     }
 
-    fn dense(&self, mut tensor: Tensor, rows: usize) -> Result<ArrayRef> {
+    fn dense(
+        &self,
+        mut tensor: Tensor,
+        rows: usize,
+        mut padding: Option<&Padding>,
+    ) -> Result<ArrayRef> {
         if self.port.shape.as_ref().is_some_and(|declared| declared.len() != tensor.shape.len()) {
             let found = shape::show(&tensor.shape);
             return Err(usage!("It came back as {found}, against the rank that it declares."));
@@ -139,8 +197,16 @@ impl Fetch {
         } else {
             tensor.shape.insert(0, 1);
         }
-        let mut tensor =
-            self.recipe.steps.iter().try_fold(tensor, |tensor, step| apply(step, tensor))?;
+        let labels = self.recipe.labels.as_ref();
+        let check_labels = |tensor: &Tensor| {
+            labels.map_or(Ok(()), |labels| labels.check_count(tensor.shape.last().copied()))
+        };
+        for step in &self.recipe.steps {
+            if matches!(step, Step::Argmax) {
+                check_labels(&tensor)?;
+            }
+            tensor = steps::apply(step, tensor, &mut padding, labels)?;
+        }
         match self.recipe.ending {
             Ending::Values => {
                 if self.recipe.row_shape.is_none() {
@@ -150,7 +216,8 @@ impl Fetch {
             }
             Ending::TopK(k) => {
                 check_last_axis("top_k", tensor.shape[1..].last().copied(), k)?;
-                functions::top_k(&tensor, k)
+                check_labels(&tensor)?;
+                functions::top_k(&tensor, k, labels)
             }
             Ending::Vector => functions::vectors(&tensor),
             Ending::TensorProto => Ok(functions::tensor_protos(&tensor)),
@@ -219,33 +286,4 @@ fn plan(request: &Request, batching: Batching) -> Result<(Recipe, bool)> {
         recipe.apply(function, arguments)?;
     }
     Ok((recipe, batched))
-}
-
-fn apply(step: &Step, mut tensor: Tensor) -> Result<Tensor> {
-    let row = &tensor.shape[1..];
-    let misfit = |cure: &str| usage!("A row has the shape {}; {cure}.", shape::show(row));
-    let row = match step {
-        Step::Reshape(sizes) => shape::fill(row.iter().product(), sizes).ok_or_else(|| {
-            misfit(&format!("it does not fill {}", show_shape(&Some(sizes.clone()))))
-        })?,
-        Step::Squeeze(stays) => {
-            if row.iter().zip(stays).any(|(size, stays)| !stays && *size != 1) {
-                return Err(misfit("an axis that is declared 1 is not"));
-            }
-            row.iter().zip(stays).filter(|(_, stays)| **stays).map(|(size, _)| *size).collect()
-        }
-        Step::ExpectFlat if row.len() == 1 => return Ok(tensor),
-        Step::ExpectFlat => return Err(misfit("state it with reshape(output, ...)")),
-        Step::Argmax => {
-            check_last_axis("argmax", row.last().copied(), 2)?;
-            return functions::argmax(&tensor);
-        }
-        Step::Softmax => {
-            check_last_axis("softmax", row.last().copied(), 2)?;
-            return functions::softmax(&tensor);
-        }
-        Step::Sigmoid => return functions::sigmoid(&tensor),
-    };
-    tensor.shape.splice(1.., row);
-    Ok(tensor)
 }

@@ -3,16 +3,23 @@
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::functions::{float_type, pair_fields};
-use crate::names::unknown;
-use crate::schema::{column_type, list_of, vector_fields};
-use crate::spec::{self, Expr, wrong_arguments};
-use crate::tensor::{DType, Shape, show_shape};
-use crate::{Result, shape, usage};
+use super::functions::{float_type, top_k_fields};
+use super::labels::Labels;
+use super::pooling::place;
+use crate::base::names::unknown;
+use crate::base::schema::{column_type, list_of, vector_fields};
+use crate::base::shape;
+use crate::base::spec::{self, Expr, wrong_arguments};
+use crate::base::tensor::{DType, Shape, show_shape};
+use crate::{Error, Result, usage};
 
-const FUNCTIONS: [&str; 10] = [
+const FUNCTIONS: [&str; 14] = [
     "argmax",
+    "at",
     "binary",
+    "l2_normalize",
+    "label",
+    "mean_pool",
     "reshape",
     "sigmoid",
     "softmax",
@@ -34,6 +41,11 @@ pub enum Step {
     Argmax,
     Softmax,
     Sigmoid,
+    /// An item of the first axis, and whether that axis may be the one that the feeds padded.
+    At(i64, bool),
+    MeanPool,
+    L2Normalize,
+    Label,
 }
 
 /// How the last tensor becomes a column.
@@ -54,11 +66,16 @@ pub struct Recipe {
     /// The type and the shape of a row after the steps.
     pub dtype: DType,
     pub row_shape: Shape,
+    /// The names for [`Step::Label`], or else for [`Ending::TopK`].
+    pub labels: Option<Labels>,
+    /// How many values `argmax` or `top_k` chooses among, where that is declared.
+    pub classes: Option<usize>,
 }
 
 impl Recipe {
     pub fn new(dtype: DType, row_shape: Shape) -> Self {
-        Self { steps: Vec::new(), ending: Ending::Values, binary: false, dtype, row_shape }
+        let (steps, ending) = (Vec::new(), Ending::Values);
+        Self { steps, ending, binary: false, dtype, row_shape, labels: None, classes: None }
     }
 
     /// Adds a function; `arguments` are those after the output.
@@ -66,10 +83,14 @@ impl Recipe {
         if !FUNCTIONS.contains(&function) {
             return Err(unknown("fetch function", function, FUNCTIONS));
         }
+        if function == "label" {
+            return self.label(Labels::parse(arguments)?);
+        }
         if self.ending != Ending::Values && function != "unbatched" {
             return Err(usage!("{function} cannot go around top_k, vector or tensor_proto."));
         }
-        let takes_numbers = ["argmax", "softmax", "sigmoid", "top_k", "vector"].contains(&function);
+        let takes_numbers = !["at", "binary", "reshape", "squeeze", "tensor_proto", "unbatched"]
+            .contains(&function);
         if takes_numbers && (self.dtype == DType::String || self.dtype.is_complex()) {
             return Err(usage!("{function} takes real numbers, not {}.", self.dtype));
         }
@@ -81,7 +102,7 @@ impl Recipe {
             ("squeeze", []) => self.squeeze()?,
             ("argmax", []) => {
                 self.expect_last_axis(function, 2)?;
-                self.row_shape.as_mut().map(Vec::pop);
+                self.classes = self.row_shape.as_mut().and_then(Vec::pop).flatten();
                 self.then(Step::Argmax, DType::Int64);
             }
             ("softmax", []) => {
@@ -91,9 +112,24 @@ impl Recipe {
                 self.then(Step::Softmax, float_type(self.dtype));
             }
             ("sigmoid", []) => self.then(Step::Sigmoid, float_type(self.dtype)),
+            ("at", [Expr::Literal(index)]) if index.is_i64() => {
+                self.at(index.as_i64().unwrap_or_default())?;
+            }
+            ("at", _) => return Err(wrong_arguments("at(output, 0)")),
+            ("mean_pool", []) => {
+                self.take_first_axis(function)?;
+                self.then(Step::MeanPool, float_type(self.dtype));
+            }
+            ("l2_normalize", []) => {
+                if self.row_shape.is_some() {
+                    self.expect_last_axis(function, 2)?;
+                }
+                self.then(Step::L2Normalize, float_type(self.dtype));
+            }
             ("top_k", [k]) => {
                 let k = k.as_count().ok_or_else(|| wrong_arguments("top_k(output, 5)"))?;
                 self.expect_last_axis(function, k)?;
+                self.classes = self.row_shape.as_ref().and_then(|sizes| *sizes.last()?);
                 self.ending = Ending::TopK(k);
             }
             ("top_k", _) => return Err(wrong_arguments("top_k(output, 5)")),
@@ -107,6 +143,46 @@ impl Recipe {
     fn then(&mut self, step: Step, dtype: DType) {
         self.steps.push(step);
         self.dtype = dtype;
+    }
+
+    fn label(&mut self, labels: Labels) -> Result<()> {
+        use DType::{Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64};
+        match (self.ending, self.dtype) {
+            (Ending::TopK(_), _) if self.labels.is_none() => {}
+            (Ending::Values, Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64)
+                if self.labels.is_none() =>
+            {
+                self.then(Step::Label, DType::String);
+            }
+            _ => {
+                return Err(usage!(
+                    "label takes indices: label(argmax(output)), label(top_k(output, 5)), or an \
+                     integer output."
+                ));
+            }
+        }
+        self.labels = Some(labels);
+        Ok(())
+    }
+
+    fn at(&mut self, index: i64) -> Result<()> {
+        let size = self.take_first_axis("at")?;
+        if let Some(size) = size.filter(|size| place(index, *size).is_none()) {
+            return Err(usage!("at asks for item {index} of {size}, which count from 0."));
+        }
+        // A flat row of a declared size is its classes, even if the tokens are as many.
+        let is_classes = size.is_some() && self.row_shape.as_ref().is_some_and(Vec::is_empty);
+        self.steps.push(Step::At(index, !is_classes));
+        Ok(())
+    }
+
+    /// Removes a row's first axis, and gives its size if that is declared.
+    fn take_first_axis(&mut self, function: &str) -> Result<Option<usize>> {
+        match &mut self.row_shape {
+            None => Ok(None),
+            Some(sizes) if sizes.is_empty() => Err(no_axis(function)),
+            Some(sizes) => Ok(sizes.remove(0)),
+        }
     }
 
     fn reshape(&mut self, sizes: Vec<Option<usize>>) -> Result<()> {
@@ -150,12 +226,19 @@ impl Recipe {
         match self.ending {
             Ending::Values => nested(leaf, rank + usize::from(self.dtype.is_complex())),
             Ending::TopK(_) => {
-                DataType::Struct(pair_fields(nested(DataType::Int64, rank), nested(leaf, rank)))
+                let names = self.labels.as_ref().map(|_| DataType::Utf8);
+                let leaves = [DataType::Int64, leaf].into_iter().chain(names);
+                DataType::Struct(top_k_fields(leaves.map(|leaf| nested(leaf, rank))))
             }
             Ending::Vector => DataType::Struct(vector_fields()),
             Ending::TensorProto => DataType::Binary,
         }
     }
+}
+
+/// The error for a row that is one value.
+pub fn no_axis(function: &str) -> Error {
+    usage!("{function} works over a row's first axis, but a row is one value.")
 }
 
 /// Refuses a row whose last axis, if it has one, is shorter than `function` needs.

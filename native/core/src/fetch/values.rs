@@ -14,8 +14,8 @@ use arrow::datatypes::{
 use half::{bf16, f16};
 
 use crate::Result;
-use crate::schema::element;
-use crate::tensor::{DType, Elements, Tensor};
+use crate::base::schema::element;
+use crate::base::tensor::{DType, Elements, Tensor};
 
 /// The elements in a type that Spark has, shared where it has theirs. Strings stay binary.
 pub fn values_of(tensor: &Tensor) -> Result<ArrayRef> {

@@ -1,7 +1,7 @@
 //! The loaded models of this process: each loaded once, and the idle ones bounded in number.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use once_cell::sync::OnceCell;
 use serde_json::{Value, json};
@@ -10,9 +10,10 @@ use super::description::remember;
 use super::loaded::Model;
 use super::pin::ModelRef;
 use crate::Result;
-use crate::runtime::Runtime;
-use crate::storage::Storage;
-use crate::tf::{self, Config};
+use crate::backend::tensorflow::{self, Config};
+use crate::base::settings::Runtime;
+use crate::base::storage::Storage;
+use crate::base::sync::lock;
 
 const SETTING: &str = "spark.tfscore.cache.models";
 const DEFAULT_MODELS: u64 = 4;
@@ -22,6 +23,11 @@ static CACHE: Cache = Cache::new();
 /// The pinned model, loaded if this process does not have it. It stays for as long as it is held.
 pub fn acquire(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<Arc<Model>> {
     CACHE.acquire(storage, model, runtime)
+}
+
+/// Which ops of the model run on which engine. That takes loading it.
+pub fn explain(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<String> {
+    acquire(storage, model, runtime)?.explain()
 }
 
 /// Frees every model that no task is using.
@@ -73,7 +79,7 @@ impl Cache {
     }
 
     fn slot(&self, model: &ModelRef, config: Config) -> Arc<Slot> {
-        let mut slots = self.lock();
+        let mut slots = lock(&self.slots);
         let found = slots.iter().position(|slot| slot.model == *model && slot.config == config);
         let found = found.map(|index| slots.remove(index));
         let slot = found
@@ -91,7 +97,7 @@ impl Cache {
             Arc::strong_count(slot) == 1
                 && slot.loaded.get().is_none_or(|loaded| Arc::strong_count(loaded) == 1)
         };
-        let mut slots = self.lock();
+        let mut slots = lock(&self.slots);
         slots.retain(|slot| slot.loaded.get().is_some() || !is_idle(slot));
         let surplus = slots.len().saturating_sub(bound);
         let evicted: Vec<_> = slots.extract_if(.., |slot| is_idle(slot)).take(surplus).collect();
@@ -100,16 +106,12 @@ impl Cache {
             evicted
                 .into_iter()
                 .for_each(|slot| log::info!("Releasing model {}", slot.model.shown()));
-            tf::return_freed_memory();
+            tensorflow::return_freed_memory();
         }
     }
 
     pub fn stats(&self) -> Value {
-        let cached = self.lock().iter().filter(|slot| slot.loaded.get().is_some()).count();
+        let cached = lock(&self.slots).iter().filter(|slot| slot.loaded.get().is_some()).count();
         json!({"loads": self.loads.load(Ordering::Relaxed), "cached": cached})
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Arc<Slot>>> {
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,25 +1,29 @@
 //! What is known of a model without TensorFlow and without its weights.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 
-use super::effects::is_placeholder;
 use super::find::{Search, ZOO_NAMES, find};
-use super::graph::{Graph, drop_constants};
 use super::pin::{Format, LoadOptions, ModelRef, join};
-use super::{graph_tensor, read, restore, signature};
-use crate::names::{listed, redact};
-use crate::proto::{MetaGraphDef, OpDef, SignatureDef, TensorInfo};
-use crate::storage::{Storage, read_all};
-use crate::tensor::Port;
+use super::{assets, read};
+use crate::base::names::{listed, redact};
+use crate::base::storage::{Storage, read_all};
+use crate::base::sync::lock;
+use crate::base::tensor::Port;
+use crate::codec::proto::{MetaGraphDef, OpDef, SignatureDef, TensorInfo};
+use crate::graph::mixing::Mixing;
+use crate::graph::passes::{FlatGraph, flatten};
+use crate::graph::purity::{Effect, is_placeholder};
+use crate::graph::{Graph, Walk, drop_constants};
+use crate::graph::{signature, tensor_type};
 use crate::{Result, usage};
 
 const MOST_REMEMBERED: usize = 8;
 static RECENT: Mutex<Vec<Arc<Description>>> = Mutex::new(Vec::new());
 
-/// One meta graph of a model, less the values of its constants.
+/// One meta graph of a model, less the values of its large constants.
 pub struct Description {
     pub(super) model: ModelRef,
     /// The versions that were there to choose from.
@@ -28,7 +32,7 @@ pub struct Description {
     pub(super) signatures: BTreeMap<String, SignatureDef>,
     /// What stands in for a signature where there is none.
     made_up: Option<SignatureDef>,
-    ops: Vec<OpDef>,
+    ops: BTreeMap<String, OpDef>,
 }
 
 /// What some fetches depend on.
@@ -38,8 +42,8 @@ pub struct Reach {
     pub used_feeds: Vec<String>,
     /// The placeholders that they need, that have no default and are not fed, as `op:0`.
     pub unfed_placeholders: Vec<String>,
-    /// An op on the way that is random or changes state.
-    pub impure: Option<String>,
+    /// What makes them random, or changes state on the way.
+    pub effect: Option<Effect>,
 }
 
 /// Finds the model at `path`, makes every choice that `options` leave open, and pins it.
@@ -55,6 +59,7 @@ pub fn describe(
     let (model, mut graphs) = pin(storage, model)?;
     let meta = graphs.swap_remove(read::choose(&model, &graphs, options.tags.as_deref())?);
     let signature = signature::choose(&meta, options.signature.as_deref())?;
+    assets::check_present(&model, &meta)?;
     let model = ModelRef { tags: read::tags(&meta), signature, ..model };
     let description = Description::new(storage, &model.root.clone(), model, meta)?;
     Ok(remember(Description { versions, ..description }))
@@ -69,7 +74,7 @@ pub(super) fn pin(
     let graphs = read::meta_graphs(&model, file.clone())?;
     if model.format == Format::Checkpoint {
         // A checkpoint has no place for assets, so they are looked for beside it.
-        for (_, name) in graphs.iter().flat_map(|meta| restore::assets(meta, model.format)) {
+        for (_, name) in graphs.iter().flat_map(|meta| assets::named_by(meta, model.format)) {
             let path = join(&model.root, &name);
             let found = storage.status(&path).map_err(crate::Error::io(&path))?;
             if let Some(file) = found.filter(|at| !at.is_directory && !model.files.contains(&path))
@@ -93,13 +98,13 @@ pub fn recall(storage: &dyn Storage, model: &ModelRef) -> Result<Arc<Description
 }
 
 pub(super) fn remembered(model: &ModelRef) -> Option<Arc<Description>> {
-    let recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let recent = lock(&RECENT);
     recent.iter().find(|description| description.model == *model).cloned()
 }
 
 pub(super) fn remember(description: impl Into<Arc<Description>>) -> Arc<Description> {
     let description = description.into();
-    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut recent = lock(&RECENT);
     recent.retain(|other| !Arc::ptr_eq(other, &description) && other.model != description.model);
     recent.insert(0, Arc::clone(&description));
     recent.truncate(MOST_REMEMBERED);
@@ -122,6 +127,7 @@ impl Description {
     ) -> Result<Self> {
         let signatures = signature::callable(&meta);
         let ops = meta.meta_info_def.and_then(|info| info.stripped_op_list).unwrap_or_default().op;
+        let ops: BTreeMap<_, _> = ops.into_iter().map(|op| (op.name.clone(), op)).collect();
         let mut def = meta.graph_def.take().unwrap_or_default();
         drop_constants(&mut def);
         let graph = Graph::new(def);
@@ -129,9 +135,17 @@ impl Description {
             let path = join(root, ZOO_NAMES);
             let names: ZooNames = serde_json::from_slice(&read_all(storage, &path)?)
                 .map_err(|e| usage!("{} cannot be read: {e}.", redact(&path)))?;
-            Some(signature::of_tensors(&graph, &ops, &names.input_names, &names.output_names)?)
+            Some(signature::of_tensors(
+                &graph,
+                &|op| ops.get(op),
+                &names.input_names,
+                &names.output_names,
+            )?)
         } else {
-            signatures.is_empty().then(|| signature::of_ends(&graph, &ops)).transpose()?
+            signatures
+                .is_empty()
+                .then(|| signature::of_ends(&graph, &|op| ops.get(op)))
+                .transpose()?
         };
         let versions = model.version.into_iter().collect();
         Ok(Self { model, versions, graph, signatures, made_up, ops })
@@ -179,17 +193,42 @@ impl Description {
 
     /// The graph tensor `op` or `op:1`, or `None` if the graph has no such op.
     pub fn graph_tensor(&self, name: &str) -> Result<Option<Port>> {
-        graph_tensor::port(&self.graph, &self.ops, name)
+        tensor_type::port(&self.graph, &|op| self.ops.get(op), name)
     }
 
     /// Walks back from the tensors `fetched`, into functions too, stopping at the tensors `fed`.
     pub fn reach(&self, fed: &[&str], fetched: &[&str]) -> Reach {
-        let walk = self.graph.walk(fed, fetched);
+        Reach::of(&self.graph.walk(fed, fetched), fed)
+    }
+
+    /// The same, but through a function only to those of its inputs that the fetches need.
+    pub fn reach_through_functions(&self, fed: &[&str], fetched: &[&str]) -> Option<Reach> {
+        let FlatGraph { def, feeds, fetches, .. } = self.flatten(fed, fetched)?;
+        let [feeds, fetches] =
+            [&feeds, &fetches].map(|all| all.iter().map(String::as_str).collect::<Vec<_>>());
+        let graph = Graph::new(def);
+        let walk = graph.walk(&feeds, &fetches);
+        Some(Reach::of(&walk, fed))
+    }
+
+    /// How rows meet on the way to the tensors `fetched`. Each of `fed` has a batch axis or not.
+    pub(crate) fn mixing(&self, fed: &[(&str, bool)], fetched: &[&str]) -> Mixing {
+        let (fed, batched): (Vec<_>, Vec<_>) = fed.iter().copied().unzip();
+        self.flatten(&fed, fetched).map(|flat| Mixing::of(&flat, &batched)).unwrap_or_default()
+    }
+
+    fn flatten(&self, fed: &[&str], fetched: &[&str]) -> Option<FlatGraph> {
+        flatten(&self.graph, &|op| self.ops.get(op), fed, fetched).ok()
+    }
+}
+
+impl Reach {
+    fn of(walk: &Walk, fed: &[&str]) -> Self {
         let unfed = walk.nodes.iter().filter(|node| is_placeholder(&node.op));
-        Reach {
+        Self {
             used_feeds: walk.feeds.iter().map(|feed| fed[*feed].to_owned()).collect(),
             unfed_placeholders: unfed.map(|node| format!("{}:0", node.name)).collect(),
-            impure: walk.impure().map(|node| format!("{} ({})", node.name, node.op)),
+            effect: walk.effect(),
         }
     }
 }

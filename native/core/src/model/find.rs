@@ -1,8 +1,9 @@
 //! Tells the format of what is at a path, and lists the files that loading it needs.
 
+use super::companions::{self, CONFIG, EXPORTS};
 use super::pin::{Format, LoadOptions, ModelRef, join, relative};
-use crate::names::{listed, redact};
-use crate::storage::{Entry, Storage, read_all};
+use crate::base::names::{listed, redact};
+use crate::base::storage::{Entry, Storage, read_all};
 use crate::{Error, Result, usage};
 
 pub(super) const ZOO_NAMES: &str = "graph_meta.json";
@@ -10,6 +11,7 @@ pub(super) const WARMUP: &str = "assets.extra/tf_serving_warmup_requests";
 const ZOO_GRAPH: &str = "frozen_inference_graph.pb";
 const SAVED_MODEL: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 const KERAS: [&str; 3] = [".keras", ".h5", ".hdf5"];
+const PRETRAINED_WEIGHTS: [&str; 3] = ["tf_model.h5", "model.safetensors", "pytorch_model.bin"];
 const DEEPEST_FOLDER: usize = 32;
 
 /// What is at a path.
@@ -32,6 +34,9 @@ pub(super) fn find(storage: &dyn Storage, path: &str, options: &LoadOptions) -> 
         },
     };
     let mut folder = Folder::open(storage, place)?;
+    if name.is_none() && folder.is_pretrained() {
+        folder = Folder::open(storage, join(&folder.path, EXPORTS))?;
+    }
     let mut versions = Vec::new();
     if name.is_none() && (options.version.is_some() || !folder.holds_a_model()) {
         let numbered = folder.versions();
@@ -49,8 +54,9 @@ pub(super) fn find(storage: &dyn Storage, path: &str, options: &LoadOptions) -> 
     let Some(parts) = folder.parts(name.as_deref())? else {
         return Ok(Search::Absent(folder.no_model(name.as_deref())));
     };
+    let (engine, precision) = options.engine()?;
     let lone_file = parts.format == Format::FrozenGraph;
-    let model = ModelRef {
+    let mut model = ModelRef {
         path: if lone_file { parts.files[0].path.clone() } else { folder.path.clone() },
         format: parts.format,
         root: folder.path,
@@ -62,8 +68,12 @@ pub(super) fn find(storage: &dyn Storage, path: &str, options: &LoadOptions) -> 
         signature: None,
         tags: Vec::new(),
         op_libraries: options.op_libraries.clone(),
-        optimize: options.optimize.unwrap_or(true),
+        engine,
+        precision,
+        companions: Default::default(),
+        tokenizer: None,
     };
+    companions::add(storage, &mut model, options.tokenizer.as_deref())?;
     Ok(Search::Found { model: Box::new(model), versions })
 }
 
@@ -72,7 +82,7 @@ fn checkpoint_file(storage: &dyn Storage, prefix: &str) -> Result<Option<Entry>>
     status(".index")?.map_or_else(|| status(".meta"), |index| Ok(Some(index)))
 }
 
-fn parent(path: &str) -> &str {
+pub(super) fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or(".", |(parent, _)| match parent {
         _ if parent.is_empty() || parent.ends_with(':') => &path[..=parent.len()],
         _ => parent,
@@ -146,8 +156,28 @@ impl<'a> Folder<'a> {
             || !self.ending(".meta").is_empty()
     }
 
+    /// Whether its model is further down, where Hugging Face's `save_pretrained` puts it.
+    fn is_pretrained(&self) -> bool {
+        self.children.iter().any(|child| child.is_directory && child.name() == EXPORTS)
+            && !self.has_a_graph()
+            && self.versions().is_empty()
+    }
+
+    fn has_a_graph(&self) -> bool {
+        self.holds_a_model() || !self.ending(".pb").is_empty()
+    }
+
     /// The model that the file `name` is part of, or else the folder's.
     fn parts(&self, name: Option<&str>) -> Result<Option<Parts>> {
+        let has_weights = || PRETRAINED_WEIGHTS.iter().any(|name| self.file(name).is_some());
+        if name.is_none() && self.file(CONFIG).is_some() && has_weights() && !self.has_a_graph() {
+            return Err(usage!(
+                "{} holds a Hugging Face model's weights, and no graph. Add one with \
+                 TFAutoModel.from_pretrained(folder).save_pretrained(folder, saved_model=True), \
+                 using the class for your task.",
+                redact(&self.path)
+            ));
+        }
         let Some(name) = name.map(str::to_owned).or(self.main_file()?) else { return Ok(None) };
         if KERAS.iter().any(|suffix| name.ends_with(suffix)) {
             return Err(usage!(

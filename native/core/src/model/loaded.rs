@@ -1,25 +1,43 @@
-//! A model that is ready to run.
+//! A model that is ready to run, and the calls that have been prepared on it.
 
-use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::description::Description;
-use super::pin::ModelRef;
-use super::sessions::{Route, Sessions};
-use super::source::Source;
-use super::{freeze, warmup};
-use crate::runtime::Runtime;
-use crate::storage::Storage;
-use crate::tensor::Tensor;
-use crate::tf::{self, Config, Failure, Threads};
-use crate::{Error, Result};
+use once_cell::sync::OnceCell;
 
-/// A loaded model. Any number of threads may run it at once.
+use super::description::{Description, remember, remembered};
+use super::export::LocalExport;
+use super::local_copy::LocalCopy;
+use super::pin::ModelRef;
+use super::prepared::Prepared;
+use super::{read, warmup};
+use crate::Result;
+use crate::backend::onnx::{Options, Plan};
+use crate::backend::tensorflow::{self, Config, Library, TensorFlow};
+use crate::backend::{Backend, LocalBackend};
+use crate::base::settings::Runtime;
+use crate::base::storage::{LocalFiles, Storage};
+use crate::base::sync::lock;
+
+/// A prepared call may hold its own copy of the weights, so few idle ones are kept.
+const MOST_IDLE_CALLS: usize = 3;
+
+/// The place of one call. Tasks that race for it wait on the cell, not on the whole model.
+struct Slot {
+    feeds: Vec<String>,
+    fetches: Vec<String>,
+    prepared: OnceCell<Arc<Prepared>>,
+}
+
+/// A loaded model. Any number of threads may use it at once.
 pub struct Model {
-    sessions: RwLock<Sessions>,
-    /// Dropped last, since it removes a staged copy.
-    source: Source,
+    description: Arc<Description>,
+    /// The most recently used first.
+    slots: Mutex<Vec<Arc<Slot>>>,
+    backend: Box<dyn Backend>,
+    /// Its files, if they go with a Spark session.
+    session_folder: Option<PathBuf>,
 }
 
 impl Model {
@@ -30,13 +48,25 @@ impl Model {
         config: Config,
     ) -> Result<Self> {
         let started = Instant::now();
-        let limits = runtime.limits()?;
-        let (source, graph) = Source::new(storage, model, runtime, config)?;
-        let freeze_limit = freeze::limit(model, &graph, runtime)?;
-        let sessions = RwLock::new(Sessions::open(&source, graph, freeze_limit)?);
-        let loaded = Self { sessions, source };
-        warmup::run(&loaded, &loaded.source.files.root, &limits);
-        tf::return_freed_memory();
+        let library = Library::get(runtime)?;
+        if runtime.op_libraries.is_empty() {
+            let mut named = model.op_libraries.iter();
+            named.try_for_each(|path| library.load_ops(LocalFiles::path_of(path)))?;
+        }
+        runtime.op_libraries.iter().try_for_each(|path| library.load_ops(path))?;
+        let files = LocalCopy::of(storage, model, runtime)?;
+        let (root, is_original) = (files.root.clone(), files.is_original);
+        let description = match remembered(model) {
+            Some(description) => description,
+            None => {
+                let meta = read::pinned(&LocalFiles, model, &root)?;
+                remember(Description::new(&LocalFiles, &root, model.clone(), meta)?)
+            }
+        };
+        let export = LocalExport { name: model.shown(), description: description.clone(), files };
+        let tensorflow = Arc::new(TensorFlow::open(library, config, Box::new(export))?);
+        warmup::run(&*tensorflow, &description, &root, &runtime.limits()?);
+        tensorflow::return_freed_memory();
         log::info!(
             "Loaded model {} ({}, fingerprint {}) in {:.2} s",
             model.shown(),
@@ -44,108 +74,67 @@ impl Model {
             model.fingerprint,
             started.elapsed().as_secs_f64()
         );
-        Ok(loaded)
+        let ModelRef { engine, precision, bytes, .. } = *model;
+        let runtime = Arc::new(runtime.clone());
+        Ok(Self {
+            description,
+            slots: Mutex::default(),
+            backend: Box::new(LocalBackend { tensorflow, runtime, engine, precision, bytes }),
+            session_folder: (!is_original).then(|| root.into()),
+        })
     }
 
     /// Its signature and its graph.
     pub fn description(&self) -> &Arc<Description> {
-        &self.source.description
+        &self.description
     }
 
-    /// Computes the tensors `fetches` from the tensors `feeds`, each named `op` or `op:index`.
-    ///
-    /// A failure that some row may have caused is [`Error::Rejected`].
-    pub fn run(
-        &self,
-        feeds: &[(&str, &Tensor)],
-        fetches: &[&str],
-        threads: Threads,
-    ) -> Result<Vec<Tensor>> {
-        self.run_rows(feeds, fetches, threads, true)
+    /// The call that computes the tensors `fetches` from `feeds`, each named `op` or `op:index`.
+    pub fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<Prepared>> {
+        let prepare = || Ok(Arc::new(Prepared::new(self.backend.prepare(feeds, fetches)?)));
+        self.slot(feeds, fetches).prepared.get_or_try_init(prepare).cloned()
     }
 
-    /// Whether it is decided which graph runs. Until then a call may run twice, or freeze the model.
-    pub fn is_settled(&self) -> bool {
-        self.read().is_settled()
+    /// What runs its signature, and why.
+    pub(super) fn explain(&self) -> Result<String> {
+        let ports = [self.description.inputs()?, self.description.outputs()?];
+        let [mut feeds, fetches] = ports
+            .each_ref()
+            .map(|all| all.iter().flat_map(|at| at.layout.tensors()).collect::<Vec<_>>());
+        // Two keys may stand for one tensor.
+        feeds.sort_unstable();
+        feeds.dedup();
+        self.backend.explain(&feeds, &fetches)
     }
 
-    /// Whether a graph with constants for variables has taken the original's place.
-    pub fn is_frozen(&self) -> bool {
-        self.read().is_frozen()
+    /// Which parts of such a call ONNX Runtime would run.
+    pub fn plan(&self, feeds: &[&str], fetches: &[&str], options: Options) -> Result<Plan> {
+        self.backend.plan(feeds, fetches, options)
     }
 
-    #[cfg(test)]
-    pub(super) fn fused(&self) -> usize {
-        self.read().fused()
-    }
-
-    /// Agreement on rows that are not `real`, those of a warm-up, is no proof of a frozen graph.
-    pub(super) fn run_rows(
-        &self,
-        feeds: &[(&str, &Tensor)],
-        fetches: &[&str],
-        threads: Threads,
-        real: bool,
-    ) -> Result<Vec<Tensor>> {
-        let route = self.route(feeds, fetches)?;
-        let outputs = route.call.run(feeds, threads).map_err(|e| self.explain(&e, &route))?;
-        let Some(frozen) = &route.on_trial else { return Ok(outputs) };
-        let verdict = match frozen.run(feeds, threads) {
-            Ok(others) => freeze::compare(fetches, &outputs, &others),
-            Err(failure) => Err(format!("the frozen graph failed: {failure}")),
+    fn slot(&self, feeds: &[&str], fetches: &[&str]) -> Arc<Slot> {
+        let mut slots = lock(&self.slots);
+        let found = slots.iter().position(|slot| slot.feeds == feeds && slot.fetches == fetches);
+        let slot = found.map(|index| slots.remove(index)).unwrap_or_else(|| {
+            let [feeds, fetches] =
+                [feeds, fetches].map(|names| names.iter().map(|name| (*name).to_owned()).collect());
+            Arc::new(Slot { feeds, fetches, prepared: OnceCell::new() })
+        });
+        slots.insert(0, Arc::clone(&slot));
+        let mut idle = 0;
+        let is_surplus = |slot: &mut Arc<Slot>| {
+            let is_idle = Arc::strong_count(slot) == 1
+                && slot.prepared.get().is_none_or(|prepared| Arc::strong_count(prepared) == 1);
+            idle += usize::from(is_idle);
+            is_idle && idle > MOST_IDLE_CALLS
         };
-        match verdict {
-            Ok(saw_values) if saw_values && real => self.write().record_agreement(&self.source),
-            Ok(_) => {}
-            Err(doubt) => self.write().give_up(&self.source, &doubt),
-        }
-        drop(route);
-        if self.is_settled() {
-            tf::return_freed_memory();
-        }
-        Ok(outputs)
+        let surplus: Vec<_> = slots.extract_if(.., is_surplus).collect();
+        drop((slots, surplus));
+        slot
     }
 
     /// Whether its files went with a Spark session that has ended.
     pub(super) fn is_orphaned(&self) -> bool {
-        !self.source.files.is_original && !Path::new(&self.source.files.root).exists()
-    }
-
-    fn route(&self, feeds: &[(&str, &Tensor)], fetches: &[&str]) -> Result<Arc<Route>> {
-        if let Some(route) = self.read().known_route(feeds, fetches) {
-            return Ok(route);
-        }
-        let mut sessions = self.write();
-        sessions.known_route(feeds, fetches).map(Ok).unwrap_or_else(|| {
-            let feeds: Vec<&str> = feeds.iter().map(|(name, _)| *name).collect();
-            sessions.add_route(&self.source, &feeds, fetches)
-        })
-    }
-
-    fn explain(&self, failure: &Failure, route: &Route) -> Error {
-        if failure.may_be_a_row() {
-            return Error::Rejected(failure.to_string());
-        }
-        let says = |text| failure.message.contains(text);
-        let cure = if says("Could not find variable") || says("uninitialized value") {
-            " The model uses variables that were not saved with it. Export a Keras 3 model with \
-             model.export(folder), not tf.saved_model.save; for any other, check that its \
-             variables folder is whole."
-                .to_owned()
-        } else if let (true, Some(cause)) = (says("not initialized"), &route.table_failure) {
-            format!(" Put its vocabulary files beside the model: {cause}")
-        } else {
-            String::new()
-        };
-        let (path, version) = (self.source.description.model.shown(), &self.source.library.version);
-        Error::Model(format!("{path} cannot be run by TensorFlow {version}: {failure}{cure}"))
-    }
-
-    fn read(&self) -> RwLockReadGuard<'_, Sessions> {
-        self.sessions.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn write(&self) -> RwLockWriteGuard<'_, Sessions> {
-        self.sessions.write().unwrap_or_else(PoisonError::into_inner)
+        self.session_folder.as_ref().is_some_and(|folder| !folder.exists())
     }
 }

@@ -1,33 +1,34 @@
 //! Models: their formats, their signatures, and the one loaded copy that a process shares.
 //!
 //! The driver calls [`describe`], which needs no TensorFlow and pins the model in a [`ModelRef`].
-//! A task passes that to [`acquire`] and calls [`Model::run`].
+//! A task passes that to [`acquire`] and calls [`Model::prepare`].
 
+mod assets;
 mod cache;
+mod companions;
 mod description;
-mod effects;
+pub(crate) mod evidence;
+mod export;
 mod find;
-mod freeze;
-mod graph;
-mod graph_tensor;
 mod loaded;
+mod local_copy;
 mod pin;
+mod prepared;
 mod read;
 mod report;
-mod restore;
-mod sessions;
-mod signature;
-mod source;
-mod stage;
+mod suggestion;
+mod tokenizer;
+pub(crate) mod tuner;
 mod warmup;
 
-pub use cache::{acquire, cache_stats, release_idle};
+pub use cache::{acquire, cache_stats, explain, release_idle};
 pub use description::{Description, Reach, describe, recall};
 pub use loaded::Model;
-pub use pin::{Format, LoadOptions, ModelRef};
+pub use pin::{Format, LoadOptions, ModelRef, digest};
+pub(crate) use prepared::Learned;
+pub use prepared::Prepared;
 pub use report::inspect;
-
-pub use crate::tf::Threads;
+pub use tokenizer::{Tokenizer, TokenizerRef, Tokens};
 
 #[cfg(test)]
 mod tests;

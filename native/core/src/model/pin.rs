@@ -1,14 +1,17 @@
 //! What pins a job to one model: its files, and a fingerprint of their content.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{BufRead, BufReader, Write};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::names::redact;
-use crate::storage::{FileReader, Storage};
-use crate::{Error, Result};
+use super::tokenizer::TokenizerRef;
+use crate::backend::{EngineChoice, Precision};
+use crate::base::names::redact;
+use crate::base::storage::{FileReader, Storage};
+use crate::{Error, Result, usage};
 
 /// The options of `load`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -22,8 +25,36 @@ pub struct LoadOptions {
     pub version: Option<u64>,
     /// Libraries of custom ops.
     pub op_libraries: Vec<String>,
-    /// Whether read-only variables may be frozen; by default they may.
+    /// False is the same as the engine `tensorflow`.
     pub optimize: Option<bool>,
+    /// What may run the graph; by default `auto`.
+    pub engine: Option<EngineChoice>,
+    /// By default `float32`.
+    pub precision: Option<Precision>,
+    /// A `tokenizer.json` or its folder; by default the one beside the model.
+    pub tokenizer: Option<String>,
+}
+
+impl LoadOptions {
+    /// The engine and the precision that these options come to.
+    pub(super) fn engine(&self) -> Result<(EngineChoice, Precision)> {
+        let precision = self.precision.unwrap_or(Precision::Float32);
+        let engine = match (self.optimize, self.engine.unwrap_or(EngineChoice::Auto)) {
+            (Some(false), EngineChoice::OnnxRuntime) => {
+                return Err(usage!(
+                    "optimize=false means TensorFlow; leave out it or engine=onnxruntime."
+                ));
+            }
+            (Some(false), _) => EngineChoice::TensorFlow,
+            (_, engine) => engine,
+        };
+        if (engine, precision) == (EngineChoice::TensorFlow, Precision::Int8) {
+            return Err(usage!(
+                "precision=int8 needs ONNX Runtime; leave engine and optimize at their defaults."
+            ));
+        }
+        Ok((engine, precision))
+    }
 }
 
 /// How a model is stored.
@@ -77,8 +108,15 @@ pub struct ModelRef {
     pub tags: Vec<String>,
     /// Libraries of custom ops, as they were named.
     pub op_libraries: Vec<String>,
-    /// Whether read-only variables may be frozen.
-    pub optimize: bool,
+    /// What may run the graph.
+    pub engine: EngineChoice,
+    /// The type of its matrix products.
+    pub precision: Precision,
+    /// The paths of the tokenizer's and the configuration's files, by their usual names.
+    #[serde(default)]
+    pub companions: BTreeMap<String, String>,
+    /// Its tokenizer, which has a fingerprint of its own since few jobs depend on it.
+    pub tokenizer: Option<TokenizerRef>,
 }
 
 impl ModelRef {
@@ -115,7 +153,7 @@ impl ModelRef {
             whole.update(Sha256::digest(name));
             whole.update(content.finalize());
         }
-        Ok(whole.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect())
+        Ok(short_hex(&whole.finalize()))
     }
 
     /// Fails unless all the files are under `root`.
@@ -150,6 +188,15 @@ impl ModelRef {
             self.fingerprint
         )))
     }
+}
+
+/// A fingerprint of `content`.
+pub fn digest(content: &[u8]) -> String {
+    short_hex(&Sha256::digest(content))
+}
+
+fn short_hex(hash: &[u8]) -> String {
+    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub(super) fn join(folder: &str, name: &str) -> String {

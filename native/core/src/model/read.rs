@@ -6,10 +6,10 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::pin::{Format, ModelRef, copy_file, join};
-use crate::names::{listed, redact};
-use crate::proto::text::{Unknown, from_text};
-use crate::proto::{GraphDef, MetaGraphDef, SavedModel};
-use crate::storage::Storage;
+use crate::base::names::{listed, redact};
+use crate::base::storage::Storage;
+use crate::codec::proto::text::{Unknown, from_text};
+use crate::codec::proto::{GraphDef, MetaGraphDef, SavedModel};
 use crate::{Error, Result, usage};
 
 /// The graph file of the copy under `root`.
@@ -70,7 +70,8 @@ fn sorted(tags: &[String]) -> Vec<String> {
     tags.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// The index of the meta graph with exactly the tags `wanted`; by default `serve`, or the only one.
+/// The index of the meta graph with exactly the tags `wanted`; by default the only one,
+/// `serve`, or the one with no tag, as Hub modules have.
 pub(super) fn choose(
     model: &ModelRef,
     graphs: &[MetaGraphDef],
@@ -79,8 +80,9 @@ pub(super) fn choose(
     if wanted.is_none() && graphs.len() == 1 {
         return Ok(0);
     }
+    let untagged = graphs.iter().position(|meta| wanted.is_none() && tags(meta).is_empty());
     let wanted = wanted.map_or(vec!["serve".to_owned()], sorted);
-    graphs.iter().position(|meta| tags(meta) == wanted).ok_or_else(|| {
+    graphs.iter().position(|meta| tags(meta) == wanted).or(untagged).ok_or_else(|| {
         usage!(
             "{} has no graph tagged [{}]. Set tags to one of: {}.",
             model.shown(),

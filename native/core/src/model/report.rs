@@ -7,12 +7,16 @@ use serde_json::{Value, json};
 use super::description::{Description, pin};
 use super::find::{Search, find};
 use super::pin::{LoadOptions, ModelRef};
-use super::{read, signature};
-use crate::names::listed;
-use crate::proto::{SignatureDef, TensorInfo, dtype_name};
-use crate::storage::Storage;
-use crate::tensor::{Layout, Port, show_shape};
-use crate::{Result, schema};
+use super::read;
+use super::suggestion::{Companions, Suggestion, suggest};
+use crate::Result;
+use crate::backend::EngineChoice;
+use crate::base::names::{listed, redact};
+use crate::base::schema;
+use crate::base::storage::Storage;
+use crate::base::tensor::{Layout, Port, show_shape};
+use crate::codec::proto::{SignatureDef, TensorInfo, dtype_name};
+use crate::graph::signature;
 
 /// One line of a table.
 struct Line {
@@ -130,12 +134,21 @@ impl Description {
         self.signatures.iter().map(|(key, signature)| (Some(key), signature)).collect()
     }
 
-    /// A `predict` command for the chosen signature, or else the first.
-    fn command(&self, path: &str, name_tags: bool) -> String {
+    /// A `predict` command for the chosen signature, or else the first, and notes on it.
+    fn command(
+        &self,
+        storage: &dyn Storage,
+        path: &str,
+        name_tags: bool,
+        options: &LoadOptions,
+    ) -> (String, Vec<String>) {
         let mut words = vec!["tfscore predict --model".to_owned(), quoted(path)];
         if name_tags {
             words.push(format!("--tags {}", quoted(&self.model.tags.join(","))));
         }
+        words.extend(
+            options.tokenizer.iter().map(|at| format!("--tokenizer {}", quoted(&redact(at)))),
+        );
         let all = self.every_signature();
         let chosen = all.iter().find(|(key, _)| *key == self.model.signature.as_ref());
         let chosen = chosen.or(all.first());
@@ -145,12 +158,19 @@ impl Description {
             words.push(format!("--signature {}", quoted(key)));
         }
         words.push("--input INPUT --output OUTPUT".to_owned());
-        let flag = |flag, pair: String| format!("\\\n    --{flag} {}", quoted(&pair));
-        if let Some((_, signature)) = chosen {
-            words.extend(signature.inputs.keys().map(|key| flag("feed", format!("{key}=COLUMN"))));
-            words.extend(signature.outputs.keys().map(|key| flag("fetch", format!("{key}={key}"))));
-        }
-        words.join(" ")
+        let Some((_, signature)) = chosen else { return (words.join(" "), Vec::new()) };
+        let [inputs, outputs] = [&signature.inputs, &signature.outputs].map(|infos| {
+            self.lines(infos).into_iter().filter_map(|line| line.port.ok()).collect::<Vec<_>>()
+        });
+        let beside = Companions {
+            has_tokenizer: self.model.tokenizer.is_some(),
+            labels: self.model.labels(storage).ok().map(|names| names.len()),
+        };
+        let Suggestion { flags, notes } = suggest(&inputs, &outputs, &beside);
+        words.extend(
+            flags.iter().map(|(flag, value)| format!("\\\n    --{flag} {}", quoted(value))),
+        );
+        (words.join(" "), notes)
     }
 }
 
@@ -164,10 +184,13 @@ fn quoted(word: &str) -> String {
 }
 
 /// Every tag set and signature of the model at `path`, as text and as JSON; `None` if it is none.
+///
+/// `explain` tells what runs the chosen signature.
 pub fn inspect(
     storage: &dyn Storage,
     path: &str,
     options: &LoadOptions,
+    explain: impl Fn(&ModelRef) -> Result<String>,
 ) -> Result<Option<(String, Value)>> {
     let Search::Found { model, versions } = find(storage, path, options)? else { return Ok(None) };
     let (model, graphs) = pin(storage, *model)?;
@@ -176,11 +199,17 @@ pub fn inspect(
         chosen => chosen?,
     };
     let mut text = format!("Model:    {}\nFormat:   {}\n", model.shown(), model.format);
+    if let Some(tokenizer) = &model.tokenizer {
+        let most =
+            tokenizer.longest.map(|most| format!(", up to {most} tokens")).unwrap_or_default();
+        text += &format!("Text:     {}{most}\n", redact(&tokenizer.path));
+    }
     if let Some(version) = model.version.filter(|_| !versions.is_empty()) {
         text +=
             &format!("Version:  {version}, of {}\n", listed(versions.iter().map(u64::to_string)));
     }
     let (mut json, mut tag_sets, mut command) = (Value::Null, Vec::new(), String::new());
+    let mut notes = Vec::new();
     let several = graphs.len() > 1;
     for (index, meta) in graphs.into_iter().enumerate() {
         let wanted = options.signature.as_deref().filter(|_| index == chosen);
@@ -209,11 +238,21 @@ pub fn inspect(
             // A checkpoint's folder would stand for its latest, which may be another.
             let is_checkpoint = model.format == super::Format::Checkpoint;
             let named = if is_checkpoint { path } else { &model.path };
-            command = description.command(&crate::names::redact(named), several);
+            (command, notes) = description.command(storage, &redact(named), several, options);
             json = description.summary();
+            if description.model.engine != EngineChoice::TensorFlow
+                && description.signature().is_ok()
+            {
+                let unknown = |error| format!("They cannot be told on this machine. {error}");
+                json["engines"] = explain(&description.model).unwrap_or_else(unknown).into();
+            }
         }
     }
-    text += &format!("\nTo score it:\n  {command}");
+    if let Some(engines) = json["engines"].as_str() {
+        text += &format!("\nEngines:\n  {}\n", engines.replace('\n', "\n  "));
+    }
+    let notes: String = notes.iter().map(|note| format!("{note}\n")).collect();
+    text += &format!("\n{notes}To score it:\n  {command}");
     json["tagSets"] = tag_sets.into();
     json["command"] = command.into();
     Ok(Some((text, json)))

@@ -6,25 +6,26 @@ use std::fs;
 use arrow::array::BinaryArray;
 use prost::Message;
 
+use super::description::Description;
 use super::find::WARMUP;
-use super::loaded::Model;
 use super::pin::join;
-use super::signature::DEFAULT;
-use crate::proto::prediction_log::LogType;
-use crate::proto::{self, ExampleRequest, ModelSpec, PredictionLog};
-use crate::runtime::Limits;
-use crate::tensor::{DType, Elements, Tensor};
-use crate::tf::Threads;
+use crate::backend::{Backend, CallContext, Threads};
+use crate::base::settings::Limits;
+use crate::base::tensor::{DType, Elements, Tensor};
+use crate::codec::proto::prediction_log::LogType;
+use crate::codec::proto::{self, ExampleRequest, ModelSpec, PredictionLog};
+use crate::codec::tfrecord;
+use crate::graph::signature::DEFAULT;
 use crate::{Error, Result, usage};
 
 /// As many as Serving replays.
 const MOST_REQUESTS: usize = 1000;
 
 /// Runs the requests for the chosen signature. Scores do not depend on them, so a failure only warns.
-pub(super) fn run(model: &Model, root: &str, limits: &Limits) {
-    let pinned = model.description().model_ref();
+pub(super) fn run(backend: &dyn Backend, description: &Description, root: &str, limits: &Limits) {
+    let pinned = description.model_ref();
     if pinned.names().any(|name| name == WARMUP) {
-        match replay(model, &join(root, WARMUP), limits) {
+        match replay(backend, description, &join(root, WARMUP), limits) {
             Ok(count) => log::info!("Warmed up {} with {count} requests", pinned.shown()),
             Err(error) => log::warn!("The warm-up of {} stopped: {error}", pinned.shown()),
         }
@@ -32,17 +33,23 @@ pub(super) fn run(model: &Model, root: &str, limits: &Limits) {
 }
 
 /// Returns the number of requests that were run.
-pub(super) fn replay(model: &Model, path: &str, limits: &Limits) -> Result<usize> {
-    let description = model.description();
+pub(super) fn replay(
+    backend: &dyn Backend,
+    description: &Description,
+    path: &str,
+    limits: &Limits,
+) -> Result<usize> {
     let Ok(signature) = description.signature() else { return Ok(0) };
-    let outputs = signature.outputs.values().flat_map(super::signature::tensors);
+    let outputs = signature.outputs.values().flat_map(crate::graph::signature::tensors);
     let fetches: Vec<&str> = outputs.collect();
     let length = fs::metadata(path).map_err(Error::io(path))?.len();
     limits.record_bytes.check(length, || format!("the size of {WARMUP}"))?;
     let file = fs::read(path).map_err(Error::io(path))?;
-    let (mut rest, mut count) = (file.as_slice(), 0);
-    while !rest.is_empty() && count < MOST_REQUESTS {
-        let log = next_record(&mut rest).and_then(|record| PredictionLog::decode(record).ok());
+    let (mut records, mut count) = (tfrecord::payloads(&file), 0);
+    while count < MOST_REQUESTS
+        && let Some(record) = records.next()
+    {
+        let log = record.and_then(|record| PredictionLog::decode(record).ok());
         let log = log.ok_or_else(|| usage!("{WARMUP} is not a TFRecord file of PredictionLogs"))?;
         let Some(Request { spec, inputs }) = request(log, limits)? else { continue };
         let key = Some(spec.signature_name.as_str()).filter(|key| !key.is_empty());
@@ -50,25 +57,19 @@ pub(super) fn replay(model: &Model, path: &str, limits: &Limits) -> Result<usize
             continue;
         }
         let feeds = inputs.iter().map(|(key, value)| match signature.inputs.get(key) {
-            Some(input) => Ok((input.name.as_str(), value)),
-            None => Err(crate::names::unknown("input", key, signature.inputs.keys())),
+            Some(input) => Ok((input.name.as_str(), value.clone())),
+            None => Err(crate::base::names::unknown("input", key, signature.inputs.keys())),
         });
-        let feeds = feeds.collect::<Result<Vec<_>>>()?;
-        let fed: Vec<&str> = feeds.iter().map(|(name, _)| *name).collect();
+        let (fed, values): (Vec<&str>, Vec<Tensor>) = feeds.collect::<Result<_>>()?;
         // A request that changed the model's state would change the scores.
-        if description.reach(&fed, &fetches).impure.is_none() {
-            model.run_rows(&feeds, &fetches, Threads::Caller, false)?;
+        if description.reach(&fed, &fetches).effect.is_none() {
+            backend
+                .prepare(&fed, &fetches)?
+                .call(&values, &CallContext::detached(Threads::Caller))?;
             count += 1;
         }
     }
     Ok(count)
-}
-
-/// The payload of the next record. Its checksums are passed over, as no score depends on it.
-fn next_record<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = u64::from_le_bytes(*rest.split_off(..12)?.first_chunk()?);
-    let payload = rest.split_off(..usize::try_from(length).ok()?)?;
-    rest.split_off(..4).and(Some(payload))
 }
 
 struct Request {

@@ -1,18 +1,21 @@
 //! Matching a model's inputs to columns and its outputs to fetches, by name.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::options::Options;
-use crate::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
-use crate::feed::Feed;
+use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+use crate::base::names::{listed, unknown};
+use crate::base::settings::{Limits, Runtime};
+use crate::base::storage::Storage;
+use crate::base::tensor::{DType, Layout, Port, show_shape};
+use crate::feed::{self, Feed, fields_named};
 use crate::fetch::{Batching, Fetch, Request};
-use crate::model::{Description, ModelRef};
-use crate::names::{listed, unknown};
-use crate::runtime::Limits;
-use crate::tensor::{DType, Layout, Port, show_shape};
+use crate::graph::mixing::Mixing;
+use crate::model::{Description, ModelRef, Reach, Tokenizer};
 use crate::{Error, Result, usage};
 
 /// All that a task needs to call a model.
@@ -30,6 +33,31 @@ pub struct Scoring {
     pub batch_size: Option<usize>,
     /// Whether a row always gives the same result.
     pub deterministic: bool,
+    /// What the graph shows of how rows affect each other.
+    pub mixing: Mixing,
+    /// Where several columns are padded, the inputs that each pooled column depends on.
+    pub pooled_from: BTreeMap<String, Vec<String>>,
+}
+
+impl Scoring {
+    /// Whether a feed needs the model's tokenizer.
+    pub fn tokenizes(&self) -> bool {
+        self.feeds.iter().any(Feed::tokenizes)
+    }
+
+    /// Refuses a tokenizer that the feeds need, and that is missing, broken or changed.
+    pub fn check_tokenizer(&self, storage: &dyn Storage) -> Result<()> {
+        if !self.tokenizes() {
+            return Ok(());
+        }
+        let tokenizer = Tokenizer::acquire(storage, &self.model, &Runtime::default())?;
+        self.feeds.iter().try_for_each(|feed| feed.check_lengths(&tokenizer))
+    }
+
+    /// Whether a call may hold copies of a row that nothing else asks for.
+    pub fn may_repeat_rows(&self) -> bool {
+        self.fixed_batch.is_none() && self.fetches.iter().all(|fetch| fetch.batched)
+    }
 }
 
 /// What a model is bound against.
@@ -46,12 +74,15 @@ impl Binder<'_> {
         let requests = self.requests(options.pairs("fetch")?)?;
         let fetched: Vec<&str> = requests.iter().flat_map(|r| r.1.port.layout.tensors()).collect();
         let mut feeds = self.stated_feeds(options.pairs("feed")?)?;
-        let unbound = self.add_default_feeds(&mut feeds, &fetched)?;
+        let mut unbound = self.add_default_feeds(&mut feeds, &fetched)?;
 
-        let reach = self.model.reach(&fed_tensors(&feeds), &fetched);
+        let reach = self.reach(&fed_tensors(&feeds), &fetched);
         if !reach.unfed_placeholders.is_empty() {
+            unbound.retain(|port| is_among(port, &reach.unfed_placeholders));
             return Err(self.unfed(&unbound, &reach.unfed_placeholders));
         }
+        let unused = self.model.reach(&fed_tensors(&feeds), &fetched).unfed_placeholders;
+        unbound.retain(|port| !is_among(port, &unused));
         let is_used = |feed: &&Feed| is_among(&feed.port, &reach.used_feeds);
         if feeds.iter().filter(is_used).all(Feed::is_constant) {
             return Err(match unbound.is_empty() {
@@ -69,10 +100,11 @@ impl Binder<'_> {
         for feed in feeds.iter().filter(|feed| !is_used(feed)) {
             warnings.push(format!("Nothing that is fetched depends on '{}'.", feed.port.key));
         }
-        if let Some(op) = &reach.impure {
+        if let Some(effect) = &reach.effect {
             warnings.push(format!(
-                "The model is random or changes state ({op}), so a row's result may differ \
-                 between runs and retries."
+                "The model {effect}, so a row's result may differ between runs and retries. If \
+                 that is dropout or augmentation, export the model with training=False, as \
+                 tfscore.from_keras does."
             ));
         }
 
@@ -80,15 +112,57 @@ impl Binder<'_> {
         let one_row = batching == Batching::Whole || requests.iter().any(|r| r.1.is_unbatched());
         let stated = options.get::<NonZeroUsize>("batch_size", "a positive number of rows")?;
         let fixed_batch = if let Batching::Fixed(rows) = batching { Some(rows) } else { None };
+        let mixing = self.mixing(&feeds, &fetched);
+        let batch_size = fixed_batch.or(one_row.then_some(1)).or(stated.map(usize::from));
+        if let Some(node) = mixing.combined_by.as_ref().filter(|_| batch_size != Some(1)) {
+            warnings.push(format!(
+                "What is fetched depends on the rest of its batch, through {node}, so each row runs \
+                 in a call of its own, which is slower. To batch it, keep that op within a row."
+            ));
+        }
+        let pooled_from = self.pooled_from(&feeds, &requests);
         let fetch = |(column, request): (String, _)| Fetch::new(&column, request, batching);
         Ok(Scoring {
             model: self.model.model_ref().clone(),
             feeds,
             fetches: requests.into_iter().map(fetch).collect::<Result<_>>()?,
             fixed_batch,
-            batch_size: fixed_batch.or(one_row.then_some(1)).or(stated.map(usize::from)),
-            deterministic: reach.impure.is_none(),
+            batch_size,
+            deterministic: reach.effect.is_none(),
+            mixing,
+            pooled_from,
         })
+    }
+
+    fn pooled_from(
+        &self,
+        feeds: &[Feed],
+        requests: &[(String, Request)],
+    ) -> BTreeMap<String, Vec<String>> {
+        let padded: BTreeSet<_> = feeds.iter().filter(|at| at.pads()).map(Feed::columns).collect();
+        let pooled = requests.iter().filter(|(_, request)| padded.len() > 1 && request.pools());
+        let inputs_of = |(column, request): &(String, Request)| {
+            let (fed, fetched) = (fed_tensors(feeds), request.port.layout.tensors());
+            let inside = self.model.reach_through_functions(&fed, &fetched);
+            let used = inside.unwrap_or_else(|| self.model.reach(&fed, &fetched)).used_feeds;
+            let used = feeds.iter().filter(|feed| is_among(&feed.port, &used));
+            (column.clone(), used.map(|feed| feed.port.key.clone()).collect())
+        };
+        pooled.map(inputs_of).collect()
+    }
+
+    /// A function asks for all its inputs, so where one is missing, this looks inside.
+    fn reach(&self, fed: &[&str], fetched: &[&str]) -> Reach {
+        let whole = self.model.reach(fed, fetched);
+        let inside = || self.model.reach_through_functions(fed, fetched);
+        (!whole.unfed_placeholders.is_empty()).then(inside).flatten().unwrap_or(whole)
+    }
+
+    fn mixing(&self, feeds: &[Feed], fetched: &[&str]) -> Mixing {
+        let tensors = feeds.iter().flat_map(|feed| {
+            feed.port.layout.tensors().into_iter().map(|name| (name, feed.stacks_rows()))
+        });
+        self.model.mixing(&tensors.collect::<Vec<_>>(), fetched)
     }
 
     /// A key of the signature, or else a tensor of the graph.
@@ -150,6 +224,10 @@ impl Binder<'_> {
         let is_lone = open.len() == 1 && feeds.iter().all(Feed::is_constant);
         let mut unbound = Vec::new();
         for port in open {
+            if let Some(companion) = feeds.iter().find_map(|feed| feed.companion(&port)) {
+                feeds.extend((!is_among(&port, &fed_tensors(feeds))).then_some(companion));
+                continue;
+            }
             match self.default_spec(&port, is_lone) {
                 // Two keys may stand for one tensor.
                 _ if is_among(&port, &fed_tensors(feeds)) => {}
@@ -161,16 +239,22 @@ impl Binder<'_> {
     }
 
     fn default_spec(&self, port: &Port, is_lone: bool) -> Option<String> {
-        let has = |name: &str| self.schema.index_of(name).is_ok();
+        let has = |name: &str| !fields_named(self.schema.fields(), name).is_empty();
         let (indices, values) = (format!("{}_indices", port.key), format!("{}_values", port.key));
-        if has(&port.key) {
+        // Of two inputs whose names differ only in case, neither takes the other's column.
+        let is_anothers = |field: &&Field| {
+            let is_named = |input: &Port| input.key != port.key && input.key == *field.name();
+            self.model.inputs().is_ok_and(|inputs| inputs.iter().any(is_named))
+        };
+        if !fields_named(self.schema.fields(), &port.key).iter().all(is_anothers) {
             return Some(port.key.clone());
         }
         if has(&indices) && has(&values) && !matches!(port.layout, Layout::Ragged { .. }) {
             return Some(format!("sparse(`{indices}`, `{values}`)"));
         }
+        let inputs = self.model.inputs().unwrap_or_default();
         let names_an_input =
-            |name: &str| self.model.inputs().is_ok_and(|all| all.iter().any(|p| p.key == name));
+            |name: &str| inputs.iter().any(|input| input.key.to_lowercase() == name.to_lowercase());
         match (self.raw_column, &self.columns()[..]) {
             (Some(raw), _) if is_lone && port.dtype == DType::String => Some(raw.to_owned()),
             (_, [column]) if is_lone && !names_an_input(column) => Some((*column).to_owned()),
@@ -190,9 +274,14 @@ impl Binder<'_> {
             (Some(port), _) => (listed(ports.iter().map(show)), port.key.as_str()),
             (None, first) => (listed(placeholders), first.map_or("input", String::as_str)),
         };
+        // Token ids first, since their mask and their types then need no feed.
+        let mut ports: Vec<_> = ports.iter().collect();
+        ports.sort_by_key(|port| !port.key.ends_with("input_ids"));
+        let guess = |port: &Port| Some(format!("{}={}", port.key, feed::guess(port, self.schema)?));
+        let feed = ports.into_iter().find_map(guess).unwrap_or(format!("{first}=<column>"));
         usage!(
             "Nothing feeds the input {missing}: it has no feed, and no column has its name. Add a \
-             feed such as {first}=<column>. The columns are: {}.",
+             feed such as {feed}. The columns are: {}.",
             listed(self.columns())
         )
     }

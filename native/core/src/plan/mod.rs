@@ -1,23 +1,25 @@
 //! A job, checked on the driver and then sent to every task.
 
 mod bind;
+mod keep;
 pub mod options;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::bind::Binder;
 pub use self::bind::Scoring;
-use self::options::{OnError, Options, READING, SCORING, SINK, Tolerance, WRITING};
-use crate::batch::{ERROR_COLUMN, FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
-use crate::feed::find_field;
+use self::options::{OnError, Options, SINK, Tolerance};
+use crate::base::batch::{ERROR_COLUMN, FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+use crate::base::schema::{self, check_supported, list_of};
+use crate::base::settings::Limits;
+use crate::base::storage::Storage;
 use crate::fetch::Fetch;
-use crate::model::Description;
-use crate::runtime::Limits;
-use crate::schema::{self, check_supported, list_of};
+use crate::model::{Description, digest};
 use crate::sink::{self, SinkSpec};
 use crate::source::SourceSpec;
 use crate::{Result, usage};
@@ -70,12 +72,10 @@ pub struct Plan {
 
 impl Plan {
     /// Refuses every mistake that the names and the types show.
-    pub fn new(job: Job, limits: &Limits) -> Result<Self> {
+    pub fn new(job: Job, storage: &dyn Storage, limits: &Limits) -> Result<Self> {
         let Job { model, schema, source, end, options } = job;
-        match end {
-            End::Files => options.allow(&[&SCORING, &READING, &WRITING, &SINK])?,
-            _ => options.allow(&[&SCORING])?,
-        }
+        let own = schema.fields().iter().filter(|field| !schema::is_provided(field));
+        let own: Vec<_> = own.map(|field| field.name().clone()).collect();
         let schema =
             if source.is_some() && model.is_some() { with_origins(&schema) } else { schema };
         let raw_column = source.as_ref().and_then(SourceSpec::raw_column);
@@ -83,7 +83,11 @@ impl Plan {
         let bind = |model| {
             Binder { model, schema: &schema, raw_column, limits }.bind(options, &mut warnings)
         };
-        let scoring = model.map(bind).transpose()?;
+        let mut scoring = model.map(bind).transpose()?;
+        if let Some(Scoring { model, fetches, .. }) = &mut scoring {
+            fetches.iter_mut().try_for_each(|fetch| fetch.read_labels(storage, model, limits))?;
+        }
+        scoring.iter().try_for_each(|scoring| scoring.check_tokenizer(storage))?;
         let mut plan = Self {
             source,
             inputs: Vec::new(),
@@ -96,7 +100,7 @@ impl Plan {
         };
         let all = || schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
         match end {
-            End::Files => plan.sink = Some(plan.plan_sink(&schema, options)?),
+            End::Files => plan.sink = Some(plan.plan_sink(&schema, &own, options)?),
             End::Beside => plan.refuse_clashes(&all())?,
             End::Alone => plan.refuse_clashes(&[])?,
         }
@@ -143,16 +147,26 @@ impl Plan {
         feeds.map(|feed| format!("{} = {}", feed.port.key, feed.spec)).collect()
     }
 
-    fn plan_sink(&self, schema: &Schema, options: &Options) -> Result<SinkSpec> {
-        let mut keep: Vec<String> = Vec::new();
-        for name in options.get::<Vec<String>>("keep", "a list of columns")?.unwrap_or_default() {
-            let field = find_field(schema.fields(), &name, "column to keep:")?;
-            check_supported(field)?;
-            if keep.contains(field.name()) {
-                return Err(usage!("keep names '{name}' twice."));
-            }
-            keep.push(field.name().clone());
-        }
+    /// Digests of the files that the results depend on, besides the model's own and the input.
+    pub fn digests(&self) -> BTreeMap<&'static str, String> {
+        let Some(Scoring { model, feeds, fetches, .. }) = &self.scoring else {
+            return BTreeMap::new();
+        };
+        let labels: Vec<_> = fetches.iter().flat_map(Fetch::labels).collect();
+        let tokenizes = feeds.iter().any(|feed| feed.tokenizes());
+        let tokenizer = model.tokenizer.as_ref().filter(|_| tokenizes);
+        let contents = [
+            ("labels", (!labels.is_empty()).then(|| json!(labels))),
+            ("tokenizer", tokenizer.map(|found| json!([found.fingerprint, found.longest]))),
+        ];
+        let of = |(name, content): (_, Option<Value>)| {
+            Some((name, digest(content?.to_string().as_bytes())))
+        };
+        contents.into_iter().filter_map(of).collect()
+    }
+
+    fn plan_sink(&self, schema: &Schema, own: &[String], options: &Options) -> Result<SinkSpec> {
+        let keep = keep::columns(schema, own, options)?;
         self.refuse_clashes(&keep)?;
         let feeds = self.scoring.iter().flat_map(|scoring| &scoring.feeds);
         let inputs: Vec<_> = feeds
@@ -161,7 +175,7 @@ impl Plan {
         let fetched = self.outputs(true);
         let columns =
             sink::Columns { source: schema, keep: &keep, fetched: &fetched, inputs: &inputs };
-        sink::plan(&options.group(&SINK)?, &columns)
+        sink::plan(&options.group(SINK)?, &columns)
     }
 
     /// Spark does not tell names apart by case, so neither does this.

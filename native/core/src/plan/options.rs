@@ -4,20 +4,52 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::names::unknown;
+use crate::base::names::unknown;
 use crate::{Result, usage};
 
 /// The options of `load`.
-pub const LOADING: [&str; 5] = ["signature", "tags", "version", "op_libraries", "optimize"];
-/// The options of every scoring call.
-pub const SCORING: [&str; 5] = ["feed", "fetch", "batch_size", "on_error", "max_errors"];
-/// The options of reading files, which the JVM uses before a plan is made.
-pub const READING: [&str; 4] = ["input_format", "input_options", "schema", "shards"];
+pub const LOADING: &[&str] = &[
+    "signature",
+    "tags",
+    "version",
+    "op_libraries",
+    "optimize",
+    "engine",
+    "precision",
+    "tokenizer",
+];
+const SCORING: &[&str] = &["feed", "fetch", "batch_size", "on_error", "max_errors"];
+/// The JVM uses these before a plan is made.
+const READING: &[&str] = &["input_format", "input_options", "schema"];
+const WRITING: &[&str] = &["shards", "keep", "mode"];
 /// The options that a sink takes.
-pub const SINK: [&str; 6] =
-    ["output_format", "output_options", "compression", "layout", "layout_options", "part_name"];
-/// The other options of writing files.
-pub const WRITING: [&str; 2] = ["keep", "mode"];
+pub const SINK: &[&str] =
+    &["output_format", "output_options", "compression", "layout", "layout_options", "part_name"];
+
+/// A call of the public interface.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    Load,
+    Predict,
+    PredictInstances,
+    PredictFiles,
+    Write,
+    TfPredict,
+}
+
+impl Method {
+    /// The options that it takes. The JVM refuses any other.
+    pub fn options(self) -> Vec<&'static str> {
+        match self {
+            Self::Load => LOADING.to_vec(),
+            Self::Predict | Self::PredictInstances => SCORING.to_vec(),
+            Self::PredictFiles => [SCORING, READING, WRITING, SINK].concat(),
+            Self::Write => [SCORING, WRITING, SINK].concat(),
+            Self::TfPredict => [LOADING, SCORING].concat(),
+        }
+    }
+}
 
 const DEFAULT_MAX_ERRORS: i64 = 1000;
 
@@ -26,15 +58,6 @@ const DEFAULT_MAX_ERRORS: i64 = 1000;
 pub struct Options(Map<String, Value>);
 
 impl Options {
-    /// Refuses an option that is in none of `groups`.
-    pub fn allow(&self, groups: &[&[&str]]) -> Result<()> {
-        let allowed = groups.concat();
-        match self.0.iter().find(|(name, value)| !value.is_null() && !allowed.contains(&&***name)) {
-            Some((name, _)) => Err(unknown("option for this call:", name, allowed)),
-            None => Ok(()),
-        }
-    }
-
     /// One option; `expected` says what a right value is.
     pub fn get<T: DeserializeOwned>(&self, name: &str, expected: &str) -> Result<Option<T>> {
         let value = self.0.get(name).unwrap_or(&Value::Null);

@@ -16,7 +16,8 @@ use arrow_avro::writer::{Encoder, WriterBuilder};
 use serde_json::{Value, json};
 
 use super::codec::Codec;
-use super::{Format, Output, Sink, SinkSpec, cannot_hold, needs_nothing, wire, write_failed};
+use super::{Format, Output, Sink, SinkSpec, cannot_hold, needs_nothing, write_failed};
+use crate::codec::wire;
 use crate::{Error, Result, usage};
 
 pub(super) const FORMAT: Format = Format {

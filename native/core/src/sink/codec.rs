@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::listed;
+use crate::base::names::listed;
 use crate::{Result, usage};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]

@@ -3,11 +3,11 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::cells::{Cells, Values};
 use super::codec::Codec;
-use super::options::Options;
+use super::options::FormatOptions;
 use super::stream::Stream;
 use super::{Format, Output, Sink, SinkSpec, json, needs_nothing, scalars};
+use crate::codec::cells::{Cells, Values};
 use crate::{Result, usage};
 
 pub(super) const FORMAT: Format = Format {
@@ -76,7 +76,7 @@ struct Dialect {
 }
 
 impl Dialect {
-    fn new(options: &Options, columns: usize) -> Result<Self> {
+    fn new(options: &FormatOptions, columns: usize) -> Result<Self> {
         let separator = match options.get("sep").unwrap_or(",") {
             "," => b',',
             ";" => b';',

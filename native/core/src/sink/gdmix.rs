@@ -7,11 +7,11 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde_json::json;
 
 use super::avro::{self, AvroSink};
-use super::cells::{Cells, Values};
 use super::{Columns, Format, Output, Sink, SinkSpec, source_column, unchecked};
-use crate::batch::{ERROR_COLUMN, RowError};
-use crate::names::listed;
-use crate::schema::describe;
+use crate::base::batch::{ERROR_COLUMN, RowError};
+use crate::base::names::listed;
+use crate::base::schema::describe;
+use crate::codec::cells::{Cells, Values};
 use crate::{Result, usage};
 
 pub(super) const FORMAT: Format = Format {

@@ -5,11 +5,11 @@ use std::ops::Range;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 
-use super::cells::{Cells, Values};
 use super::codec::Codec;
 use super::stream::Stream;
 use super::{Format, Output, Sink, SinkSpec, cannot_hold, contains_type, needs_nothing, scalars};
 use crate::Result;
+use crate::codec::cells::{Cells, Values};
 
 pub(super) const FORMAT: Format = Format {
     name: "json",

@@ -1,7 +1,6 @@
 //! Arrow batches to part files. To add a format, write its module and list it in [`FORMATS`].
 
 mod avro;
-pub(crate) mod cells;
 mod codec;
 mod csv;
 mod gdmix;
@@ -14,22 +13,21 @@ mod scalars;
 mod stream;
 mod text;
 mod tfrecord;
-pub(crate) mod wire;
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use self::codec::Codec;
 pub use self::json::json_rows;
-use self::options::Options;
-use crate::batch::RowError;
-use crate::names::unknown;
-use crate::schema::{check_supported, describe};
+use self::options::FormatOptions;
+use crate::base::batch::RowError;
+use crate::base::names::unknown;
+use crate::base::schema::{cannot_hold, check_supported};
 use crate::{Error, Result, usage};
 
 /// The choices of `output_format`; the first is the default.
@@ -85,7 +83,7 @@ pub struct Columns<'a> {
 pub struct SinkSpec {
     format: String,
     layout: Option<String>,
-    options: Options,
+    options: FormatOptions,
     codec: Option<Codec>,
     keep: Vec<String>,
     inputs: Vec<(String, String)>,
@@ -171,15 +169,17 @@ fn find_format(name: Option<&str>, layout: Option<&str>) -> Result<&'static Form
     }
 }
 
-fn own_options(options: &SinkOptions, format: &Format) -> Result<Options> {
+fn own_options(options: &SinkOptions, format: &Format) -> Result<FormatOptions> {
     let SinkOptions { output_options, layout_options, .. } = options;
     match &options.layout {
-        None if layout_options.is_empty() => {
-            Options::read(output_options, &format!("{} output option", format.name), format.options)
-        }
+        None if layout_options.is_empty() => FormatOptions::read(
+            output_options,
+            &format!("{} output option", format.name),
+            format.options,
+        ),
         None => Err(usage!("layout_options were given without a layout; add layout=gdmix.")),
         Some(layout) if output_options.is_empty() => {
-            Options::read(layout_options, &format!("{layout} layout option"), format.options)
+            FormatOptions::read(layout_options, &format!("{layout} layout option"), format.options)
         }
         Some(layout) => {
             Err(usage!("The {layout} layout takes layout_options, not output_options."))
@@ -218,12 +218,6 @@ fn source_column<'a>(source: &'a Schema, name: &str) -> Result<&'a FieldRef> {
 
 fn needs_nothing(_: &mut SinkSpec, _: &Columns) -> Result<()> {
     Ok(())
-}
-
-/// The error for a column that `target` has no way to hold.
-pub(crate) fn cannot_hold(target: &str, column: &Field, cure: &str) -> Error {
-    let (name, data_type) = (column.name(), describe(column.data_type()));
-    usage!("Column '{name}' has the type {data_type}, which {target} cannot hold; {cure}.")
 }
 
 /// Whether `test` holds for a type or for any type inside it.

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::unknown;
+use crate::base::names::unknown;
 use crate::{Result, usage};
 
 /// Known options, each under the spelling that its format declares.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Options(BTreeMap<String, String>);
+pub struct FormatOptions(BTreeMap<String, String>);
 
-impl Options {
+impl FormatOptions {
     /// Matches keys without regard to case, as Spark does, and refuses the unknown ones.
     pub fn read(given: &BTreeMap<String, String>, kind: &str, known: &[&str]) -> Result<Self> {
         let mut options = BTreeMap::new();

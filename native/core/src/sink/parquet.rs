@@ -1,9 +1,11 @@
 //! Parquet files, through the `parquet` crate.
 
 use std::io;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Type};
@@ -15,7 +17,7 @@ use super::codec::Codec;
 use super::{
     Format, Output, Sink, SinkSpec, cannot_hold, contains_type, needs_nothing, write_failed,
 };
-use crate::schema::{is_vector, to_spark};
+use crate::base::schema::{SPARK_SCHEMA_KEY, is_vector, list_of, to_spark};
 use crate::{Error, Result, usage};
 
 pub(super) const FORMAT: Format = Format {
@@ -30,10 +32,14 @@ pub(super) const FORMAT: Format = Format {
 /// A row group waits in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 64 << 20;
 
-/// Where Spark looks for the types that Parquet has no name for.
-const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
+/// Under this key Spark looks for a version from 3.1 on, which says that dates are proleptic
+/// Gregorian. Without one it goes by the reader's rebase mode, and may shift or refuse old dates.
+const CALENDAR: (&str, &str) = ("org.apache.spark.version", "3.5.0");
 
 fn open(spec: &SinkSpec, schema: SchemaRef, out: Output) -> Result<Box<dyn Sink>> {
+    let fields = schema.fields().iter();
+    let fields = fields.map(|f| f.as_ref().clone().with_data_type(without_void(f.data_type())));
+    let schema = Arc::new(Schema::new(fields.collect::<Fields>()));
     let is_valueless = |data_type: &DataType| match data_type {
         DataType::Struct(fields) => fields.is_empty(),
         other => other.is_null(),
@@ -45,9 +51,19 @@ fn open(spec: &SinkSpec, schema: SchemaRef, out: Output) -> Result<Box<dyn Sink>
     let options = ArrowWriterOptions::new()
         .with_properties(properties(spec, &schema)?)
         .with_skip_arrow_metadata(true);
-    Ok(Box::new(ParquetSink(
-        ArrowWriter::try_new_with_options(out, schema, options).map_err(failed)?,
-    )))
+    let writer = ArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(failed)?;
+    Ok(Box::new(ParquetSink { writer, schema }))
+}
+
+/// Not every Spark reads a column of no type, so its nulls are stored as strings.
+fn without_void(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Null => DataType::Utf8,
+        DataType::List(item) if contains_type(data_type, DataType::is_null) => {
+            list_of(without_void(item.data_type()))
+        }
+        other => other.clone(),
+    }
 }
 
 fn properties(spec: &SinkSpec, schema: &Schema) -> Result<WriterProperties> {
@@ -60,9 +76,11 @@ fn properties(spec: &SinkSpec, schema: &Schema) -> Result<WriterProperties> {
     let has_vector = schema.fields().iter().any(|f| contains_type(f.data_type(), is_vector));
     let spark_schema =
         || KeyValue::new(SPARK_SCHEMA_KEY.into(), to_spark(schema.fields()).to_string());
+    let calendar = KeyValue::new(CALENDAR.0.into(), CALENDAR.1.to_owned());
+    let footer = [calendar].into_iter().chain(has_vector.then(spark_schema));
     let mut builder = WriterProperties::builder()
         .set_max_row_group_bytes(Some(row_group_bytes))
-        .set_key_value_metadata(has_vector.then(|| vec![spark_schema()]))
+        .set_key_value_metadata(Some(footer.collect()))
         .set_compression(match spec.codec {
             None => Compression::UNCOMPRESSED,
             Some(Codec::Snappy) => Compression::SNAPPY,
@@ -83,16 +101,22 @@ fn properties(spec: &SinkSpec, schema: &Schema) -> Result<WriterProperties> {
     Ok(builder.build())
 }
 
-struct ParquetSink(ArrowWriter<Output>);
+struct ParquetSink {
+    writer: ArrowWriter<Output>,
+    schema: SchemaRef,
+}
 
 impl Sink for ParquetSink {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        self.0.write(rows).map_err(failed)
+        let columns = rows.columns().iter().zip(self.schema.fields());
+        let columns = columns.map(|(column, field)| cast(column, field.data_type()));
+        let rows = RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_, _>>()?)?;
+        self.writer.write(&rows).map_err(failed)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        self.0.finish().map_err(failed)?;
-        self.0.sync().map_err(write_failed)
+        self.writer.finish().map_err(failed)?;
+        self.writer.sync().map_err(write_failed)
     }
 }
 

@@ -5,11 +5,11 @@ use std::ops::Range;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 
-use super::cells::{Cells, Values};
-use super::wire::{self, Encoder, NULL_IN_ARRAY, Problem, nested};
 use super::{SinkSpec, cannot_hold};
-use crate::schema::is_vector;
-use crate::tensor::DType;
+use crate::base::schema::is_vector;
+use crate::base::tensor::DType;
+use crate::codec::cells::{Cells, Values};
+use crate::codec::wire::{self, Encoder, NULL_IN_ARRAY, Problem, nested};
 use crate::{Result, usage};
 
 // The field numbers of Serving's prediction_log.proto, predict.proto and model.proto.

@@ -3,11 +3,11 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::cells::{Cells, Values};
 use super::codec::Codec;
 use super::stream::Stream;
 use super::{Format, Output, Sink, SinkSpec, json, needs_nothing, scalars};
 use crate::Result;
+use crate::codec::cells::{Cells, Values};
 
 pub(super) const FORMAT: Format = Format {
     name: "text",

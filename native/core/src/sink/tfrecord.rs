@@ -3,17 +3,17 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 
-use super::cells::{Cells, Values};
 use super::codec::Codec;
 use super::prediction_log::{self, LogLayout};
 use super::stream::Stream;
-use super::wire::Encoder;
 use super::{Columns, Format, Output, Sink, SinkSpec, unchecked};
-use crate::batch::RowError;
-use crate::checksum::masked_crc;
-use crate::example::{self, ExampleEncoder};
-use crate::names::unknown;
-use crate::schema::describe;
+use crate::base::batch::RowError;
+use crate::base::names::unknown;
+use crate::base::schema::describe;
+use crate::codec::cells::{Cells, Values};
+use crate::codec::example::{self, ExampleEncoder};
+use crate::codec::tfrecord;
+use crate::codec::wire::Encoder;
 use crate::{Result, usage};
 
 pub(super) const FORMAT: Format = Format {
@@ -120,19 +120,10 @@ impl Sink for TfRecordSink {
     }
 
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        const HEADER: usize = 12;
         let encoder = self.payload.encoder(rows)?;
         for row in 0..rows.num_rows() {
             let out = self.stream.next_row()?;
-            let start = out.len();
-            out.extend_from_slice(&[0; HEADER]);
-            encoder.write(out, row).map_err(unchecked)?;
-            let (header, payload) = out[start..].split_at_mut(HEADER);
-            let length = (payload.len() as u64).to_le_bytes();
-            header[..8].copy_from_slice(&length);
-            header[8..].copy_from_slice(&masked_crc(&length).to_le_bytes());
-            let checksum = masked_crc(payload);
-            out.extend_from_slice(&checksum.to_le_bytes());
+            tfrecord::append(out, |out| encoder.write(out, row)).map_err(unchecked)?;
         }
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 use flate2::{Decompress, FlushDecompress, Status};
 
-use super::tfrecord::starts_with_header;
 use super::window::Stored;
-use crate::names::redact;
-use crate::storage::Storage;
+use crate::base::names::redact;
+use crate::base::storage::Storage;
+use crate::codec::tfrecord::starts_with_header;
 use crate::{Error, Result, usage};
 
 /// How much of a file decides its compression. Every reader of the file judges the same bytes.

@@ -3,15 +3,26 @@
 use super::compression::HEAD_BYTES;
 use super::spread;
 use super::text::UTF8_BOM;
-use super::tfrecord::starts_with_header;
 use super::window::{announce_heads, read_start};
-use crate::names::redact;
-use crate::storage::{Entry, Storage};
+use crate::base::names::redact;
+use crate::base::storage::{Entry, Storage};
+use crate::codec::tfrecord::starts_with_header;
 use crate::{Error, Result, usage};
 
 const FILES_EXAMINED: usize = 8;
-const CURE: &str = "Set input_format (--input-format) to tfrecord, text, parquet, json or csv.";
+const CURE: &str =
+    "Set input_format (--input-format) to tfrecord, text, parquet, json, csv or binary.";
 const COMPRESSED: [&str; 8] = ["gz", "gzip", "deflate", "zlib", "bz2", "zst", "lz4", "snappy"];
+/// Formats that we do not read, by their first bytes.
+const FOREIGN: [(&str, &[u8]); 7] = [
+    ("Avro", b"Obj\x01"),
+    ("ORC", b"ORC"),
+    ("Arrow", b"ARROW1"),
+    ("a Hadoop SequenceFile", b"SEQ\x06"),
+    ("a NumPy array", b"\x93NUMPY"),
+    ("a zip archive", b"PK\x03\x04"),
+    ("a gzip archive", b"\x1f\x8b\x08"),
+];
 
 /// The format of `files`: by content for the binary formats, then by name, then JSON by content.
 pub fn detect_format(storage: &dyn Storage, files: &[Entry]) -> Result<String> {
@@ -21,15 +32,18 @@ pub fn detect_format(storage: &dyn Storage, files: &[Entry]) -> Result<String> {
     for file in examined {
         let head = match read_start(storage, file, HEAD_BYTES) {
             // Spark's own readers know more codecs than we do.
-            Err(Error::Usage(_)) if matches!(by_name(file), Some("json" | "csv")) => Vec::new(),
+            Err(Error::Usage(_)) if matches!(by_name(&file.path), Some("json" | "csv")) => {
+                Vec::new()
+            }
             read => read?.0,
         };
-        match (format_of(file, &head), known) {
+        match (format_of(&file.path, &head), known) {
             (Some(format), Some((other, first))) if format != other => {
                 let (first, second) = (redact(&first.path), redact(&file.path));
                 return Err(usage!(
                     "The input mixes formats: {first} is {other}, and {second} is {format}. \
-                     Narrow the input to one of them. {CURE}"
+                     Narrow the input to one of them, with a glob or the input option \
+                     pathGlobFilter. {CURE}"
                 ));
             }
             (Some(format), _) => known = Some((format, file)),
@@ -43,28 +57,52 @@ pub fn detect_format(storage: &dyn Storage, files: &[Entry]) -> Result<String> {
             Err(usage!("Cannot tell the format of {}. {CURE}", redact(&file.path)))
         }
         // Every file is empty, and any format reads no rows from it.
-        (None, None) => Ok(files.iter().find_map(by_name).unwrap_or("tfrecord").to_owned()),
+        (None, None) => {
+            Ok(files.iter().find_map(|file| by_name(&file.path)).unwrap_or("tfrecord").to_owned())
+        }
     }
 }
 
-fn format_of(file: &Entry, head: &[u8]) -> Option<&'static str> {
+/// Refuses a file that shows itself to be of another format, which would otherwise pass for damage.
+pub fn refuse_other_format(path: &str, head: &[u8], expected: &str) -> Result<()> {
+    let foreign = FOREIGN.iter().find(|(_, magic)| head.starts_with(magic)).map(|(name, _)| *name);
+    match format_of(path, head).filter(|found| *found != expected).or(foreign) {
+        Some(found) => Err(usage!(
+            "{} is {found}, not {expected}. Narrow the input to files of one format.",
+            redact(path)
+        )),
+        None => Ok(()),
+    }
+}
+
+fn format_of(path: &str, head: &[u8]) -> Option<&'static str> {
     if starts_with_header(head) {
         Some("tfrecord")
     } else if head.starts_with(b"PAR1") && head.contains(&0) {
         Some("parquet")
+    } else if is_image(head) {
+        Some("binary")
     } else {
-        by_name(file).or_else(|| starts_with_json_object(head).then_some("json"))
+        by_name(path).or_else(|| starts_with_json_object(head).then_some("json"))
     }
 }
 
-fn by_name(file: &Entry) -> Option<&'static str> {
-    let name = file.name().to_lowercase();
+fn is_image(head: &[u8]) -> bool {
+    let starts: [&[u8]; 4] = [b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a"];
+    starts.iter().any(|start| head.starts_with(start))
+        || head.starts_with(b"RIFF") && head.get(8..12) == Some(b"WEBP")
+        || matches!(head, [b'B', b'M', _, _, _, _, 0, 0, 0, 0, _, _, _, _, 12..=124, 0, 0, 0, ..])
+}
+
+fn by_name(path: &str) -> Option<&'static str> {
+    let name = path.rsplit('/').next()?.to_lowercase();
     let (_, extensions) = name.split_once('.')?;
     match extensions.rsplit('.').find(|extension| !COMPRESSED.contains(extension))? {
         "tfrecord" | "tfrecords" | "tfrec" => Some("tfrecord"),
         "parquet" => Some("parquet"),
         "json" | "jsonl" | "ndjson" => Some("json"),
         "csv" | "tsv" => Some("csv"),
+        "jpg" | "jpeg" | "png" | "gif" | "bmp" | "webp" => Some("binary"),
         "txt" => Some("text"),
         _ => None,
     }
@@ -98,6 +136,16 @@ mod tests {
             detect(&[("part-0", format!("{{\"x\": [{}", "1,".repeat(5000)).as_bytes())]),
             "json"
         );
+    }
+
+    #[test]
+    fn images_go_by_content_or_by_name() {
+        assert_eq!(
+            detect(&[("0001", b"\xff\xd8\xff\xe0"), ("a.txt", b"RIFF\0\0\0\0WEBP")]),
+            "binary"
+        );
+        assert_eq!(detect(&[("CUT.JPG", b"\xff")]), "binary");
+        assert_eq!(detect(&[("a.csv", b"BMI,age,height,weight\n")]), "csv");
     }
 
     #[test]

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::spec::{Format, SourceSpec};
 use super::tfrecord::Sample;
-use crate::runtime::Limits;
-use crate::schema::list_of;
-use crate::storage::{Entry, Storage};
+use crate::base::schema::list_of;
+use crate::base::settings::Limits;
+use crate::base::storage::{Entry, Storage};
 use crate::{Error, Result, usage};
 
 #[derive(Deserialize)]

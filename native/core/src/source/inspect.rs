@@ -10,9 +10,10 @@ use super::spec::{Format, RecordType, SourceSpec};
 use super::tfrecord::{Observation, Sample};
 use super::window::read_start;
 use super::{describe, detect_format, spread};
-use crate::runtime::Limits;
-use crate::storage::{Entry, Storage};
-use crate::{Result, schema};
+use crate::Result;
+use crate::base::schema;
+use crate::base::settings::Limits;
+use crate::base::storage::{Entry, Storage};
 
 const FILES_EXAMINED: usize = 8;
 
@@ -23,7 +24,7 @@ pub fn inspect(storage: &dyn Storage, files: &[Entry], limits: &Limits) -> Resul
     let mut summary = json!({"format": format, "files": files.len(), "bytes": bytes});
     if format == "tfrecord" {
         add_records(&mut summary, storage, files, limits)?;
-    } else if format == "parquet" || format == "text" {
+    } else if ["parquet", "text", "binary"].contains(&format.as_str()) {
         let described = describe(storage, files, &format, &BTreeMap::new(), None, limits)?;
         let columns = described.schema.fields().iter();
         summary["columns"] = columns

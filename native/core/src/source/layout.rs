@@ -7,8 +7,8 @@ use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 
 use super::SourceSpec;
 use crate::Result;
-use crate::batch::{Batch, FILE_COLUMN, OFFSET_COLUMN, Origins, RECORD_COLUMN, RowError};
-use crate::names::redact;
+use crate::base::batch::{Batch, FILE_COLUMN, OFFSET_COLUMN, Origins, RECORD_COLUMN, RowError};
+use crate::base::names::redact;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {

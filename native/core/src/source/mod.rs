@@ -1,8 +1,8 @@
 //! Files to Arrow batches: what the files hold, how they divide into tasks, and their rows.
 
+mod binary;
 mod column;
 mod compression;
-mod csv;
 mod detect;
 mod example;
 mod gdmix;
@@ -27,16 +27,16 @@ use arrow::datatypes::{Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::csv::csv_options;
 pub use self::detect::detect_format;
 pub use self::inspect::inspect;
 use self::spec::Format;
 pub use self::spec::SourceSpec;
-pub use self::tasks::{is_splittable, plan_tasks};
-use crate::batch::Batch;
-use crate::runtime::Limits;
-use crate::storage::{Entry, Storage};
-use crate::{Result, schema};
+pub use self::tasks::plan_tasks;
+use crate::Result;
+use crate::base::batch::Batch;
+use crate::base::schema;
+use crate::base::settings::Limits;
+use crate::base::storage::{Entry, Storage};
 
 /// A byte range of a file. It owns the records that start in it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -99,6 +99,7 @@ pub fn describe(
         Format::TfRecord => tfrecord::fields(storage, files, &spec, given, limits)?,
         Format::Text => text::fields(storage, files, &spec, given)?,
         Format::Parquet => parquet::fields(storage, files, &spec, given, limits)?,
+        Format::Binary => binary::fields(&spec, given)?,
     };
     if !is_given {
         spec.prefer_stored(&fields);
@@ -132,6 +133,7 @@ pub fn open(
             Box::new(rows::Rows::<text::Lines>::new(reading, layout, text::decoder(&stored)?)?)
         }
         Format::Parquet => Box::new(parquet::ParquetSource::new(reading, layout)?),
+        Format::Binary => Box::new(binary::WholeFiles::new(reading, layout)?),
     })
 }
 

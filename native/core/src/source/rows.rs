@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
+use super::compression::HEAD_BYTES;
 use super::layout::{Layout, Log};
 use super::whole::WholeRecord;
 use super::window::{Window, ranges_read};
 use super::{Reading, Source, Split};
-use crate::batch::Batch;
-use crate::runtime::Limits;
-use crate::storage::Storage;
+use crate::base::batch::Batch;
+use crate::base::settings::Limits;
+use crate::base::storage::Storage;
 use crate::{Error, Result};
 
 /// How many splits are announced ahead of the one being read.
-const SPLITS_AHEAD: usize = 32;
+pub const SPLITS_AHEAD: usize = 32;
 
 /// What comes next in a file.
 pub enum Item {
@@ -26,6 +27,11 @@ pub enum Item {
 
 /// Divides the bytes of one split into records.
 pub trait Framing: Send {
+    /// Refuses a file whose content starts with `head`, if that shows another format.
+    fn check_head(_path: &str, _head: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
     fn new(window: Window, split: &Split, tolerant: bool, limits: &Limits) -> Self;
 
     fn next(&mut self, storage: &dyn Storage) -> Result<Option<Item>>;
@@ -92,9 +98,13 @@ impl<F: Framing> Rows<F> {
             }
             let Some(split) = splits.pop_front() else { return Ok(false) };
             self.announced -= 1;
-            self.file = Window::open(&**storage, &split, limits)?.map(|window| {
-                (split.path.as_str().into(), F::new(window, &split, *tolerant, limits))
-            });
+            let Some(mut window) = Window::open(&**storage, &split, limits)? else { continue };
+            if split.start == 0 {
+                let head = window.fill(&**storage, HEAD_BYTES)?;
+                F::check_head(&split.path, &head[..head.len().min(HEAD_BYTES)])?;
+            }
+            let framing = F::new(window, &split, *tolerant, limits);
+            self.file = Some((split.path.as_str().into(), framing));
         }
         Ok(true)
     }

@@ -6,8 +6,8 @@ use arrow::datatypes::Fields;
 use serde::{Deserialize, Serialize};
 
 use super::Split;
-use crate::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
-use crate::names::unknown;
+use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+use crate::base::names::unknown;
 use crate::{Result, usage};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -16,6 +16,7 @@ pub(super) enum Format {
     TfRecord,
     Text,
     Parquet,
+    Binary,
 }
 
 /// The message that each record of a TFRecord file holds.
@@ -28,8 +29,12 @@ pub(super) enum RecordType {
     PredictionLog,
 }
 
-const FORMATS: [(&str, Format); 3] =
-    [("tfrecord", Format::TfRecord), ("text", Format::Text), ("parquet", Format::Parquet)];
+const FORMATS: [(&str, Format); 4] = [
+    ("tfrecord", Format::TfRecord),
+    ("text", Format::Text),
+    ("parquet", Format::Parquet),
+    ("binary", Format::Binary),
+];
 
 const RECORD_TYPES: [(&str, RecordType); 5] = [
     ("Example", RecordType::Example),
@@ -61,7 +66,7 @@ impl SourceSpec {
         Self {
             format,
             record_type: None,
-            split: true,
+            split: format != Format::Binary,
             batched: true,
             sample_files: 32,
             sample_records: 20_000,
@@ -83,6 +88,7 @@ impl SourceSpec {
                 "compression",
             ],
             Format::Text | Format::Parquet => &["split"],
+            Format::Binary => &[],
         };
         for (key, value) in options {
             let Some(key) = known.iter().find(|known| known.eq_ignore_ascii_case(key)) else {
@@ -109,6 +115,7 @@ impl SourceSpec {
             _ if matches!(self.record_type, Some(PredictRequest | PredictionLog)) => None,
             Format::TfRecord => Some(RECORD_COLUMN),
             Format::Text => Some(super::text::COLUMN),
+            Format::Binary => Some(super::binary::COLUMN),
             Format::Parquet => None,
         }
     }
@@ -128,7 +135,9 @@ impl SourceSpec {
     pub(super) fn range_to_read(&self, split: Split) -> Option<Split> {
         let end = if self.split { split.end.min(split.length) } else { split.length };
         let has_bytes = split.start < split.end.min(split.length);
-        (has_bytes && (self.split || split.start == 0)).then_some(Split { end, ..split })
+        // An empty file is a row too, where files are rows.
+        let has_rows = has_bytes || self.format == Format::Binary;
+        (has_rows && (self.split || split.start == 0)).then_some(Split { end, ..split })
     }
 }
 

@@ -6,11 +6,13 @@ use super::compression::Codec;
 use super::spec::Format;
 use super::window::read_head;
 use super::{SourceSpec, Split};
-use crate::storage::{Entry, Storage};
+use crate::base::storage::{Entry, Storage};
 use crate::{Result, usage};
 
 /// What opening a file costs, in bytes read.
 const OPEN_COST: u64 = 16 << 10;
+/// What a file that is one row weighs beside its bytes: the model takes as long over each.
+const ROW_COST: u64 = 512 << 10;
 /// Small, since a heavy model can spend minutes on a megabyte of rows.
 const LEAST_TASK_BYTES: u64 = 64 << 10;
 const MOST_TASKS: usize = 1 << 20;
@@ -18,7 +20,7 @@ const MOST_TASKS: usize = 1 << 20;
 const MOST_PROBES: usize = 32;
 
 /// Whether ranges of a file can be read side by side.
-pub fn is_splittable(storage: &dyn Storage, spec: &SourceSpec, file: &Entry) -> Result<bool> {
+fn is_splittable(storage: &dyn Storage, spec: &SourceSpec, file: &Entry) -> Result<bool> {
     Ok(spec.split
         && (spec.format == Format::Parquet
             || Codec::of(&read_head(storage, &file.path, file.length)?).is_none()))
@@ -110,12 +112,14 @@ fn balance(
         needed => (total / LEAST_TASK_BYTES).clamp(needed, parallelism),
     };
     let count = count.clamp(1, MOST_TASKS as u64);
+    let cost = if probe.spec.format == Format::Binary { ROW_COST } else { OPEN_COST };
+    let total: u64 = files.iter().map(|file| file.length + cost).sum();
     let least_range = (total / count / 16).max(1);
     let mut tasks = vec![Vec::new(); count as usize];
     // Where the file at hand starts on the line.
     let mut base = 0;
     for file in files {
-        base += OPEN_COST;
+        base += cost;
         let task_at = |offset: u64| share(base + offset, count, total).min(count - 1);
         let cuts = (task_at(0) + 1..=task_at(file.length))
             .map(|task| share(total, task, count).saturating_sub(base))
@@ -126,7 +130,8 @@ fn balance(
         }
         let mut start = 0;
         for end in ends.into_iter().chain([file.length]) {
-            let task = task_at(end.midpoint(start)) as usize;
+            let middle = base + end.midpoint(start) - (cost - OPEN_COST) / 2;
+            let task = share(middle, count, total).min(count - 1) as usize;
             tasks[task].push(Split { start, end, ..Split::whole(file) });
             start = end;
         }

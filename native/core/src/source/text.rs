@@ -10,9 +10,9 @@ use super::rows::{Decoder, Framing, Item};
 use super::whole::WholeRecord;
 use super::window::{Window, announce_heads, read_start};
 use super::{SourceSpec, Split, spread};
-use crate::names::redact;
-use crate::runtime::{Limit, Limits};
-use crate::storage::{Entry, Storage};
+use crate::base::names::redact;
+use crate::base::settings::{Limit, Limits};
+use crate::base::storage::{Entry, Storage};
 use crate::{Result, usage};
 
 pub const COLUMN: &str = "value";

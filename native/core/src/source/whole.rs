@@ -5,8 +5,8 @@ use arrow::datatypes::{DataType, Fields};
 
 use super::column::Columns;
 use super::rows::{Decoder, Yield};
-use crate::names::listed;
-use crate::schema::describe;
+use crate::base::names::listed;
+use crate::base::schema::describe;
 use crate::{Result, usage};
 
 pub struct WholeRecord(Columns);

@@ -7,9 +7,9 @@ use super::Split;
 use super::compression::{
     Codec, Fault, HEAD_BYTES, Inflater, has_hadoop_codec, refuse_hadoop_codec, refuse_unreadable,
 };
-use crate::names::redact;
-use crate::runtime::{Limit, Limits};
-use crate::storage::{Entry, Storage};
+use crate::base::names::redact;
+use crate::base::settings::{Limit, Limits};
+use crate::base::storage::{Entry, Storage};
 use crate::{Error, Result};
 
 const READ_BYTES: usize = 1 << 20;

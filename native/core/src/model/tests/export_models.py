@@ -90,55 +90,6 @@ def keras_models() -> None:
     tf.saved_model.save(untracked, str(ROOT / "keras3_saved"))
 
 
-def pooled_models() -> None:
-    """Images of any size through four convolutions that our kernel takes, and others."""
-    for name, library in [("pooled2", tf_keras), ("pooled3", keras)]:
-        layers, x = library.layers, library.Input((None, None, 3))
-        grey, shared = x[..., :1], layers.Conv2D(16, 2, activation="relu")(x)
-
-        def conv(*sizes: Any, layers: Any = layers, **options: Any) -> Any:
-            return layers.Conv2D(*sizes, **{"activation": "relu", **options})
-
-        normalized = layers.BatchNormalization()(conv(16, 2, activation=None)(x))
-        halved = [
-            conv(32, 3)(grey),
-            conv(64, 5, padding="same")(grey),
-            conv(48, (4, 2), padding="same")(x),
-            layers.ReLU()(normalized),
-            conv(16, 3)(x),
-            conv(8, 2)(x),
-            conv(16, 2, strides=2)(x),
-            conv(16, 2, dilation_rate=2)(x),
-            conv(16, 2, activation="tanh")(x),
-            shared,
-        ]
-        ends = [layers.MaxPooling2D()(each) for each in halved]
-        ends += [shared, layers.MaxPooling2D(padding="same")(conv(16, 2)(x))]
-        model = library.Model(x, ends)
-        model.set_weights([floats(*weight.shape) / 9 for weight in model.get_weights()])
-        for variance in [each for each in model.weights if "moving_variance" in each.name]:
-            variance.assign(np.abs(variance.numpy()) + 0.5)
-        if library is keras:
-            model.export(str(ROOT / name), verbose=False)
-        else:
-            model.save(str(ROOT / name))
-        signature_case(name, floats(3, 9, 12, 3))
-
-
-def unfused_models() -> None:
-    """A convolution in groups, and one that XLA compiles."""
-    weights = [tf.Variable(floats(3, 3, 2, 16) / 9), tf.Variable(floats(16))]
-
-    def pooled(x: Any) -> Any:
-        summed = tf.nn.bias_add(tf.nn.conv2d(x, weights[0], 1, "SAME"), weights[1])
-        return {"y": tf.nn.max_pool(tf.nn.relu(summed), 2, 2, "VALID")}
-
-    compiled = tf.function(pooled, jit_compile=True, autograph=False)
-    for name, function, depth in [("grouped", pooled, 4), ("compiled", lambda x: compiled(x), 2)]:
-        module(name, weights, function, tf.TensorSpec([None, 6, 6, depth]))
-        signature_case(name, floats(2, 6, 6, depth))
-
-
 def modules() -> None:
     vector, strings = tf.TensorSpec([None], name="x"), tf.TensorSpec([None], tf.string, "x")
     a, b = tf.Variable(2.0), tf.Variable(-3.0)
@@ -261,8 +212,6 @@ def odd_graphs() -> None:
 
 
 keras_models()
-pooled_models()
-unfused_models()
 modules()
 graph_models()
 odd_graphs()

@@ -106,14 +106,17 @@ fn a_walk_stops_at_feeds_and_finds_state_inside_functions() {
     ] {
         let description = described(name);
         let output = tensor_name(description.outputs(), &keys(description.outputs())[0]);
-        let impure = description.reach(&[], &[&output]).impure;
+        let impure = description.reach(&[], &[&output]).effect.map(|effect| effect.to_string());
         assert_eq!(impure.as_deref().and_then(|text| text.split(['(', ')']).nth(1)), op);
     }
 }
 
 #[test]
 fn inspect_shows_every_tag_set_and_passes_over_what_is_no_model() {
-    let inspected = |name| inspect(&LocalFiles, &exported(name), &LoadOptions::default()).unwrap();
+    let inspected = |name| {
+        inspect(&LocalFiles, &exported(name), &LoadOptions::default(), |_| Ok(String::new()))
+            .unwrap()
+    };
     let (text, json) = inspected("graph").unwrap();
     for part in ["Tags:     gpu,train", "Signature lone", "array<float>", "--feed w=COLUMN"] {
         assert!(text.contains(part), "{text}");
@@ -152,7 +155,10 @@ fn a_damaged_graph_is_described_or_refused_but_never_panics() {
             bytes[random.usize(..whole.len())] = random.u8(..);
             fs::write(&path, bytes).unwrap();
             refused += usize::from(
-                inspect(&LocalFiles, path.to_str().unwrap(), &LoadOptions::default()).is_err(),
+                inspect(&LocalFiles, path.to_str().unwrap(), &LoadOptions::default(), |_| {
+                    Ok(String::new())
+                })
+                .is_err(),
             );
         }
     }

@@ -1,8 +1,8 @@
 //! Tests on real TensorFlow, against models and results that its Python API exports.
 
 mod caching;
+mod flattening;
 mod formats;
-mod freezing;
 mod running;
 
 use std::collections::BTreeMap;
@@ -12,18 +12,19 @@ use std::process::Command;
 use std::sync::Arc;
 
 use arrow::array::BinaryArray;
-use arrow::buffer::Buffer;
 use once_cell::sync::Lazy;
 use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::Result;
-use crate::proto::{self, PredictLog, TensorProto};
-use crate::runtime::{Limits, Runtime};
-use crate::storage::LocalFiles;
-use crate::tensor::{DType, Elements, Layout, Port, Tensor};
-use crate::tf::Config;
+use crate::backend::fake::floats;
+use crate::backend::tensorflow::{Config, Library, TensorFlow};
+use crate::backend::{CallContext, Threads};
+use crate::base::settings::{Limits, Runtime};
+use crate::base::storage::LocalFiles;
+use crate::base::tensor::{DType, Elements, Layout, Port, Tensor};
+use crate::codec::proto::{self, PredictLog, TensorProto};
 
 const SCRIPT: &str = include_str!("export_models.py");
 
@@ -41,7 +42,7 @@ fn runtime() -> Runtime {
 fn exported(name: &str) -> String {
     static FOLDER: Lazy<PathBuf> = Lazy::new(|| {
         let runtime = runtime();
-        let tensorflow = crate::tf::load(&runtime).unwrap()["version"].to_string();
+        let tensorflow = crate::backend::tensorflow::load(&runtime).unwrap()["version"].to_string();
         let digest = Sha256::new_with_prefix(SCRIPT).chain_update(tensorflow).finalize();
         let parent = repository().join("target/test-models");
         let folder = parent.join(&format!("{digest:x}")[..16]);
@@ -69,13 +70,17 @@ fn load_with(model: &ModelRef, runtime: &Runtime) -> Result<Model> {
     Model::load(&LocalFiles, model, runtime, Config::new(runtime)?)
 }
 
-fn load(name: &str) -> Model {
-    load_with(described(name).model_ref(), &runtime()).unwrap()
+/// The model in TensorFlow alone.
+fn restored(name: &str) -> TensorFlow {
+    let (description, runtime) = (described(name), runtime());
+    let files = local_copy::LocalCopy::of(&LocalFiles, description.model_ref(), &runtime).unwrap();
+    let export = Box::new(export::LocalExport { name: name.to_owned(), description, files });
+    TensorFlow::open(Library::get(&runtime).unwrap(), Config::new(&runtime).unwrap(), export)
+        .unwrap()
 }
 
-fn floats(values: &[f32]) -> Tensor {
-    let elements = Elements::Plain(Buffer::from_slice_ref(values));
-    Tensor { dtype: DType::Float32, shape: vec![values.len()], elements }
+fn load(name: &str) -> Model {
+    load_with(described(name).model_ref(), &runtime()).unwrap()
 }
 
 fn strings(values: &[&str]) -> Tensor {
@@ -91,6 +96,19 @@ fn tensor_name(ports: Result<Vec<Port>>, key: &str) -> String {
     }
 }
 
+impl Model {
+    fn run(
+        &self,
+        feeds: &[(&str, &Tensor)],
+        fetches: &[&str],
+        threads: Threads,
+    ) -> Result<Vec<Tensor>> {
+        let (names, values): (Vec<_>, Vec<_>) =
+            feeds.iter().map(|(name, value)| (*name, (*value).clone())).unzip();
+        self.prepare(&names, fetches)?.callable.call(&values, &CallContext::detached(threads))
+    }
+}
+
 /// The output `y` for the input `x`.
 fn y_of(model: &Model, x: &Tensor) -> Result<Tensor> {
     let description = model.description();
@@ -101,12 +119,22 @@ fn y_of(model: &Model, x: &Tensor) -> Result<Tensor> {
 
 /// Runs the inputs of a case, and asserts the outputs that Python computed.
 fn assert_case(model: &Model, case: &str) {
+    assert_case_with(model.description(), case, |feeds, fetches| {
+        model.run(feeds, fetches, Threads::Caller)
+    });
+}
+
+fn assert_case_with(
+    description: &Description,
+    case: &str,
+    run: impl Fn(&[(&str, &Tensor)], &[&str]) -> Result<Vec<Tensor>>,
+) {
     let log = fs::read(exported(&format!("{case}.case"))).unwrap();
     let log = PredictLog::decode(log.as_slice()).unwrap();
     let named = |tensors: BTreeMap<String, TensorProto>, ports: fn(&Description) -> _| {
         let entry = |(key, value): (String, TensorProto)| {
             let value = proto::tensor::decode(&value, &Limits::default()).unwrap();
-            (tensor_name(ports(model.description()), &key), value)
+            (tensor_name(ports(description), &key), value)
         };
         tensors.into_iter().map(entry).collect::<Vec<_>>()
     };
@@ -114,7 +142,7 @@ fn assert_case(model: &Model, case: &str) {
     let outputs = named(log.response.unwrap().outputs, Description::outputs);
     let feeds: Vec<_> = inputs.iter().map(|(name, value)| (name.as_str(), value)).collect();
     let fetches: Vec<_> = outputs.iter().map(|(name, _)| name.as_str()).collect();
-    let results = model.run(&feeds, &fetches, Threads::Caller).unwrap();
+    let results = run(&feeds, &fetches).unwrap();
     assert_eq!(results.len(), outputs.len());
     for (found, (name, expected)) in results.iter().zip(&outputs) {
         match (&found.elements, &expected.elements, expected.dtype) {

@@ -1,6 +1,6 @@
 use super::*;
 use crate::Error;
-use crate::proto::tests::random_tensor;
+use crate::codec::proto::tests::random_tensor;
 
 #[test]
 fn random_tensors_of_every_type_pass_through_from_several_threads() {
@@ -52,14 +52,18 @@ fn a_bad_value_is_blamed_on_the_rows_and_a_bad_call_is_not() {
 
 #[test]
 fn a_missing_op_is_named_with_the_version_of_tensorflow() {
-    let version = crate::tf::load(&runtime()).unwrap()["version"].as_str().unwrap().to_owned();
+    let version = crate::backend::tensorflow::load(&runtime()).unwrap()["version"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let loaded = load_with(described("unknown_op.pb").model_ref(), &runtime());
     assert_fails(loaded, &["NoSuchOp", &version, "op_libraries"]);
 }
 
 #[test]
 fn two_copies_of_an_op_library_are_registered_once() {
-    let tensorflow = crate::tf::locate(&runtime()).unwrap()["path"].as_str().map(PathBuf::from);
+    let tensorflow =
+        crate::backend::tensorflow::locate(&runtime()).unwrap()["path"].as_str().map(PathBuf::from);
     let name = "../tensorflow_text/python/ops/_whitespace_tokenizer.so";
     let (library, folder) =
         (tensorflow.unwrap().with_file_name(name), tempfile::tempdir().unwrap());
@@ -70,7 +74,10 @@ fn two_copies_of_an_op_library_are_registered_once() {
     };
     with(vec![library, copy]).unwrap();
     assert!(
-        crate::tf::Library::get(&runtime()).unwrap().op("WhitespaceTokenizeWithOffsets").is_some()
+        crate::backend::tensorflow::Library::get(&runtime())
+            .unwrap()
+            .op("WhitespaceTokenizeWithOffsets")
+            .is_some()
     );
     assert_fails(with(vec![exported("frozen.pb").into()]), &["op library", "frozen.pb"]);
 }
@@ -104,10 +111,26 @@ fn a_checkpoint_without_its_vocabulary_fails_only_where_the_table_is_used() {
 }
 
 #[test]
-fn the_warm_up_requests_of_the_chosen_signature_are_run_and_prove_nothing() {
-    let model = load("warm");
-    let requests = exported(&format!("warm/{}", find::WARMUP));
-    assert!(model.description().model_ref().files.contains(&requests));
-    assert_eq!(warmup::replay(&model, &requests, &Limits::default()).unwrap(), 3);
-    assert!(!model.is_settled());
+fn the_warm_up_requests_of_the_chosen_signature_are_run() {
+    let (description, requests) = (described("warm"), exported(&format!("warm/{}", find::WARMUP)));
+    assert!(description.model_ref().files.contains(&requests));
+    let count = warmup::replay(&restored("warm"), &description, &requests, &Limits::default());
+    assert_eq!(count.unwrap(), 3);
+}
+
+#[test]
+fn a_model_that_changes_state_keeps_it_and_a_random_one_draws_anew() {
+    let counter = load("counter");
+    for count in [3.0, 4.0, 5.0, 6.0, 7.0] {
+        assert_eq!(y_of(&counter, &floats(&[0.0])).unwrap(), floats(&[count]));
+    }
+    let random = load("random");
+    assert_ne!(y_of(&random, &floats(&[0.0])).unwrap(), y_of(&random, &floats(&[0.0])).unwrap());
+}
+
+#[test]
+fn subnormals_are_zero_in_tensorflow_and_stay_on_the_calling_thread() {
+    let tiny = f32::MIN_POSITIVE / 16.0;
+    assert_eq!(y_of(&load("versions"), &floats(&[tiny])).unwrap(), floats(&[0.0]));
+    assert!(std::hint::black_box(tiny) * 5.0 > 0.0);
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use arrow::array::{Date32Array, Int64Array, NullArray, RecordBatch};
+use arrow::array::{Date32Array, Int64Array, RecordBatch, StructArray};
 
 use super::support::*;
 use crate::Error;
@@ -82,12 +82,12 @@ fn wrong_options_are_refused_with_the_choices() {
 #[test]
 fn a_column_that_a_format_cannot_hold_is_refused_by_name() {
     let day = batch([("day", array(Date32Array::from(vec![1])))]);
-    let void = batch([("nothing", array(NullArray::new(1)))]);
+    let empty = batch([("nothing", array(StructArray::new_empty_fields(1, None)))]);
     let tensor_name = batch([("dense/Softmax:0", array(Int64Array::from(vec![1])))]);
     let twice = batch([("id", ids().column(0).clone()), ("id", ids().column(0).clone())]);
     for (name, rows, expected) in [
         ("tfrecord", day, "Column 'day' has the type date"),
-        ("parquet", void, "Column 'nothing' has the type void"),
+        ("parquet", empty, "Column 'nothing' has the type struct<>"),
         ("avro", tensor_name, "'dense/Softmax:0' cannot be a name in Avro"),
         ("json", twice, "'id' would be written twice"),
     ] {

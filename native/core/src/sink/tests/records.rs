@@ -10,9 +10,9 @@ use arrow::datatypes::{Fields, Schema};
 use prost::Message;
 
 use super::support::*;
-use crate::example;
-use crate::proto::prediction_log::LogType;
-use crate::proto::{PredictionLog, TensorShapeProto};
+use crate::codec::example;
+use crate::codec::proto::prediction_log::LogType;
+use crate::codec::proto::{PredictionLog, TensorShapeProto};
 use crate::sink::{self, Columns};
 
 /// An Example is a SequenceExample without sequences.

@@ -11,7 +11,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Fields, Schema};
 
 use crate::Result;
-use crate::schema::{element, vector_fields};
+use crate::base::schema::{element, vector_fields};
 use crate::sink::{self, Columns, Sink, SinkOptions, SinkSpec};
 
 pub fn array(values: impl Array + 'static) -> ArrayRef {

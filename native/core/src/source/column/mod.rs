@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Field, Fields};
 
 pub use self::open_row::OpenRow;
 pub use self::values::Values;
-use crate::schema::{check_supported, describe, element, is_vector, vector_fields};
+use crate::base::schema::{check_supported, describe, element, is_vector, vector_fields};
 use crate::{Error, Result, usage};
 
 /// Why a row does not fit its column. Rare, and so free to allocate.

@@ -8,8 +8,8 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::Result;
+use crate::base::storage::Storage;
 use crate::source::window::read_exact;
-use crate::storage::Storage;
 
 /// A gap this small is cheaper to read than to skip.
 const LARGEST_GAP: u64 = 256 << 10;

@@ -2,15 +2,14 @@
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::errors::Result;
 
 use super::chunks::Chunks;
-use super::file::Group;
+use super::file::{Group, has_int96};
 use super::lists::{self, Pieces};
+use super::pages::GroupPages;
 use super::runs::malformed;
 
 pub struct Decoder {
@@ -40,12 +39,16 @@ impl Decoder {
                 None => others.push(root),
             }
         }
-        let others =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(chunks.clone(), metadata.clone())
-                .with_row_groups(vec![group.index])
-                .with_projection(ProjectionMask::roots(schema, others))
-                .with_batch_size(group.step_rows)
-                .build()?;
+        let hint = has_int96(schema).then(|| metadata.schema().fields());
+        let mask = ProjectionMask::roots(schema, others);
+        let levels = parquet_to_arrow_field_levels(schema, mask, hint)?;
+        let pages = GroupPages { chunks, file: metadata.metadata(), group: stored };
+        let others = ParquetRecordBatchReader::try_new_with_row_groups(
+            &levels,
+            &pages,
+            group.step_rows,
+            None,
+        )?;
         Ok(Self { others, lists })
     }
 

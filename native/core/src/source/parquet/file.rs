@@ -9,16 +9,24 @@ use arrow::datatypes::{FieldRef, Fields, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
+use parquet::schema::types::SchemaDescriptor;
 
+use super::calendar::Calendar;
 use super::chunks::{Chunks, coalesce};
+use super::meaning::misread_types;
+use super::outline::Outline;
+use super::pages::dictionary_offset;
 use super::types::{alike, column_type, holds, position, with_int96_as_micros};
-use crate::names::redact;
-use crate::runtime::Limits;
-use crate::schema::describe;
+use crate::base::names::redact;
+use crate::base::schema::describe;
+use crate::base::settings::Limits;
+use crate::base::storage::Storage;
 use crate::source::Split;
-use crate::storage::Storage;
+use crate::source::detect::refuse_other_format;
+use crate::source::window::read_head;
 use crate::{Error, Result, usage};
 
 /// The footer's length and the magic number.
@@ -31,16 +39,34 @@ const MOST_STEP_ROWS: u64 = 8192;
 /// For dictionaries of strings whose decoded size the writer did not record.
 const MOST_UNSIZED_STEP_ROWS: u64 = 1024;
 
+/// What the crate says of sound data that it cannot decode. Its reader of rows keeps only the text
+/// of an error.
+const NOT_DAMAGE: [&str; 6] =
+    ["NYI:", "not supported", "unsupported", "non UTF-8", "Unexpected Encoding", "index overflow"];
+
 /// Runs the Parquet library on bytes that may be corrupt, on which it sometimes panics.
 pub fn guarded<T, E: Display>(
     path: &str,
     offset: u64,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(done) => done.map_err(|cause| damaged(path, offset, &cause.to_string())),
+    match catch_unwind(AssertUnwindSafe(work)).map(|done| done.map_err(|e| e.to_string())) {
+        Ok(Ok(done)) => Ok(done),
+        Ok(Err(cause)) if NOT_DAMAGE.iter().any(|words| cause.contains(words)) => {
+            Err(unsupported(path, cause))
+        }
+        Ok(Err(cause)) => Err(damaged(path, offset, &cause)),
         Err(_) => Err(damaged(path, offset, "its Parquet data is inconsistent")),
     }
+}
+
+/// For a file that may well be sound, and so is never skipped.
+pub fn unsupported(path: &str, cause: impl Display) -> Error {
+    usage!("tfscore cannot decode {}: {cause}. Read it with Spark, then use write.", redact(path))
+}
+
+pub fn has_int96(schema: &SchemaDescriptor) -> bool {
+    schema.columns().iter().any(|leaf| leaf.physical_type() == Physical::INT96)
 }
 
 pub fn damaged(path: &str, offset: u64, cause: &str) -> Error {
@@ -66,11 +92,11 @@ impl Footer {
             Ok(&[a, b, c, d, b'P', b'A', b'R', b'1']) => {
                 u64::from(u32::from_le_bytes([a, b, c, d]))
             }
-            Ok([.., b'P', b'A', b'R', b'E']) => {
-                let path = redact(path);
-                return Err(usage!("{path} is encrypted; read it with Spark, then use write."));
+            Ok([.., b'P', b'A', b'R', b'E']) => return Err(unsupported(path, "it is encrypted")),
+            _ => {
+                refuse_other_format(path, &read_head(storage, path, length)?, "parquet")?;
+                return Err(damaged(path, 0, "it has no Parquet footer; is it cut short?"));
             }
-            _ => return Err(damaged(path, 0, "it has no Parquet footer; is it cut short?")),
         };
         let start = end.checked_sub(size);
         let start = start.ok_or_else(|| damaged(path, 0, "its footer is longer than the file"))?;
@@ -81,23 +107,40 @@ impl Footer {
         if !tail.covers(&whole) {
             tail = tail.reload(storage, path, &[whole])?;
         }
-        let metadata = guarded(path, 0, || {
-            let metadata =
-                ParquetMetaDataReader::decode_metadata(&tail.get_bytes(start, size as usize)?)?;
-            // A writer's Arrow schema only asks for dictionaries, views and large or fixed lists.
-            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-            let plain = ArrowReaderMetadata::try_new(Arc::new(metadata), options.clone())?;
-            let leaves = plain.parquet_schema().columns().iter();
-            let mut is_int96 = leaves.map(|leaf| leaf.physical_type() == Physical::INT96);
-            if !is_int96.clone().any(|found| found) {
-                return Ok(plain);
-            }
-            let fields = plain.schema().fields().iter();
-            let fields: Fields = fields.map(|f| with_int96_as_micros(f, &mut is_int96)).collect();
-            let options = options.with_schema(Arc::new(Schema::new(fields)));
-            ArrowReaderMetadata::try_new(plain.metadata().clone(), options)
-        })?;
-        Ok(Self { metadata, tail })
+        let bytes = guarded(path, 0, || tail.get_bytes(start, size as usize))?;
+        let outline = Outline::of(&bytes);
+        let outline = outline.ok_or_else(|| damaged(path, 0, "its footer is malformed"))?;
+        limits.nesting.check(outline.depth, || format!("The nesting of {}", redact(path)))?;
+        if outline.is_encrypted {
+            return Err(unsupported(path, "it is encrypted"));
+        }
+        // A footer that is whole as Thrift may be sound, whatever the crate makes of it.
+        let decode =
+            || Ok::<_, Error>(ParquetMetaDataReader::decode_metadata(&outline.standard(&bytes)));
+        let stored = guarded(path, 0, decode)?.map_err(|cause| unsupported(path, cause))?;
+        let mut columns = stored.row_groups().iter().flat_map(|group| group.columns());
+        if columns.any(|column| column.file_path().is_some_and(|other| !other.is_empty())) {
+            return Err(unsupported(path, "its rows lie in other files"));
+        }
+        let metadata = guarded(path, 0, || Ok::<_, Error>(with_types(stored)))?;
+        Ok(Self { metadata: metadata.map_err(|cause| unsupported(path, cause))?, tail })
+    }
+
+    /// The calendar of a top-level column.
+    pub fn calendar(&self, root: usize) -> Calendar {
+        let schema = self.metadata.parquet_schema();
+        let is_int96 = |leaf| {
+            schema.get_column_root_idx(leaf) == root
+                && schema.column(leaf).physical_type() == Physical::INT96
+        };
+        Calendar::of(
+            self.metadata.metadata().file_metadata(),
+            (0..schema.num_columns()).any(is_int96),
+        )
+    }
+
+    pub fn has_rows(&self) -> bool {
+        self.metadata.metadata().row_groups().iter().any(|group| group.num_rows() != 0)
     }
 
     pub fn fields(&self) -> &Fields {
@@ -106,6 +149,10 @@ impl Footer {
 
     /// The index here of each of `wanted`. Refuses a column whose values it could not hold.
     pub fn locate(&self, path: &str, wanted: &Fields) -> Result<Vec<Option<usize>>> {
+        if wanted.is_empty() || !self.has_rows() {
+            return Ok(vec![None; wanted.len()]);
+        }
+        let misread = misread_types(self.metadata.metadata().file_metadata());
         let locate = |field: &FieldRef| {
             let name = field.name();
             let Some(index) = position(self.fields(), name) else {
@@ -117,6 +164,16 @@ impl Footer {
                 });
             };
             let stored = self.fields()[index].data_type();
+            let refusal = |kind: &dyn Display| {
+                usage!(
+                    "Column '{name}' of {} is {kind}, which tfscore cannot read. Leave it out, or \
+                     store it as a plain type.",
+                    redact(path)
+                )
+            };
+            if let Some(Some(kind)) = misread.get(index) {
+                return Err(refusal(kind));
+            }
             match column_type(stored) {
                 Some(found) if holds(field.data_type(), &found) => Ok(Some(index)),
                 Some(found) => Err(usage!(
@@ -126,10 +183,7 @@ impl Footer {
                     redact(path),
                     describe(field.data_type())
                 )),
-                None => Err(usage!(
-                    "Column '{name}' of {} is {stored}, which tfscore cannot read; leave it out.",
-                    redact(path)
-                )),
+                None => Err(refusal(stored)),
             }
         };
         wanted.iter().map(locate).collect()
@@ -162,11 +216,28 @@ impl Footer {
             let ranges = coalesce(needed().map(|leaf| ranges[leaf].clone()).collect());
             groups.push(Group { index, rows, bytes, ranges, step_rows });
         }
-        if i64::try_from(first_row) != Ok(self.metadata.metadata().file_metadata().num_rows()) {
+        // Some writers leave the total at 0.
+        let total = self.metadata.metadata().file_metadata().num_rows();
+        if total != 0 && i64::try_from(first_row) != Ok(total) {
             return Err(damaged(&split.path, 0, "its footer disagrees on the number of rows"));
         }
         Ok(groups)
     }
+}
+
+fn with_types(stored: ParquetMetaData) -> Result<ArrowReaderMetadata, ParquetError> {
+    // Of a writer's Arrow schema, only what `misread_types` finds changes a value.
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let plain = ArrowReaderMetadata::try_new(Arc::new(stored), options.clone())?;
+    if !has_int96(plain.parquet_schema()) {
+        return Ok(plain);
+    }
+    let leaves = plain.parquet_schema().columns().iter();
+    let mut is_int96 = leaves.map(|leaf| leaf.physical_type() == Physical::INT96);
+    let fields = plain.schema().fields().iter();
+    let fields: Fields = fields.map(|f| with_int96_as_micros(f, &mut is_int96)).collect();
+    let options = options.with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(plain.metadata().clone(), options)
 }
 
 /// A row group to read.
@@ -183,7 +254,7 @@ pub struct Group {
 }
 
 fn range_of(chunk: &ColumnChunkMetaData, length: u64) -> Option<Range<u64>> {
-    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+    let start = dictionary_offset(chunk).unwrap_or(chunk.data_page_offset());
     let start = u64::try_from(start).ok()?;
     let end = start + u64::try_from(chunk.compressed_size()).ok()?;
     (end <= length).then_some(start..end)

@@ -14,7 +14,6 @@ use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageReader};
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunks::Chunks;
 use super::runs::{each_value, malformed, zeros};
@@ -45,7 +44,7 @@ pub fn open(
     {
         return Ok(None);
     }
-    let pages = SerializedPageReader::new(Arc::new(chunks.clone()), column, rows, None)?;
+    let pages = super::pages::open(chunks, column, rows)?;
     let column_of = |item: &FieldRef| Column {
         pages,
         item: item.clone(),
@@ -63,7 +62,7 @@ pub fn open(
 }
 
 struct Column {
-    pages: SerializedPageReader<Chunks>,
+    pages: Box<dyn PageReader>,
     item: FieldRef,
     /// The definition level of an empty list. Below it is a null row, and above it an element.
     empty_level: u32,

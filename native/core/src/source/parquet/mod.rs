@@ -1,9 +1,13 @@
 //! Parquet files: only the needed columns, a row group at a time.
 
+mod calendar;
 mod chunks;
 mod decoder;
 mod file;
 mod lists;
+mod meaning;
+mod outline;
+mod pages;
 mod runs;
 mod split;
 #[cfg(test)]
@@ -22,11 +26,11 @@ use self::split::{Run, SplitReader, Step};
 use self::types::{column_type, holds, position};
 use super::layout::{Layout, Log};
 use super::{Reading, Source, SourceSpec, spread};
-use crate::batch::{Batch, RECORD_COLUMN};
-use crate::names::unknown;
-use crate::runtime::Limits;
-use crate::schema::check_supported;
-use crate::storage::{Entry, Storage};
+use crate::base::batch::{Batch, RECORD_COLUMN};
+use crate::base::names::unknown;
+use crate::base::schema::check_supported;
+use crate::base::settings::Limits;
+use crate::base::storage::{Entry, Storage};
 use crate::{Error, Result, usage};
 
 const FOOTERS_SAMPLED: usize = 16;
@@ -48,13 +52,15 @@ pub fn fields(
     let wanted = given.as_ref().map(|given| Layout::stored_among(given, spec)).unwrap_or_default();
     wanted.iter().try_for_each(|field| check_supported(field))?;
     let (mut merged, mut damage, mut read) = (Fields::empty(), None, 0);
+    let mut of_empty_files = Fields::empty();
     for file in &sampled {
         match Footer::read(storage, &file.path, file.length, limits) {
             Err(found @ Error::Damaged { .. }) => damage = damage.or(Some(found)),
             footer => {
                 let footer = footer?;
                 footer.locate(&file.path, &wanted)?;
-                merged = merge(&merged, footer.fields());
+                let into = if footer.has_rows() { &mut merged } else { &mut of_empty_files };
+                *into = merge(into, footer.fields());
                 read += 1;
             }
         }
@@ -62,6 +68,10 @@ pub fn fields(
     if let (0, Some(damage)) = (read, damage) {
         return Err(damage);
     }
+    // A writer that has no values guesses their types.
+    let is_new = |field: &&FieldRef| position(&merged, field.name()).is_none();
+    let merged: Fields =
+        merged.iter().chain(of_empty_files.iter().filter(is_new)).cloned().collect();
     let has_seen_all = read > 0 && read == files.iter().filter(|file| file.length > 0).count();
     match wanted.iter().find(|field| position(&merged, field.name()).is_none()) {
         Some(field) if has_seen_all => {
@@ -79,24 +89,28 @@ fn merge(merged: &Fields, stored: &Fields) -> Fields {
         let found = column_type(field.data_type()).unwrap_or(DataType::Null);
         match position(merged, field.name()) {
             None => all.push(Arc::new(Field::new(field.name(), found, true))),
-            Some(at) if holds(&found, all[at].data_type()) => {
+            Some(at) => {
                 let wider = widened(all[at].data_type(), found);
                 all[at] = Arc::new(Field::new(all[at].name(), wider, true));
             }
-            Some(_) => {}
         }
     }
     all.into()
 }
 
-/// `wide`, with the fields of structs that only `narrow` has.
-fn widened(narrow: &DataType, wide: DataType) -> DataType {
-    match (narrow, &wide) {
-        (DataType::Struct(narrow), DataType::Struct(wide)) => DataType::Struct(merge(narrow, wide)),
-        (DataType::List(narrow), DataType::List(wide)) => {
-            crate::schema::list_of(widened(narrow.data_type(), wide.data_type().clone()))
+/// A type that holds both, or else the first.
+fn widened(first: &DataType, second: DataType) -> DataType {
+    let is_number = |of| holds(&DataType::Float64, of);
+    match (first, &second) {
+        (DataType::Struct(first), DataType::Struct(second)) => {
+            DataType::Struct(merge(first, second))
         }
-        _ => wide,
+        (DataType::List(first), DataType::List(second)) => {
+            crate::base::schema::list_of(widened(first.data_type(), second.data_type().clone()))
+        }
+        _ if holds(&second, first) => second,
+        _ if !holds(first, &second) && is_number(first) && is_number(&second) => DataType::Float64,
+        _ => first.clone(),
     }
 }
 

@@ -8,12 +8,13 @@ use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::{FieldRef, Fields};
 use parquet::arrow::ProjectionMask;
 
+use super::calendar::Calendar;
 use super::chunks::Chunks;
 use super::decoder::Decoder;
-use super::file::{Footer, Group, damaged, guarded};
+use super::file::{Footer, Group, damaged, guarded, unsupported};
 use super::types::conform;
-use crate::batch::bytes_of;
-use crate::names::redact;
+use crate::base::batch::bytes_of;
+use crate::base::names::redact;
 use crate::source::{Reading, Split};
 use crate::{Error, Result};
 
@@ -55,7 +56,7 @@ pub struct SplitReader {
     /// The top-level columns that are decoded, sorted.
     roots: Vec<usize>,
     /// Each field asked for, and its index among the decoded columns if this file has it.
-    columns: Vec<(FieldRef, Option<usize>)>,
+    columns: Vec<(FieldRef, Option<(usize, Calendar)>)>,
     groups: VecDeque<Group>,
     /// The decoder of the first of `groups`, and how many rows that group has in all.
     decoder: Option<(Decoder, u64)>,
@@ -70,10 +71,11 @@ impl SplitReader {
         roots.sort_unstable();
         roots.dedup();
         let column = |(field, place): (&FieldRef, Option<usize>)| {
-            if place.is_none() && split.start == 0 {
+            if place.is_none() && split.start == 0 && footer.has_rows() {
                 log::warn!("{} has no column '{}'; it is read as null", redact(path), field.name());
             }
-            (field.clone(), place.and_then(|root| roots.binary_search(&root).ok()))
+            let found = |root| Some((roots.binary_search(&root).ok()?, footer.calendar(root)));
+            (field.clone(), place.and_then(found))
         };
         let columns = fields.iter().zip(places).map(column).collect();
         let mask = ProjectionMask::roots(footer.metadata.parquet_schema(), roots.clone());
@@ -137,12 +139,14 @@ impl SplitReader {
         let (count, decoded) = decoded.ok_or_else(|| {
             damaged(&self.path, first_row, "a row group does not hold the rows that it declares")
         })?;
-        let array = |(field, place): &(FieldRef, Option<usize>)| match place {
-            Some(index) => conform(&decoded[*index], field.data_type()),
+        let array = |(field, place): &(FieldRef, Option<(usize, Calendar)>)| match place {
+            Some((index, calendar)) => conform(&decoded[*index], field.data_type())
+                .and_then(|array| calendar.rebase(array))
+                .map_err(|cause| format!("column '{}': {cause}", field.name())),
             None => Ok(new_null_array(field.data_type(), count)),
         };
-        let arrays: Vec<ArrayRef> =
-            guarded(&self.path, first_row, || self.columns.iter().map(array).collect())?;
+        let arrays = self.columns.iter().map(array).collect::<Result<Vec<_>, _>>();
+        let arrays = arrays.map_err(|cause| unsupported(&self.path, cause))?;
         let bytes_per_row = arrays.iter().map(bytes_of).sum::<Result<usize>>()?.div_ceil(count);
         group.rows.start += count as u64;
         let (path, rows) = (self.path.clone(), first_row..group.rows.start);

@@ -187,3 +187,17 @@ fn lists_of_numbers_come_back_as_written_in_any_pages() {
         assert_eq!(found, expected.collect::<Vec<_>>(), "case {case}");
     }
 }
+
+#[test]
+fn a_vendors_own_field_in_a_footer_is_passed_over() {
+    let whole = file(vec![("id", longs(0..3))], 9);
+    let (rest, trailer) = whole.split_at(whole.len() - 8);
+    // In Thrift, the last hint of the column: `encoding_stats`, one plain data page.
+    let hint = b"\x19\x1c\x15\x00\x15\x00\x15\x02\x00";
+    let end = rest.windows(hint.len()).rposition(|found| found == hint).unwrap() + hint.len();
+    // A list of structs as field 15, which is now the length of a Bloom filter.
+    let foreign = b"\x29\x1c\x15\x02\x00";
+    let size = u32::from_le_bytes(trailer[..4].try_into().unwrap()) + foreign.len() as u32;
+    let content = [&rest[..end], foreign, &rest[end..], &size.to_le_bytes(), b"PAR1"].concat();
+    assert_eq!(Job::new("parquet", [content]).read().unwrap().column("id"), [0, 1, 2]);
+}

@@ -7,15 +7,24 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::{Field, FieldRef, Fields, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{Field, FieldRef, Fields, Int64Type, TimeUnit, TimestampMicrosecondType};
 use arrow::error::ArrowError;
 
-use crate::schema::list_of;
+use crate::base::schema::list_of;
+
+/// A schema crosses to the JVM as JSON, at three levels a struct, and `serde_json` takes 128.
+const MOST_DEPTH: usize = 32;
 
 /// The type of a column that holds `stored`, or `None` if Spark has none.
 pub fn column_type(stored: &DataType) -> Option<DataType> {
-    let field =
-        |field: &FieldRef| Some(Field::new(field.name(), column_type(field.data_type())?, true));
+    type_within(stored, MOST_DEPTH)
+}
+
+fn type_within(stored: &DataType, depth: usize) -> Option<DataType> {
+    let column_type = |inner| type_within(inner, depth.checked_sub(1)?);
+    let field = |field: &FieldRef| {
+        Some(Field::new(field.name(), type_within(field.data_type(), depth.checked_sub(1)?)?, true))
+    };
     Some(match stored {
         Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => stored.clone(),
         Utf8 | Binary | Date32 | Decimal128(..) => stored.clone(),
@@ -60,10 +69,11 @@ pub fn alike<'a>(fields: &'a Fields, name: &str) -> impl Iterator<Item = usize> 
     (0..fields.len()).filter(move |at| fields[*at].name().to_lowercase() == name)
 }
 
-/// Whether the column type `wide` holds every value of the column type `narrow`.
+/// Whether the column type `wide` holds every value of the column type `narrow`. Doubles are taken
+/// to hold integers, which pandas saves as doubles where some are missing; [`conform`] checks each.
 pub fn holds(wide: &DataType, narrow: &DataType) -> bool {
     match (wide, narrow) {
-        (_, Null) | (Binary, Utf8) | (Float64, Float32 | Int32) => true,
+        (_, Null) | (Binary, Utf8) | (Float64, Float32 | Int32 | Int64) => true,
         (Float32 | Float64, Int8 | Int16) => true,
         (Int16 | Int32 | Int64, Int8 | Int16 | Int32) => {
             wide.primitive_width() >= narrow.primitive_width()
@@ -122,6 +132,14 @@ pub fn conform(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowErr
                 nulls,
                 false,
             )?)
+        }
+        (Int64, Float64) => {
+            let is_inexact = |value: &i64| *value as f64 as i128 != i128::from(*value);
+            if let Some(value) = array.as_primitive::<Int64Type>().iter().flatten().find(is_inexact)
+            {
+                return Err(ArrowError::CastError(format!("a double cannot hold {value}")));
+            }
+            cast(array, target)?
         }
         // Arrow's own cast would look the time zone up, and round towards zero.
         (Timestamp(unit, _), Timestamp(..)) => {

@@ -13,11 +13,11 @@ use super::rows::{Decoder, Yield};
 use super::spec::{RecordType, SourceSpec};
 use super::tfrecord::Observation;
 use crate::Result;
-use crate::proto::prediction_log::LogType;
-use crate::proto::{self, PredictRequest, PredictionLog};
-use crate::runtime::Limits;
-use crate::schema::column_type;
-use crate::tensor::{DType, Elements, Tensor};
+use crate::base::schema::column_type;
+use crate::base::settings::Limits;
+use crate::base::tensor::{DType, Elements, Tensor};
+use crate::codec::proto::prediction_log::LogType;
+use crate::codec::proto::{self, PredictRequest, PredictionLog};
 
 /// The key under which classify and regress signatures take their Examples.
 const EXAMPLES_INPUT: &str = "inputs";

@@ -1,10 +1,12 @@
 use prost::Message;
 use serde_json::json;
 
-use crate::proto::prediction_log::LogType;
-use crate::proto::{PredictLog, PredictRequest, PredictionLog, TensorProto, TensorShapeProto};
+use crate::base::tensor::DType;
+use crate::codec::proto::prediction_log::LogType;
+use crate::codec::proto::{
+    PredictLog, PredictRequest, PredictionLog, TensorProto, TensorShapeProto,
+};
 use crate::source::testing::*;
-use crate::tensor::DType;
 
 fn tensor(dtype: DType, shape: &[usize]) -> TensorProto {
     let tensor_shape = Some(TensorShapeProto::of(shape));

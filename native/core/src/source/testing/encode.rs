@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
 use prost::Message;
 
-use crate::checksum::masked_crc;
+use crate::codec::tfrecord;
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
@@ -20,13 +20,11 @@ pub fn zlib(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn header(length: u64) -> Vec<u8> {
-    let length = length.to_le_bytes();
-    [&length[..], &masked_crc(&length).to_le_bytes()].concat()
+    tfrecord::header(length).to_vec()
 }
 
 pub fn frame(records: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<u8> {
-    let framed = |r: &[u8]| [&header(r.len() as u64), r, &masked_crc(r).to_le_bytes()].concat();
-    records.into_iter().flat_map(|record| framed(record.as_ref())).collect()
+    records.into_iter().flat_map(|record| tfrecord::frame(record.as_ref())).collect()
 }
 
 /// A length-delimited protobuf field.

@@ -9,9 +9,10 @@ use arrow::util::display::array_value_to_string;
 use serde_json::{Value, json};
 
 use super::Memory;
-use crate::runtime::Limits;
+use crate::base::schema;
+use crate::base::settings::Limits;
 use crate::source::{self, Described, Split};
-use crate::{Error, Result, schema};
+use crate::{Error, Result};
 
 /// Describes some files and reads them, each split as a task of its own.
 pub struct Job {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use self::encode::*;
 pub use self::job::*;
-use crate::storage::{Entry, Storage};
+use crate::base::storage::{Entry, Storage};
 
 pub struct Memory {
     files: BTreeMap<String, Vec<u8>>,

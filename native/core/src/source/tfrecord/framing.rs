@@ -1,43 +1,22 @@
-//! TFRecord framing: a length, its checksum, a payload, and its checksum.
+//! Finds the records of a split, and passes over damage.
 //!
 //! A split owns the valid records that start in it, and any damage that its chain of records runs
 //! into, even past its end. The next split starts at its first valid record, so every byte has one
 //! owner, as long as that record is where this chain lands; [`Records::check_boundary`] sees to it.
 
-use crate::checksum::masked_crc;
-use crate::names::redact;
-use crate::runtime::{Limit, Limits};
+use crate::base::names::redact;
+use crate::base::settings::{Limit, Limits};
+use crate::base::storage::Storage;
+use crate::codec::tfrecord::{
+    self, FRAMING_BYTES, HEADER_BYTES, declared_length, find_header, starts_with_header,
+};
 use crate::source::Split;
 use crate::source::rows::{Framing, Item};
 use crate::source::window::Window;
-use crate::storage::Storage;
 use crate::{Error, Result};
 
-const HEADER_BYTES: usize = 12;
-const FRAMING_BYTES: usize = HEADER_BYTES + 4;
 /// How many times over the bytes of a split may be checksummed in vain. It keeps time linear.
-const MOST_FUTILE_PASSES: u64 = 8;
-
-/// The payload length in the header that `bytes` start with, if its checksum is right.
-#[inline]
-fn declared_length(bytes: &[u8]) -> Option<u64> {
-    let (length, rest) = bytes.split_first_chunk::<8>()?;
-    let is_valid = masked_crc(length).to_le_bytes() == *rest.first_chunk::<4>()?;
-    is_valid.then(|| u64::from_le_bytes(*length))
-}
-
-pub fn starts_with_header(bytes: &[u8]) -> bool {
-    declared_length(bytes).is_some()
-}
-
-/// The first of the first `count` places in `bytes` that holds the header of a record that a file
-/// of `length` has room for.
-fn find_header(bytes: &[u8], count: usize, length: u64) -> Option<usize> {
-    bytes.windows(HEADER_BYTES).take(count).position(|header| {
-        let fits = header.first_chunk().is_some_and(|size| u64::from_le_bytes(*size) < length);
-        fits && starts_with_header(header)
-    })
-}
+const MOST_WASTED_PASSES: u64 = 8;
 
 /// What lies at some place of a file. Sizes include the framing.
 enum Found {
@@ -57,8 +36,10 @@ pub struct Records {
     state: State,
     /// The size of the record last found, which is still in view.
     held: usize,
-    /// The bytes of payloads whose checksum failed, and the largest of them.
-    futile: (u64, u64),
+    /// The bytes of all payloads whose checksum failed.
+    bad_bytes: u64,
+    /// The size of the largest of them.
+    largest_bad: u64,
 }
 
 #[derive(PartialEq)]
@@ -92,18 +73,18 @@ impl Records {
         let Some(record) = self.window.fill(storage, at + size)?.get(at..at + size) else {
             return Ok(Found::Cut);
         };
-        let (payload, checksum) = record[HEADER_BYTES..].split_at(length as usize);
-        if masked_crc(payload).to_le_bytes() == checksum {
+        if tfrecord::is_intact(record) {
             return Ok(Found::Record(size));
         }
-        self.count_futile(offset, length).map(|()| Found::BadPayload(size))
+        self.count_bad_payload(offset, length).map(|()| Found::BadPayload(size))
     }
 
     #[cold]
-    fn count_futile(&mut self, offset: u64, length: u64) -> Result<()> {
-        self.futile = (self.futile.0 + length, self.futile.1.max(length));
-        let passed = offset.saturating_sub(self.start) + self.futile.1;
-        if self.futile.0 <= MOST_FUTILE_PASSES * passed + (1 << 20) {
+    fn count_bad_payload(&mut self, offset: u64, length: u64) -> Result<()> {
+        self.bad_bytes += length;
+        self.largest_bad = self.largest_bad.max(length);
+        let passed = offset.saturating_sub(self.start) + self.largest_bad;
+        if self.bad_bytes <= MOST_WASTED_PASSES * passed + (1 << 20) {
             return Ok(());
         }
         let cause = "so many record headers here lead to no record that the search for a valid \
@@ -200,6 +181,13 @@ impl Records {
 }
 
 impl Framing for Records {
+    fn check_head(path: &str, head: &[u8]) -> Result<()> {
+        if head.is_empty() || starts_with_header(head) {
+            return Ok(());
+        }
+        crate::source::detect::refuse_other_format(path, head, "tfrecord")
+    }
+
     fn new(window: Window, split: &Split, tolerant: bool, limits: &Limits) -> Self {
         Self {
             start: split.start,
@@ -209,7 +197,8 @@ impl Framing for Records {
             record_limit: limits.record_bytes,
             state: if split.start == 0 { State::Reading } else { State::Seeking },
             held: 0,
-            futile: (0, 0),
+            bad_bytes: 0,
+            largest_bad: 0,
         }
     }
 
@@ -241,6 +230,6 @@ impl Framing for Records {
 
     #[inline]
     fn record(&self) -> &[u8] {
-        &self.window.bytes()[HEADER_BYTES..self.held - (FRAMING_BYTES - HEADER_BYTES)]
+        tfrecord::payload(&self.window.bytes()[..self.held])
     }
 }

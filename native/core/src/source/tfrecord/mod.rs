@@ -7,7 +7,7 @@ mod tests;
 
 use arrow::datatypes::{DataType, Field, Fields};
 
-pub use self::framing::{Records, starts_with_header};
+pub use self::framing::Records;
 pub use self::sample::{Observation, Sample};
 use super::example::ExampleDecoder;
 use super::layout::Layout;
@@ -15,8 +15,8 @@ use super::rows::Decoder;
 use super::serving::RequestDecoder;
 use super::spec::{RecordType, SourceSpec};
 use super::whole::WholeRecord;
-use crate::runtime::Limits;
-use crate::storage::{Entry, Storage};
+use crate::base::settings::Limits;
+use crate::base::storage::{Entry, Storage};
 use crate::{Result, usage};
 
 /// The column of `recordType=ByteArray`, named as spark-tfrecord names it.

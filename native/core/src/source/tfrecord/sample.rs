@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use super::Records;
-use crate::runtime::Limits;
-use crate::schema::list_of;
+use crate::base::schema::list_of;
+use crate::base::settings::Limits;
+use crate::base::storage::{Entry, Storage};
 use crate::source::rows::{Framing, Item};
 use crate::source::spec::{RecordType, SourceSpec};
 use crate::source::window::{Window, announce_heads};
 use crate::source::{Split, example, serving, spread};
-use crate::storage::{Entry, Storage};
 use crate::{Error, Result};
 
 /// What each record asked for adds to the bytes that a sample may read.
@@ -63,9 +63,9 @@ impl Observation {
         self.records += other.records;
     }
 
-    /// A feature that never had a kind is a string, which every output format can write.
+    /// A feature that never had a kind is void, which feeds an input of any type.
     pub fn data_type(&self) -> DataType {
-        let value_type = self.value_type.clone().unwrap_or(DataType::Utf8);
+        let value_type = self.value_type.clone().unwrap_or(DataType::Null);
         (0..self.depth).fold(value_type, |inner, _| list_of(inner))
     }
 }

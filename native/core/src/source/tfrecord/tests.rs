@@ -235,7 +235,7 @@ fn the_schema_is_the_sorted_union_of_several_files() {
     let job = Job::new("tfrecord", [&first[..], &second, &third].map(|f| frame([example(f)])));
     assert_eq!(
         job.columns(),
-        "blob:binary,ids:array<bigint>,late:bigint,mixed:float,name:string,never:string,\
+        "blob:binary,ids:array<bigint>,late:bigint,mixed:float,name:string,never:void,\
          z:array<bigint>"
     );
     assert!(job.describe().unwrap().inferred && job.read().unwrap().errors.is_empty());

@@ -3,7 +3,7 @@ package io.tfscore
 import scala.util.control.NonFatal
 
 import internal.cli.{Commands, Launch}
-import internal.files.Failures
+import internal.hadoop.Failures
 
 /** The `tfscore` command, for `spark-submit`, a Databricks JAR task and the script alike. */
 object Main {

@@ -4,8 +4,9 @@ import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
-import internal.{Engine, Environment, Instances, PinnedModel, Plan, Shipping}
-import internal.files.{Failures, FileJob}
+import internal.bridge.{Instances, LoadedModel, Predictions, Request}
+import internal.files.FileJob
+import internal.hadoop.{Environment, Failures, PinnedModel, Shipping}
 import internal.sql.Predict
 
 /**
@@ -13,7 +14,9 @@ import internal.sql.Predict
  *
  * A mistake in a call throws a [[TfScoreException]] before any task starts.
  */
-final class Model private[tfscore] (spark: SparkSession, private[tfscore] val loaded: JsonNode) {
+final class Model private[tfscore] (
+    spark: SparkSession,
+    private[tfscore] val loaded: LoadedModel) {
 
   /** Lazily appends every output to `df`, feeding each input the column of its name. */
   def predict(df: Dataset[_]): DataFrame = predict(df, Options())
@@ -27,8 +30,8 @@ final class Model private[tfscore] (spark: SparkSession, private[tfscore] val lo
 
   /** The same, with `feed`, `fetch`, `batchSize`, `onError` or `maxErrors`. */
   def predict(df: Dataset[_], options: Options): DataFrame = {
-    options.checkFor("predict", Options.scoring)
-    Predict(df.toDF(), pinned, options)
+    val values = options.values.checkedFor("predict")
+    Predict(df.toDF(), pinned, values)
   }
 
   /** Scores a file, a folder or a glob into part files under `output`. */
@@ -40,8 +43,8 @@ final class Model private[tfscore] (spark: SparkSession, private[tfscore] val lo
 
   /** The same, for several inputs. */
   def predictFiles(inputs: Seq[String], output: String, options: Options): Report = {
-    options.checkFor("predict_files", Options.scoring ++ Options.reading ++ Options.writing)
-    FileJob.predictFiles(spark, pinned, inputs, output, options)
+    val values = options.values.checkedFor("predict_files")
+    new Report(FileJob.predictFiles(spark, pinned, inputs, output, values))
   }
 
   /** The same, for Java. */
@@ -53,8 +56,8 @@ final class Model private[tfscore] (spark: SparkSession, private[tfscore] val lo
 
   /** The same, with the options of scoring and writing, and `shards`. */
   def write(df: Dataset[_], output: String, options: Options): Report = {
-    options.checkFor("write", Options.scoring ++ Options.writing :+ "shards")
-    FileJob.write(df.toDF(), pinned, output, options)
+    val values = options.values.checkedFor("write")
+    new Report(FileJob.write(df.toDF(), pinned, output, values))
   }
 
   /** Scores maps, or bare values for a lone input, on the driver with no Spark job. */
@@ -76,35 +79,33 @@ final class Model private[tfscore] (spark: SparkSession, private[tfscore] val lo
       options: Options): java.util.List[java.util.Map[String, AnyRef]] =
     Instances.toJava(predictJson(Instances.toJson(instances), options))
 
+  /** Which ops run on which engine, and why. It loads the model on the driver, to find out. */
+  def explain(): String = Failures.translated {
+    val env = Environment(spark)
+    env.ask(Request.explain(loaded.ref), Some(pinnedHere(env)))
+  }
+
   /** The inputs and outputs, as a table. */
-  override def toString: String = loaded.path("table").asText
+  override def toString: String = loaded.table
 
   /** Ships the model, the first time that a job needs it. */
   private[tfscore] lazy val pinned: PinnedModel =
-    Failures.translated(Shipping.pin(spark, Environment(spark).hadoopConf, loaded.get("model")))
+    Failures.translated(Shipping.pin(spark, Environment(spark).hadoopConf, loaded.ref))
 
-  /** Returns `{rows, schema}`. */
-  private[tfscore] def predictJson(instances: JsonNode, options: Options): JsonNode =
+  private[tfscore] def predictJson(instances: JsonNode, options: Options): Predictions =
     Failures.translated {
-      options.checkFor("predict_instances", Options.scoring)
+      val values = options.values.checkedFor("predict_instances")
       val env = Environment(spark)
-      val here = pinnedHere(env)
-      Engine.withFiles(
-        "predictInstances",
-        env,
-        Some(here),
-        "model" -> here.json,
-        "instances" -> instances,
-        "options" -> options.json)
+      env.ask(Request.predictInstances(loaded.ref, instances, values), Some(pinnedHere(env)))
     }
 
   /** The schema that `predict` would give. */
   private[tfscore] def schemaOf(input: StructType, options: Options): StructType = {
     val env = Environment(spark)
-    val plan = Plan.make(env, Some(pinnedHere(env)), input, None, writes = false, options)
-    StructType(input.fields ++ plan.outputs.dropRight(if (plan.onError == "skip") 1 else 0))
+    val plan = env.plan(Some(pinnedHere(env)), input, None, writes = false, options.values)
+    StructType(input.fields ++ plan.outputs.dropRight(if (plan.skipsBadRows) 1 else 0))
   }
 
   private def pinnedHere(env: Environment) =
-    Shipping.pinHere(spark, env.hadoopConf, loaded.get("model"))
+    Shipping.pinHere(spark, env.hadoopConf, loaded.ref)
 }

@@ -2,11 +2,9 @@ package io.tfscore
 
 import scala.annotation.varargs
 
-import com.fasterxml.jackson.databind.JsonNode
-import com.fasterxml.jackson.databind.node.ObjectNode
 import org.apache.spark.sql.types.StructType
 
-import internal.{Json, Usage}
+import internal.bridge.{Json, OptionValues}
 
 /**
  * The options of a call. Each method returns a changed copy.
@@ -32,8 +30,17 @@ final class Options private (private val text: String) extends Serializable {
   /** Libraries of custom ops, which are shipped to the executors. */
   @varargs def opLibraries(paths: String*): Options = set("op_libraries", paths)
 
-  /** Whether the graph may be optimised when it is loaded. */
+  /** Whether the graph may be optimised; false means TensorFlow, as it was exported. */
   def optimize(enabled: Boolean): Options = set("optimize", enabled)
+
+  /** What runs the graph: `auto` (the default), `tensorflow` or `onnxruntime`. */
+  def engine(engine: String): Options = set("engine", engine)
+
+  /** `float32` (the default: the model's own types), or `int8` for its matrix products. */
+  def precision(precision: String): Options = set("precision", precision)
+
+  /** A `tokenizer.json` or its folder, for `tokenize`; by default the one beside the model. */
+  def tokenizer(path: String): Options = set("tokenizer", path)
 
   /** Adds a feed: the model's `input` gets `spec`, a column or a function of columns. */
   def feed(input: String, spec: String): Options = feed(input -> spec)
@@ -103,26 +110,16 @@ final class Options private (private val text: String) extends Serializable {
   override def hashCode: Int = json.hashCode
 
   // Values may hold credentials.
-  override def toString: String = names.mkString("Options(", ", ", ")")
+  override def toString: String = values.names.mkString("Options(", ", ", ")")
 
-  /** A fresh copy, under the snake_case names. */
-  private[tfscore] def json: ObjectNode = Json.parse(text).asInstanceOf[ObjectNode]
+  private[tfscore] def values: OptionValues = OptionValues(text)
 
-  private[tfscore] def only(kept: Seq[String]): Options =
-    Options.fromJson(Json.obj(Json.fields(json).filter(field => kept.contains(field._1)): _*))
-
-  /** Refuses an option that `call` would otherwise ignore. */
-  private[tfscore] def checkFor(call: String, allowed: Seq[String]): Unit =
-    for (name <- names.find(!allowed.contains(_))) {
-      throw Usage(s"$call has no option '$name'; its options are ${allowed.mkString(", ")}.")
-    }
-
-  private def names: Seq[String] = Json.fields(json).map(_._1)
+  private def json = values.json
 
   private def set(name: String, value: Any): Options = {
     val changed = json
     changed.replace(name, Json.of(value))
-    Options.fromJson(changed)
+    Options.of(OptionValues.fromJson(changed))
   }
 
   private def append(name: String, pairs: Seq[(String, String)]): Options =
@@ -137,17 +134,5 @@ object Options {
   /** No options. */
   def apply(): Options = new Options()
 
-  private[tfscore] val loading = Seq("signature", "tags", "version", "op_libraries", "optimize")
-  private[tfscore] val scoring = Seq("feed", "fetch", "batch_size", "on_error", "max_errors")
-  private[tfscore] val reading = Seq("input_format", "input_options", "schema", "shards")
-  private[tfscore] val writing = Seq("keep", "output_format", "output_options", "compression") ++
-    Seq("mode", "layout", "layout_options", "part_name")
-
-  /** Takes an object under the snake_case names; a null is an option that was not given. */
-  private[tfscore] def fromJson(json: JsonNode): Options = {
-    if (!json.isObject) throw Usage(s"Options are a JSON object; found ${json.getNodeType}.")
-    new Options(Json.obj(Json.fields(json).filterNot(_._2.isNull): _*).toString)
-  }
-
-  private[tfscore] def fromJson(json: String): Options = fromJson(Json.parse(json))
+  private[tfscore] def of(values: OptionValues): Options = new Options(values.text)
 }

@@ -4,26 +4,29 @@ import java.util.Locale
 
 import com.fasterxml.jackson.databind.JsonNode
 
-import internal.{Counters, Json}
+import internal.bridge.Json
+import internal.files.JobResult
 
 /**
  * What a job that writes part files did.
  *
  * After a resume the counts cover the whole output, and the times only this run. The time of each
  * stage is summed over the tasks, so together they can exceed `seconds`.
- *
- * @param files the part files, in order
- * @param seconds how long the call took
- * @param resumedParts the parts that an earlier run had finished
  */
-@SerialVersionUID(1L)
-final class Report private[tfscore] (
-    thisRun: Counters,
-    earlier: Counters,
-    val files: Seq[String],
-    val seconds: Double,
-    val resumedParts: Int)
-    extends Serializable {
+@SerialVersionUID(2L)
+final class Report private[tfscore] (result: JobResult) extends Serializable {
+  private def thisRun = result.thisRun
+  private def earlier = result.earlier
+  private def all = thisRun + earlier
+
+  /** The part files, in order. */
+  def files: Seq[String] = result.files
+
+  /** How long the call took. */
+  def seconds: Double = result.seconds
+
+  /** The parts that an earlier run had finished. */
+  def resumedParts: Int = result.resumedParts
 
   /** The rows written. */
   def rows: Long = thisRun.rows + earlier.rows
@@ -34,17 +37,29 @@ final class Report private[tfscore] (
   /** The bad rows that were kept or skipped. */
   def failedRows: Long = thisRun.failedRows + earlier.failedRows
 
+  /** The rows whose text `tokenize` cut at the longest length. */
+  def truncatedRows: Long = all.truncatedRows
+
   /** The bytes of damaged files that were passed over. */
   def lostBytes: Long = thisRun.lostBytes + earlier.lostBytes
 
   /** The batches scored in this run. */
   def batches: Long = thisRun.batches
 
+  /** The engine that scored most of the rows: `tensorflow` or `onnxruntime`. */
+  def engine: String = if (all.onnxruntimeRows > all.tensorflowRows) "onnxruntime" else "tensorflow"
+
+  /** Under `int8`, how far results lay from the float ones, as a share of their size; else 0. */
+  def int8Distance: Double = all.distanceSum / 1e6 / all.onnxruntimeRows.max(1L)
+
   def readSeconds: Double = thisRun.readNanos / 1e9
   def decodeSeconds: Double = thisRun.decodeNanos / 1e9
   def modelSeconds: Double = thisRun.modelNanos / 1e9
   def encodeSeconds: Double = thisRun.encodeNanos / 1e9
   def writeSeconds: Double = thisRun.writeNanos / 1e9
+
+  /** The part of `modelSeconds` that was spent in ONNX Runtime. */
+  def onnxruntimeSeconds: Double = thisRun.onnxruntimeNanos / 1e9
 
   /** `files`, for Java. */
   def fileList: java.util.List[String] = java.util.Arrays.asList(files.toArray: _*)
@@ -59,6 +74,7 @@ final class Report private[tfscore] (
     "rows" -> rows,
     "null_rows" -> nullRows,
     "failed_rows" -> failedRows,
+    "truncated_rows" -> truncatedRows,
     "files" -> files,
     "seconds" -> seconds,
     "lost_bytes" -> lostBytes,
@@ -68,6 +84,9 @@ final class Report private[tfscore] (
     "decode_seconds" -> decodeSeconds,
     "model_seconds" -> modelSeconds,
     "encode_seconds" -> encodeSeconds,
-    "write_seconds" -> writeSeconds
+    "write_seconds" -> writeSeconds,
+    "engine" -> engine,
+    "int8_distance" -> int8Distance,
+    "onnxruntime_seconds" -> onnxruntimeSeconds
   )
 }

@@ -2,12 +2,13 @@ package io.tfscore
 
 import java.util.WeakHashMap
 
-import org.apache.spark.sql.{SparkSessionExtensions, SparkSessionExtensionsProvider}
+import org.apache.spark.sql.{DataFrame, SparkSessionExtensions, SparkSessionExtensionsProvider}
 import org.apache.spark.sql.catalyst.FunctionIdentifier
-import org.apache.spark.sql.catalyst.expressions.{Expression, ExpressionInfo}
+import org.apache.spark.sql.catalyst.expressions.ExpressionInfo
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
 import org.slf4j.LoggerFactory
 
+import internal.bridge.OptionValues
 import internal.sql._
 
 /**
@@ -20,7 +21,7 @@ class TfScoreExtension extends SparkSessionExtensionsProvider {
       val name = "tf_predict"
       val info = new ExpressionInfo(getClass.getName, name)
       extensions.injectTableFunction(
-        (FunctionIdentifier(name), info, (arguments: Seq[Expression]) => TableFunction(arguments)))
+        (FunctionIdentifier(name), info, new TableFunction(TfScoreExtension.predict)))
       try {
         // These see every query, so they are added only if they can be linked.
         Seq(classOf[TfPredict], classOf[TfPredictExec], classOf[WriteFilesExec]).foreach { node =>
@@ -40,6 +41,10 @@ class TfScoreExtension extends SparkSessionExtensionsProvider {
 private object TfScoreExtension {
   // Spark applies it twice when `spark.sql.extensions` names it too.
   private val extended = new WeakHashMap[SparkSessionExtensions, String]()
+
+  private def predict(df: DataFrame, path: String, options: OptionValues): DataFrame = TfScore
+    .load(df.sparkSession, path, Options.of(options.only("load")))
+    .predict(df, Options.of(options.only("predict")))
 
   private def isFirstUse(extensions: SparkSessionExtensions): Boolean =
     synchronized(extended.put(extensions, "") == null)

@@ -9,5 +9,5 @@ import org.apache.spark.api.plugin.{DriverPlugin, ExecutorPlugin, SparkPlugin}
 class TfScorePlugin extends SparkPlugin {
   override def driverPlugin(): DriverPlugin = null
 
-  override def executorPlugin(): ExecutorPlugin = new internal.ExecutorLifecycle
+  override def executorPlugin(): ExecutorPlugin = new ExecutorLifecycle
 }

@@ -4,7 +4,7 @@ import scala.sys.process.Process
 
 import org.scalatest.Assertions
 
-import internal.{Json, Scratch}
+import internal.bridge.{Json, Scratch}
 
 /** A SavedModel from `x` [N, 4] to `y` [N, 2], with what TensorFlow's Python API makes of it. */
 object Mlp extends Assertions {

@@ -7,7 +7,7 @@ import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy}
 import org.apache.spark.sql.functions.col
 import org.scalatest.funsuite.AnyFunSuite
 
-import internal.Scratch
+import internal.bridge.Scratch
 import internal.sql.TfPredict
 import ml.TfScoreModel
 

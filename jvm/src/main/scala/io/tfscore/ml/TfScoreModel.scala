@@ -13,7 +13,7 @@ import org.apache.spark.ml.util.{
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
-import internal.{Json, SavedCopy, StageReader, StageWriter, TextParam, Usage}
+import internal.bridge.{OptionValues, Usage}
 
 /**
  * `predict` as a stage of a Spark ML pipeline. The Params are the options of `load` and `predict`.
@@ -29,6 +29,9 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val version = new LongParam(this, "version", "the version to load from a folder of versions")
   val opLibraries = new StringArrayParam(this, "opLibraries", "libraries of custom ops")
   val optimize = new BooleanParam(this, "optimize", "whether the graph may be optimised")
+  val engine: Param[String] = TextParam(this, "engine", "auto, tensorflow or onnxruntime")
+  val precision: Param[String] = TextParam(this, "precision", "float32, or int8")
+  val tokenizer: Param[String] = TextParam(this, "tokenizer", "a tokenizer.json or its folder")
   val feed = new StringArrayParam(this, "feed", "the feeds, each as input=spec")
   val fetch = new StringArrayParam(this, "fetch", "the new columns in order, each as column=spec")
   val batchSize = new IntParam(this, "batchSize", "the rows in one call of the model")
@@ -42,6 +45,9 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def setVersion(value: Long): this.type = set(version, value)
   def setOpLibraries(value: Array[String]): this.type = set(opLibraries, value)
   def setOptimize(value: Boolean): this.type = set(optimize, value)
+  def setEngine(value: String): this.type = set(engine, value)
+  def setPrecision(value: String): this.type = set(precision, value)
+  def setTokenizer(value: String): this.type = set(tokenizer, value)
   def setFeed(value: Array[String]): this.type = set(feed, value)
   def setFeed(feeds: (String, String)*): this.type = setFeed(joined(feeds))
   def setFetch(value: Array[String]): this.type = set(fetch, value)
@@ -56,6 +62,9 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def getVersion: Long = $(version)
   def getOpLibraries: Array[String] = $(opLibraries)
   def getOptimize: Boolean = $(optimize)
+  def getEngine: String = $(engine)
+  def getPrecision: String = $(precision)
+  def getTokenizer: String = $(tokenizer)
   def getFeed: Array[String] = $(feed)
   def getFetch: Array[String] = $(fetch)
   def getBatchSize: Int = $(batchSize)
@@ -86,17 +95,20 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
     val path = copy.map(_.path).orElse(get(modelPath)).getOrElse {
       throw Usage("This TfScoreModel has no model; set its modelPath.")
     }
-    val options = Json.obj(
+    val options = OptionValues.of(
       "signature" -> get(signature),
       "tags" -> get(tags).map(_.toVector),
       "version" -> get(version).filter(_ => copy.isEmpty),
       "op_libraries" -> get(opLibraries).map(_.toVector),
-      "optimize" -> get(optimize)
+      "optimize" -> get(optimize),
+      "engine" -> get(engine),
+      "precision" -> get(precision),
+      "tokenizer" -> get(tokenizer).filterNot(named => copy.exists(_.tokenizer.contains(named)))
     )
-    TfScore.load(spark, path, Options.fromJson(options))
+    TfScore.load(spark, path, Options.of(options))
   }
 
-  private def scoring: Options = Options.fromJson(Json.obj(
+  private def scoring: Options = Options.of(OptionValues.of(
     "feed" -> pairs(feed),
     "fetch" -> pairs(fetch),
     "batch_size" -> get(batchSize),

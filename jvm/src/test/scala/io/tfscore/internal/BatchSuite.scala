@@ -59,7 +59,7 @@ class BatchSuite extends AnyFunSuite {
         val rows = Seq.fill(size)(anyValue(schema, nulls)).filter(_ != null)
           .map(toInternal(_).asInstanceOf[InternalRow])
         rows.foreach(row => writer.append(if (unsafe) toUnsafe(row) else row))
-        assert(reader.load(writer.finish()) == rows.size)
+        assert(reader.load(writer.finishToArray()) == rows.size)
         for (at <- rows.indices) assert(shown(reader.row(at)) == shown(rows(at)), schema.toDDL)
       }
     }
@@ -80,7 +80,8 @@ class BatchSuite extends AnyFunSuite {
         val rows = List.fill(size)(toInternal(Row.fromSeq(schema.map(value))))
           .map(row => toUnsafe(row.asInstanceOf[InternalRow]).copy())
         rows.foreach(writer.append)
-        assert(reader.unsafeRows(reader.load(writer.finish())).get.map(_.copy()).toList == rows)
+        assert(
+          reader.unsafeRows(reader.load(writer.finishToArray())).get.map(_.copy()).toList == rows)
       }
     }
   }

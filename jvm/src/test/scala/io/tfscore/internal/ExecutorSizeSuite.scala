@@ -4,6 +4,8 @@ package internal
 import org.apache.spark.SparkConf
 import org.scalatest.funsuite.AnyFunSuite
 
+import hadoop.{Environment, MemoryAdvice}
+
 class ExecutorSizeSuite extends AnyFunSuite {
   private def conf(master: String, settings: (String, String)*) =
     new SparkConf(false).setMaster(master).setAll(settings)

@@ -6,8 +6,26 @@ import java.net.URLClassLoader
 import java.nio.ByteBuffer
 import java.nio.file.{Files, Paths}
 
+import ai.onnxruntime.OrtEnvironment
 import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.types.{StringType, StructType}
 import org.scalatest.funsuite.AnyFunSuite
+
+import arrow.BatchReader
+import bridge.{
+  CacheStats,
+  Host,
+  Instances,
+  Json,
+  NativeTask,
+  OptionValues,
+  Predictions,
+  Reply,
+  Request,
+  Scratch,
+  Split
+}
+import hadoop.{Environment, HadoopHost}
 
 class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
   private val folder = Scratch.createIn(Scratch.temporaryDir)
@@ -30,10 +48,10 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
     val methods = loader.loadClass("io.tfscore.internal.PythonBridge").getMethods
     def call(name: String, arguments: AnyRef*) =
       methods.find(_.getName == name).get.invoke(null, arguments: _*)
-    val model = call("load", session, Mlp.path, "{}")
+    val model = call("load", session, Mlp.path, """{"engine": "onnxruntime"}""")
     assert(model.getClass.getClassLoader eq loader)
     val reply = call("predictInstances", model, Instances.toJson(Seq(Mlp.x(7))).toString, "{}")
-    Mlp.check(7, Instances.toScala(Json.parse(reply.toString)).head("y"))
+    Mlp.check(7, Instances.toScala(Predictions.read(Reply.parse(s"$reply", "it"))).head("y"))
   }
 
   private def checkScoresWithTemporaryDir(dir: String): Unit = {
@@ -49,6 +67,14 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
     Seq(first, second, first).foreach(checkScoresIn(spark, _))
   }
 
+  test("another ONNX Runtime may load after ours, and before it") {
+    def ourVersion = Request.loadOnnxRuntime.send(Environment(spark).process())
+    val before = ourVersion
+    assert(OrtEnvironment.getEnvironment.getVersion == "1.23.2")
+    assert(before != "1.23.2" && ourVersion == before)
+    Seq(classOf[Model].getClassLoader, new SecondLoader).foreach(checkScoresIn(spark, _))
+  }
+
   test("a temporary folder that cannot be written falls back to Spark's local one") {
     checkScoresWithTemporaryDir(s"${Files.createFile(folder.resolve("a-file"))}/tmp")
   }
@@ -57,6 +83,35 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
     val mounts = new String(Files.readAllBytes(Paths.get("/proc/self/mounts"))).split("\n")
     assume(mounts.filter(_.contains(" /dev/shm ")).lastOption.exists(_.contains("noexec")))
     checkScoresWithTemporaryDir(Scratch.createIn(Paths.get("/dev/shm")).toString)
+  }
+
+  test("a batch stays readable after its task is closed") {
+    val (env, words) = (Environment(spark), new StructType().add("value", StringType))
+    val lines = (0 until 2).map { file =>
+      val text = (1 to 200).map(line => s"$file $line " + "x" * 5000)
+      Files.write(folder.resolve(s"lines-$file"), text.mkString("\n").getBytes) -> text
+    }
+    val source = env.ask(Request.describeFiles(Nil, "text", Map.empty, Some(Json.of(words)))).source
+    val plan = env.plan(None, words, Some(source), writes = false, OptionValues.empty)
+    val batches = for ((file, _) <- lines) yield {
+      val whole = Split(s"file:$file", 0, Files.size(file), Files.size(file))
+      val host = new HadoopHost(env.hadoopConf)
+      val task = NativeTask.owning(host)(plan, env.process(), Some(Seq(whole)))
+      try task.next()
+      finally task.close()
+    }
+    for ((batch, (_, text)) <- batches.zip(lines)) {
+      val reader = new BatchReader(words)
+      val read = (0 until reader.load(batch)).map(reader.row(_).getString(0))
+      assert(read.nonEmpty && read == text.take(read.size))
+    }
+  }
+
+  test("a reply with a field missing, or of another type, is an error") {
+    def failure(reply: String) =
+      intercept[TfScoreException](CacheStats.read(Reply.parse(reply, "it"))).getMessage
+    assert(failure("""{"loads": 1}""").endsWith("it has no field 'cached'"))
+    assert(failure("""{"loads": "1", "cached": 1}""").contains("it.loads is of type STRING"))
   }
 
   test("a Java exception crosses the library and comes back as the same object") {
@@ -71,7 +126,7 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
       override def progress(rows: Long, bytesRead: Long): Unit = ()
     }
     val caught = intercept[IOException] {
-      Engine.call("load", Json.obj(), host, "path" -> "/model", "options" -> Json.obj())
+      Request.load("/model", OptionValues.empty).send(Environment(spark).process(), host)
     }
     assert(caught eq thrown)
   }

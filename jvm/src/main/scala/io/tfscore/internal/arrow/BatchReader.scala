@@ -12,11 +12,9 @@ import org.apache.spark.sql.vectorized.ColumnVector
 /**
  * Shows Spark the Arrow IPC messages of the native library, as columns or as rows.
  *
- * A message is first copied to the heap, in one piece, so that a row which outlives its task never
- * points at freed memory. Columns and rows are valid until the next `load`.
+ * They point into the message's own array, and are valid until that is overwritten.
  */
 private[tfscore] final class BatchReader(schema: StructType) {
-  private[this] val body = new Bytes
   private[this] val vectors = schema.fields.map(field => new ArrowVector(field.dataType))
 
   val columns: Array[ColumnVector] = vectors.map(vector => vector: ColumnVector)
@@ -24,8 +22,8 @@ private[tfscore] final class BatchReader(schema: StructType) {
   private[this] lazy val unsafe = new UnsafeRows(vectors)
 
   /** Reads a message, and returns its number of rows. */
-  def load(buffer: ByteBuffer): Int = {
-    val message = new MessageCursor(buffer, body)
+  def load(bytes: Array[Byte]): Int = {
+    val message = new MessageCursor(bytes)
     vectors.foreach(_.point(message))
     message.rows
   }
@@ -38,9 +36,9 @@ private[tfscore] final class BatchReader(schema: StructType) {
     if (unsafe.canHoldBatch) Some(unsafe.rows(count)) else None
 }
 
-/** Walks the nodes and buffers of one message, whose body it copies into `into`. */
-private final class MessageCursor(buffer: ByteBuffer, into: Bytes) {
-  private[this] val source = buffer.duplicate().order(ByteOrder.LITTLE_ENDIAN)
+/** Walks the nodes and buffers of the message at the start of `body`. */
+private final class MessageCursor(val body: Array[Byte]) {
+  private[this] val source = ByteBuffer.wrap(body).order(ByteOrder.LITTLE_ENDIAN)
   private[this] val bodyStart = 8 + source.getInt(4)
   source.position(8)
   private[this] val message = Message.getRootAsMessage(source.slice())
@@ -48,12 +46,6 @@ private final class MessageCursor(buffer: ByteBuffer, into: Bytes) {
   private[this] var nodes = 0
   private[this] var buffers = 0
 
-  into.clear()
-  into.extend(message.bodyLength)
-  source.position(bodyStart)
-  source.get(into.array, 0, into.size)
-
-  def body: Array[Byte] = into.array
   def rows: Int = batch.length.toInt
 
   /** Moves to the next array. */
@@ -65,9 +57,9 @@ private final class MessageCursor(buffer: ByteBuffer, into: Bytes) {
   /** The length of the current array. */
   def length: Int = batch.nodes(nodes - 1).length.toInt
 
-  /** Where the next buffer starts in the body. */
+  /** Where the next buffer starts in `body`. */
   def nextBuffer(): Int = {
     buffers += 1
-    batch.buffers(buffers - 1).offset.toInt
+    bodyStart + batch.buffers(buffers - 1).offset.toInt
   }
 }

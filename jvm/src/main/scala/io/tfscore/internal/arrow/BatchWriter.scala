@@ -72,6 +72,14 @@ private[tfscore] final class BatchWriter(schema: StructType, ordinals: Array[Int
     message
   }
 
+  /** The same, into a new array. */
+  def finishToArray(): Array[Byte] = {
+    val message = finish()
+    val bytes = new Array[Byte](message.remaining)
+    message.get(bytes)
+    bytes
+  }
+
   // A flatbuffer is built back to front.
   private def describe(buffers: Array[Bytes], starts: Array[Long]): ByteBuffer = {
     header.clear()

@@ -9,6 +9,8 @@ import org.apache.spark.sql.types._
 import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarArray}
 import org.apache.spark.unsafe.Platform
 
+import bridge.Usage
+
 /** Gathers Spark's values into the buffers of one Arrow array. */
 private[arrow] sealed abstract class ColumnWriter {
   protected[this] var count = 0

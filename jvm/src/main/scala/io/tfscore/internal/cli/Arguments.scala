@@ -4,7 +4,7 @@ package cli
 
 import scala.annotation.tailrec
 
-import files.Words
+import bridge.{Usage, Words}
 
 /**
  * A flag of a command.

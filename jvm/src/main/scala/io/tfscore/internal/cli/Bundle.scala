@@ -9,7 +9,7 @@ import java.util.zip.{Deflater, GZIPOutputStream, ZipEntry, ZipOutputStream}
 
 import org.apache.commons.compress.archivers.tar.{TarArchiveEntry, TarArchiveOutputStream}
 
-import files.Words
+import bridge.{Request, Usage, Words}
 
 /** `tfscore bundle`. */
 private[cli] object Bundle extends Command {
@@ -33,10 +33,7 @@ private[cli] object Bundle extends Command {
       else throw Usage(s"--output must end in .tar.gz, .tgz or .zip; found '$output'.")
     if (Files.isDirectory(target)) throw Usage(s"--output must be a file; '$output' is a folder.")
 
-    val found = Launch.withFiles(arguments) { (env, host) =>
-      Engine.call("locateTensorFlow", env.runtime(None), host)
-    }
-    val libraries = Json.strings(found.path("files")).map(Paths.get(_))
+    val libraries = Launch.withFiles(arguments)(_.ask(Request.locateTensorFlow)).map(Paths.get(_))
     Console.err.println(s"Packing ${libraries.mkString(", ")}")
     val draft = Files.createDirectories(target.getParent).resolve(s".tfscore-${UUID.randomUUID}")
     try {

@@ -9,6 +9,9 @@ import scala.util.{Failure, Properties, Success, Try}
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.{SPARK_VERSION, SparkConf, SparkContext}
 
+import bridge.{Json, NativeLibrary, ProcessInfo, Reply, Request, Scratch}
+import hadoop.{Environment, MemoryAdvice}
+
 /** One finding of the doctor; `cure` is empty when there is nothing to do. */
 private[cli] final case class Check(status: String, subject: String, found: String, cure: String) {
   def json: JsonNode =
@@ -29,8 +32,8 @@ private[cli] object Check {
   def failed(subject: String, found: String, cure: String): Check =
     Check(Failed, subject, found, cure)
 
-  def fromJson(json: JsonNode): Check = {
-    def field(name: String) = json.path(name).asText
+  def read(check: Reply): Check = {
+    def field(name: String) = check(name).text
     Check(field("status"), field("check"), field("found"), field("cure"))
   }
 }
@@ -45,13 +48,13 @@ private[cli] object Checks {
       s"Java ${Properties.javaVersion}"
     val location = SparkContext.jarOfClass(getClass).fold("")(path => s"\n$path")
     val jar = Check.ok("jar", s"tfscore ${Commands.version} on $versions$location")
-    jar +: (Try { NativeLibrary.load(); env.runtime(None) } match {
+    jar +: (Try { NativeLibrary.load(); env.process() } match {
       case Failure(e) =>
         val cure = "Use a jar for this platform, and a spark.local.dir that allows programs."
         Seq(Check.failed("native library", e.getMessage, cure))
-      case Success(runtime) =>
-        Check.ok("native library", NativeLibrary.platform) +: tensorFlow(runtime, scores) ++:
-          Seq(threads(runtime), localDisk).filter(_ => scores)
+      case Success(process) =>
+        Check.ok("native library", NativeLibrary.platform) +: tensorFlow(process, scores) ++:
+          (if (scores) Seq(onnxRuntime(process), threads(process), localDisk) else Nil)
     })
   }
 
@@ -67,12 +70,11 @@ private[cli] object Checks {
     }
   }
 
-  private def tensorFlow(runtime: JsonNode, scores: Boolean): Seq[Check] =
-    Try(Engine.call("loadTensorFlow", runtime, NoFiles)) match {
+  private def tensorFlow(process: ProcessInfo, scores: Boolean): Seq[Check] =
+    Try(Request.loadTensorFlow.send(process)) match {
       case Success(found) =>
-        def field(name: String) = found.path(name).asText
-        val where = s"${field("version")}, found by ${field("foundBy")}\n${field("path")}"
-        Seq(Check.ok("TensorFlow", where), cpu(Json.strings(found.path("cpuFeatures"))))
+        val where = s"${found.version}, found by ${found.foundBy}\n${found.path}"
+        Seq(Check.ok("TensorFlow", where), cpu(found.cpuFeatures))
       case Failure(e) if scores =>
         val cure = "Run `tfscore bundle --output tensorflow.tar.gz` where tensorflow-cpu is " +
           "installed, and add --conf spark.archives=tensorflow.tar.gz; or install it here."
@@ -82,6 +84,11 @@ private[cli] object Checks {
         Seq(Check.warning("TensorFlow", e.getMessage, cure))
     }
 
+  private def onnxRuntime(process: ProcessInfo): Check =
+    Try(Request.loadOnnxRuntime.send(process)).fold(
+      e => Check.warning("ONNX Runtime", e.getMessage, "Allow programs in spark.local.dir."),
+      version => Check.ok("ONNX Runtime", s"$version, from the jar"))
+
   private def cpu(features: Seq[String]): Check = {
     val found = if (features.isEmpty) "no vector extensions" else features.mkString(" ")
     if (NativeLibrary.platform.endsWith("aarch64") || features.contains("avx2"))
@@ -89,8 +96,8 @@ private[cli] object Checks {
     else Check.warning("CPU", found, "Models run several times faster on a machine with AVX2.")
   }
 
-  private def threads(runtime: JsonNode): Check = {
-    val (cores, perTask) = (runtime.path("executorCores").asInt, runtime.path("taskCpus").asInt)
+  private def threads(process: ProcessInfo): Check = {
+    val (cores, perTask) = (process.executorCores, process.taskCpus)
     val available = Runtime.getRuntime.availableProcessors
     val found = s"$cores for the executor, $perTask a task; the machine offers $available"
     if (cores <= available) Check.ok("threads", found)

@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package cli
 
-import files.Words
+import bridge.{Usage, Words}
 
 /** One of the commands of `tfscore`. */
 private[cli] trait Command {

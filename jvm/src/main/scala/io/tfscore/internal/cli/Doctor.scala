@@ -7,10 +7,10 @@ import java.util.concurrent.{ConcurrentHashMap, TimeoutException}
 import scala.concurrent.Await
 import scala.concurrent.duration._
 
-import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.{SparkContext, SparkEnv, SparkException}
 
-import files.{Failures, Words}
+import bridge.{Json, Reply, Words}
+import hadoop.{Environment, Failures}
 
 /** `tfscore doctor`. */
 private[cli] object Doctor extends Command {
@@ -53,13 +53,13 @@ private[cli] object Doctor extends Command {
       context: SparkContext,
       env: Environment,
       patience: FiniteDuration): Seq[(String, Seq[Check])] = {
-    val answers = new ConcurrentHashMap[String, JsonNode]()
+    val answers = new ConcurrentHashMap[String, Reply]()
     def running = context.statusTracker.getExecutorInfos.length - 1
     def expected = running.max(context.getConf.getInt("spark.executor.instances", 0))
     def ask(round: Int): Unit = {
       val slots = context.parallelize(Seq.empty[String], context.defaultParallelism)
       val note = (_: Int, answer: String) =>
-        Json.fields(Json.parse(answer)).foreach { case (place, checks) =>
+        Reply.parse(answer, "an executor's checks").fields.foreach { case (place, checks) =>
           answers.put(place, checks)
         }
       val job = context.submitJob(
@@ -98,7 +98,7 @@ private[cli] object Doctor extends Command {
           ))
       }
     val found = Vector.newBuilder[(String, Seq[Check])]
-    answers.forEach((place, checks) => found += place -> Json.elements(checks).map(Check.fromJson))
+    answers.forEach((place, checks) => found += place -> checks.items.map(Check.read))
     found.result().sortBy(_._1) ++ problem.map(check => "cluster" -> Seq(check))
   }
 

@@ -2,10 +2,11 @@ package io.tfscore
 package internal
 package cli
 
+import bridge.{Request, Usage}
 import files.Listing
-import io.Locations
+import hadoop.Locations
 
-/** `tfscore inspect`. It needs neither a Spark nor TensorFlow. */
+/** `tfscore inspect`. It needs no Spark, and TensorFlow only to tell the engines. */
 private[cli] object Inspect extends Command {
   override val name = "inspect"
   override val purpose = "describe a model's signatures, or the features of TFRecord files"
@@ -20,18 +21,13 @@ private[cli] object Inspect extends Command {
   override def run(arguments: Arguments): Unit = {
     val paths = arguments.operands
     if (paths.isEmpty) throw Usage("Name a model, or files of records: tfscore inspect PATH")
-    val options = ModelFlags.options(arguments).json
-    val found = Launch.withFiles(arguments) { (env, host) =>
-      val runtime = env.runtime(None)
-      val model = Some(paths.head).filter(_ => paths.size == 1).map { text =>
-        val path = Locations.qualify(text, env.hadoopConf).toString
-        Engine.call("inspectModel", runtime, host, "path" -> path, "options" -> options)
+    val options = ModelFlags.options(arguments).values
+    val found = Launch.withFiles(arguments) { env =>
+      val model = Some(paths.head).filter(_ => paths.size == 1).flatMap { text =>
+        env.ask(Request.inspectModel(Locations.qualify(text, env.hadoopConf).toString, options))
       }
-      model.filterNot(_.isNull).getOrElse {
-        Engine.call("inspectRecords", runtime, host, "files" -> Listing(paths, env.hadoopConf).json)
-      }
+      model.getOrElse(env.ask(Request.inspectRecords(Listing(paths, env.hadoopConf).entries)))
     }
-    if (arguments.has("json")) println(found.path("json").toPrettyString)
-    else println(found.path("text").asText.stripLineEnd)
+    println(if (arguments.has("json")) found.json.toPrettyString else found.text.stripLineEnd)
   }
 }

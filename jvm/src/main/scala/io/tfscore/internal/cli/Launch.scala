@@ -12,7 +12,8 @@ import org.apache.hadoop.util.ShutdownHookManager
 import org.apache.spark.{SparkConf, SparkContext, SparkEnv}
 import org.apache.spark.sql.{AnalysisException, SparkSession}
 
-import io.HadoopHost
+import bridge.Usage
+import hadoop.Environment
 
 /** Gives a command its Spark: the one that is running, else one that lasts for the command. */
 private[tfscore] object Launch {
@@ -35,21 +36,15 @@ private[tfscore] object Launch {
     }
 
   /** For a command that reads files, but runs no job and so starts no Spark. */
-  private[cli] def withFiles[T](arguments: Arguments)(body: (Environment, Host) => T): T = {
-    def run(env: Environment): T = {
-      val host = new HadoopHost(env.hadoopConf)
-      try body(env, host)
-      finally host.close()
-    }
-    if (sparkIsRunning) borrow(arguments, spark => run(Environment(spark)))
+  private[cli] def withFiles[T](arguments: Arguments)(body: Environment => T): T =
+    if (sparkIsRunning) borrow(arguments, spark => body(Environment(spark)))
     else {
       Logs.configure(arguments.has("verbose"))
       val conf = settings(arguments)
       val hadoopConf = new Configuration()
       for ((key, value) <- conf.getAllWithPrefix("spark.hadoop.")) hadoopConf.set(key, value)
-      run(Environment.local(conf, hadoopConf))
+      body(Environment.local(conf, hadoopConf))
     }
-  }
 
   private def settings(arguments: Arguments): SparkConf =
     arguments.pairs("conf").foldLeft(new SparkConf())((conf, pair) => conf.set(pair._1, pair._2))

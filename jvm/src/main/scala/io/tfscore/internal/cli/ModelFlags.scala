@@ -2,17 +2,22 @@ package io.tfscore
 package internal
 package cli
 
+import bridge.{OptionValues, Usage}
+
 /** The flags of `load`'s options. */
 private[cli] object ModelFlags {
   val choosing: Seq[Flag] = Seq(
     Flag("signature", "KEY", "the signature to run", aliases = Seq("signature-def-key")),
-    Flag("tags", "TAG,...", "the tags of the graph to load", aliases = Seq("tag-set")),
-    Flag("model-version", "N", "the version to load from a folder of versions")
+    Flag("tags", "TAG,...", "the tags of the graph to load; '' for none", aliases = Seq("tag-set")),
+    Flag("model-version", "N", "the version to load from a folder of versions"),
+    Flag("engine", "ENGINE", "auto (the default), tensorflow or onnxruntime"),
+    Flag("tokenizer", "PATH", "a tokenizer.json or its folder; by default the one beside the model")
   )
 
   val running: Seq[Flag] = Seq(
     Flag("op-libraries", "FILE,...", "libraries of custom ops", true, Seq("op-library")),
-    Flag("optimize", "true|false", "whether the graph may be optimised at load")
+    Flag("optimize", "true|false", "false is the same as --engine tensorflow"),
+    Flag("precision", "TYPE", "float32 (the default), or int8 for faster matrix products")
   )
 
   def options(arguments: Arguments): Options = {
@@ -21,12 +26,15 @@ private[cli] object ModelFlags {
       case text if Seq("true", "false").exists(_.equalsIgnoreCase(text)) => text.toBoolean
       case text => throw Usage(s"--optimize takes true or false; found '$text'.")
     }
-    Options.fromJson(Json.obj(
+    Options.of(OptionValues.of(
       "signature" -> arguments.get("signature"),
-      "tags" -> listed("tags"),
+      "tags" -> arguments.get("tags").map(_ => arguments.list("tags")),
       "version" -> arguments.long("model-version"),
       "op_libraries" -> listed("op-libraries"),
-      "optimize" -> optimize
+      "optimize" -> optimize,
+      "engine" -> arguments.get("engine"),
+      "precision" -> arguments.get("precision"),
+      "tokenizer" -> arguments.get("tokenizer")
     ))
   }
 }

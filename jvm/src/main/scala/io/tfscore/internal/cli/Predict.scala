@@ -4,7 +4,8 @@ package cli
 
 import scala.util.Try
 
-import files.{FileJob, SchemaOption, Words}
+import bridge.{Json, OptionValues, Usage, Words}
+import files.{FileJob, SchemaOption}
 
 /** `tfscore predict`. */
 private[cli] object Predict extends Command {
@@ -22,8 +23,11 @@ private[cli] object Predict extends Command {
     Flag("output", "DIR", "the folder for the part files"),
     Flag("feed", "INPUT=SPEC", "what an input of the model gets", true),
     Flag("fetch", "COLUMN=SPEC", "what an output column holds", true),
-    Flag("keep", "COLUMN,...", "input columns to write before the fetched ones", true),
-    Flag("input-format", "FORMAT", "tfrecord, text, parquet, json or csv; detected by default"),
+    Flag("keep", "COLUMN,...", "input columns to write before the fetched ones; '*' for all", true),
+    Flag(
+      "input-format",
+      "FORMAT",
+      "tfrecord, text, parquet, json, csv or binary; detected by default"),
     pairs("input-options", "an option of the input format"),
     Flag("schema", "SCHEMA", "the input's columns: DDL, struct<...>, or a GDMix metadata file"),
     Flag("output-format", "FORMAT", "json (the default), text, csv, avro, parquet or tfrecord"),
@@ -66,7 +70,8 @@ private[cli] object Predict extends Command {
       }
       val line = ProgressLine()
       val extras = FileJob.Extras(hint, Some(line.show))
-      try FileJob.predictFiles(spark, model.pinned, arguments.all("input"), output, scoring, extras)
+      val inputs = arguments.all("input")
+      try new Report(FileJob.predictFiles(spark, model.pinned, inputs, output, scoring, extras))
       finally line.close()
     }
     println(if (arguments.has("json")) report.json.toString else summary(report, output, scoring))
@@ -75,7 +80,7 @@ private[cli] object Predict extends Command {
   private def pairs(name: String, help: String): Flag =
     Flag(name, "KEY=VALUE", help, true, Seq(name.stripSuffix("s")))
 
-  private def options(arguments: Arguments): Options = {
+  private def options(arguments: Arguments): OptionValues = {
     def option(flag: String, value: Option[Any]) = flag.replace('-', '_') -> value
     def present[T](values: Seq[T]) = Some(values).filter(_.nonEmpty)
     def specs(flag: String) = arguments.pairs(flag).map { case (to, spec) => to -> spec.trim }
@@ -91,7 +96,7 @@ private[cli] object Predict extends Command {
         option("feed", present(specs("feed") ++ mapping(arguments, "input-mapping"))),
         option("fetch", present(specs("fetch") ++ mapping(arguments, "output-mapping")))
       )
-    Options.fromJson(Json.obj(fields: _*))
+    OptionValues.of(fields: _*)
   }
 
   private def mapOf(pairs: Seq[(String, String)]): Map[String, String] = pairs.toMap
@@ -106,7 +111,7 @@ private[cli] object Predict extends Command {
       names.map { case (source, target) => target.asText -> source }
     }
 
-  private def summary(report: Report, output: String, options: Options): String = {
+  private def summary(report: Report, output: String, options: OptionValues): String = {
     import Words.{count, number, seconds}
     val skips = options.json.path("on_error").asText == "skip"
     val bad = if (skips) s"skipped; see ${output.stripSuffix("/")}/_errors" else "kept; see _error"
@@ -120,14 +125,19 @@ private[cli] object Predict extends Command {
       report.resumedParts.toLong -> s"${count(report.resumedParts.toLong, "part")} from an earlier run",
       report.nullRows -> s"${count(report.nullRows, "row")} with a null input, and so null outputs",
       report.failedRows -> s"${count(report.failedRows, "bad row")} $bad",
-      report.lostBytes -> s"${count(report.lostBytes, "byte")} lost to damaged files"
+      report.truncatedRows -> s"${count(report.truncatedRows, "text")} cut at the longest length",
+      report.lostBytes -> s"${count(report.lostBytes, "byte")} lost to damaged files",
+      report.int8Distance.ceil.toLong ->
+        s"int8 results lie about ${(report.int8Distance * 1000).round / 10.0}% from the float ones"
     )
     val head =
       s"Wrote ${count(report.rows, "row")} to ${count(report.files.size.toLong, "part")} " +
         s"in $output (${seconds(report.seconds)}, ${number(report.rowsPerSecond.round)} rows/s)."
     val times = stages.map { case (stage, time) => s"$stage ${seconds(time)}" }.mkString(", ")
     val details =
-      notes.collect { case (amount, note) if amount > 0 => note } :+ s"task time: $times"
+      notes.collect {
+        case (amount, note) if amount > 0 => note
+      } :+ s"task time: $times (${report.engine})"
     (head +: details).mkString("\n  ")
   }
 }

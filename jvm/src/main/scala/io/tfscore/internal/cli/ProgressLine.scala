@@ -8,7 +8,8 @@ import java.util.Locale
 
 import scala.util.Try
 
-import files.{Progress, Words}
+import bridge.Words
+import files.Progress
 
 /** Shows a job's progress: a bar that is redrawn on a terminal, and a line now and then elsewhere. */
 private[cli] final class ProgressLine(out: PrintStream, terminal: Boolean, seconds: () => Double)

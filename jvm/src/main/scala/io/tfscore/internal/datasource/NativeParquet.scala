@@ -19,6 +19,7 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import org.slf4j.LoggerFactory
 
 import arrow.{BatchReader, BatchWriter}
+import hadoop.Environment
 
 /**
  * Stands in for Spark's Parquet format, and falls back to it on any failure.
@@ -151,6 +152,6 @@ private final class EitherReader(
   private def tail(batch: ColumnarBatch, from: Int): ColumnarBatch = {
     val (writer, reader) = (new BatchWriter(schema), new BatchReader(schema))
     writer.append(batch, from, batch.numRows - from)
-    new ColumnarBatch(reader.columns, reader.load(writer.finish()))
+    new ColumnarBatch(reader.columns, reader.load(writer.finishToArray()))
   }
 }

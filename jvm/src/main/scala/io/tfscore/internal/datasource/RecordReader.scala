@@ -4,6 +4,8 @@ package datasource
 
 import java.io.Closeable
 
+import scala.util.Try
+
 import org.apache.spark.{SparkException, TaskContext}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
@@ -13,7 +15,8 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import arrow.BatchReader
-import internal.io.HadoopHost
+import bridge.{Json, NativeTask, OptionValues, Plan, Request, Split}
+import hadoop.{Environment, HadoopHost}
 
 /** Reads ranges of files as rows or as columnar batches. Each task has its own copy. */
 private final class RecordReader(
@@ -29,7 +32,11 @@ private final class RecordReader(
   @transient private lazy val toUnsafe =
     UnsafeProjection.create((schema.fields ++ partitionSchema.fields).map(_.dataType))
 
-  override def apply(file: PartitionedFile): Iterator[InternalRow] = unignorable(open(file))
+  override def apply(file: PartitionedFile): Iterator[InternalRow] = checking(file)(() => ())
+
+  /** @param check runs after the last row, and before a failure is reported */
+  def checking(file: PartitionedFile)(check: () => Unit): Iterator[InternalRow] =
+    unignorable(open(file, check))
 
   /** Under `ignoreCorruptFiles` Spark swallows any `RuntimeException`, but only damage may be. */
   private def unignorable[T](read: => T): T =
@@ -39,16 +46,17 @@ private final class RecordReader(
         throw new SparkException(e.getMessage, e)
     }
 
-  private def open(file: PartitionedFile): Iterator[InternalRow] = {
-    val split = Json.obj(
-      "path" -> file.toPath.toString,
-      "start" -> file.start,
-      "end" -> (file.start + file.length),
-      "length" -> file.fileSize)
+  private def open(file: PartitionedFile, check: () => Unit): Iterator[InternalRow] = {
+    val split = Split(file.toPath.toString, file.start, file.start + file.length, file.fileSize)
     val host = new HadoopHost(env.hadoopConf)
-    val task = NativeTask.owning(host)(plan, env, None, Some(Json.array(Seq(split))))
+    val task = NativeTask.owning(host)(plan, env.process(), Some(Seq(split)))
     Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit](_ => task.close()))
-    val sizes = Iterator.continually(unignorable(task.next())).takeWhile(_ != null).map(reader.load)
+    def next() = {
+      val batch = Try(task.next())
+      if (!batch.toOption.exists(_ != null)) check()
+      unignorable(batch.get)
+    }
+    val sizes = Iterator.continually(next()).takeWhile(_ != null).map(reader.load)
     val items =
       if (asBatches) batches(sizes, file.partitionValues)
       else rows(sizes, file.partitionValues)
@@ -86,9 +94,8 @@ private object RecordReader {
       required: StructType,
       partitionSchema: StructType,
       asBatches: Boolean): RecordReader = {
-    val files = Seq("files" -> Nil, "format" -> format, "options" -> options, "schema" -> stored)
-    val source = Engine.withFiles("describeFiles", env, None, files: _*).get("source")
-    val plan = Plan.make(env, None, required, Some(source), writes = false, Options())
+    val source = env.ask(Request.describeFiles(Nil, format, options, Some(Json.of(stored)))).source
+    val plan = env.plan(None, required, Some(source), writes = false, OptionValues.empty)
     new RecordReader(env, plan, required, partitionSchema, asBatches)
   }
 }

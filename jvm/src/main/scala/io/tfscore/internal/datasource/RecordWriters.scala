@@ -10,7 +10,8 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import arrow.BatchWriter
-import internal.io.HadoopHost
+import bridge.{NativeTask, Plan}
+import hadoop.{Environment, HadoopHost}
 
 /** Writes rows to the TFRecord files that Spark names. */
 private final class RecordWriters(env: Environment, plan: Plan) extends OutputWriterFactory {
@@ -34,7 +35,7 @@ private final class RecordWriter(
   private[this] val batch =
     new BatchWriter(StructType(plan.inputs.map(schema(_))), plan.inputs.toArray)
   private[this] val host = new HadoopHost(context.getConfiguration, _ => new Path(file))
-  private[this] val task = NativeTask.owning(host)(plan, env, None, None)
+  private[this] val task = NativeTask.owning(host)(plan, env.process(), None)
   private[this] var wanted = task.rowsWanted
   // Spark closes a writer after a failure too, when there is nothing left to finish.
   private[this] var canFinish = true
@@ -61,7 +62,7 @@ private final class RecordWriter(
       if (canFinish) {
         canFinish = false
         copyRun()
-        if (batch.rows > 0) task.push(batch)
+        if (batch.rows > 0) task.push(batch.finish())
         task.finish()
         host.finishOutputs()
       }
@@ -87,7 +88,7 @@ private final class RecordWriter(
   }
 
   private def pushIfFull(): Unit = if (batch.rows >= wanted || batch.bytes >= plan.batchBytes) {
-    task.push(batch)
+    task.push(batch.finish())
     wanted = task.rowsWanted
   }
 }

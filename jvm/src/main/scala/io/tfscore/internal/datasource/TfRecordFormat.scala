@@ -11,7 +11,10 @@ import org.apache.spark.sql.execution.datasources.{FileFormat, OutputWriterFacto
 import org.apache.spark.sql.sources.{DataSourceRegister, Filter}
 import org.apache.spark.sql.types.StructType
 
+import ListedFiles.describesDataset
 import arrow.RowCursor
+import bridge.{FileEntry, Json, OptionValues, Request}
+import hadoop.Environment
 
 /** `format("tfrecord")`. Spark lists, splits and commits; the native library reads and writes. */
 class TfRecordFormat extends FileFormat with DataSourceRegister with Serializable {
@@ -24,18 +27,9 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
     if (files.isEmpty) None
     else {
       val env = Environment(spark, spark.sessionState.newHadoopConfWithOptions(options))
-      val sorted = files.map(file => (file.getPath.toString, file.getLen)).sorted
-      val described = Engine.withFiles(
-        "describeFiles",
-        env,
-        None,
-        "files" -> sorted.map { case (path, length) =>
-          Json.obj("path" -> path, "length" -> length)
-        },
-        "format" -> "tfrecord",
-        "options" -> readOptions(options)
-      )
-      Some(Json.schema(described.get("schema")))
+      val shards = files.filterNot(file => describesDataset(file.getPath, env.hadoopConf))
+      val sorted = shards.map(file => FileEntry(file.getPath.toString, file.getLen)).sortBy(_.path)
+      Some(env.ask(Request.describeFiles(sorted, "tfrecord", readOptions(options), None)).schema)
     }
 
   /**
@@ -59,7 +53,7 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       hadoopConf: Configuration): PartitionedFile => Iterator[InternalRow] = {
     val env = Environment(spark, hadoopConf)
     val asBatches = option(options, FileFormat.OPTION_RETURNING_BATCH).contains("true")
-    RecordReader(
+    val read = RecordReader(
       env,
       "tfrecord",
       readOptions(options),
@@ -67,6 +61,7 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       requiredSchema,
       partitionSchema,
       asBatches)
+    new ListedFiles(env, read)
   }
 
   override def prepareWrite(
@@ -75,13 +70,13 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       options: Map[String, String],
       dataSchema: StructType): OutputWriterFactory = {
     val env = Environment(spark, job.getConfiguration)
-    val writing = Json.obj(
+    val writing = OptionValues.of(
       "keep" -> dataSchema.map(_.name),
       "output_format" -> "tfrecord",
       "output_options" -> Json.obj("recordType" -> option(options, "recordType")),
       "compression" -> option(options, "codec").orElse(option(options, "compression"))
     )
-    val plan = Plan.make(env, None, dataSchema, None, writes = true, Options.fromJson(writing))
+    val plan = env.plan(None, dataSchema, None, writes = true, writing)
     new RecordWriters(env, plan)
   }
 

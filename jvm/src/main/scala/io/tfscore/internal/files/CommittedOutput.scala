@@ -20,7 +20,7 @@ import org.apache.spark.internal.io.{FileCommitProtocol, FileNameSpec}
 import org.apache.spark.sql.SparkSession
 import org.slf4j.LoggerFactory
 
-import io.{Locations, OutputFile}
+import hadoop.{Locations, OutputFile}
 
 /**
  * The modes `error`, `overwrite` and `append`, through Spark's commit protocol.

@@ -4,9 +4,7 @@ package files
 
 import java.net.URI
 
-import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.fs.Path
-import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.apache.spark.sql.execution.FileRelation
 import org.apache.spark.sql.execution.datasources.LogicalRelation
@@ -14,12 +12,14 @@ import org.apache.spark.sql.functions.col
 import org.apache.spark.sql.types.StructType
 import org.slf4j.LoggerFactory
 
-import io.HadoopHost
+import bridge.{Counters, Json, OptionValues, Plan, Request, Split, Usage, Words}
+import hadoop.{Environment, Failures, HadoopHost, PinnedModel}
 
 /** The jobs that write part files. Whatever can be refused is, before the output is touched. */
 private[tfscore] object FileJob {
   private val log = LoggerFactory.getLogger("io.tfscore")
   private val Interrupts = "spark.job.interruptOnCancel"
+  private val PartitionOverwrite = "spark.sql.sources.partitionOverwriteMode"
   private val Modes = Seq("error", "overwrite", "append", "resume")
 
   /** What only the command line asks for. */
@@ -32,13 +32,13 @@ private[tfscore] object FileJob {
       model: PinnedModel,
       inputs: Seq[String],
       output: String,
-      options: Options,
-      extras: Extras = Extras()): Report = Failures.translated {
+      options: OptionValues,
+      extras: Extras = Extras()): JobResult = Failures.translated {
     val job = new FileJob(spark, model, output, options)
     job.inSession(job.predictFiles(inputs, extras))
   }
 
-  def write(df: DataFrame, model: PinnedModel, output: String, options: Options): Report =
+  def write(df: DataFrame, model: PinnedModel, output: String, options: OptionValues): JobResult =
     Failures.translated {
       val job = new FileJob(df.sparkSession, model, output, options)
       job.inSession(job.write(df))
@@ -49,7 +49,7 @@ private final class FileJob(
     spark: SparkSession,
     model: PinnedModel,
     path: String,
-    options: Options) {
+    options: OptionValues) {
   import FileJob._
 
   private val started = System.nanoTime
@@ -63,6 +63,7 @@ private final class FileJob(
   private val readAhead = HadoopHost.readAheadBytes(env.settings.get)
   private val folder = new OutputFolder(path, env.hadoopConf)
 
+  folder.refuseTables(mode, spark.conf.get(PartitionOverwrite).equalsIgnoreCase("dynamic"))
   if (mode == "error" && folder.existed) {
     throw Usage(
       s"The output '${folder.path}' already exists. Choose another folder, or the mode " +
@@ -73,29 +74,30 @@ private final class FileJob(
       s"Finish it, or delete the parts that it added and its ${OutputFolder.StagingPrefix}* marker.")
   }
 
-  def predictFiles(inputs: Seq[String], extras: Extras): Report = {
+  def predictFiles(inputs: Seq[String], extras: Extras): JobResult = {
     if (mode == "resume" || mode == "append") checkApart(inputs)
-    val listing = Listing(inputs, env.hadoopConf)
-    protect(listing.files.map(_.getPath))
+    val all = Listing(inputs, env.hadoopConf)
+    protect(all.files.map(_.getPath))
+    val listing = Input.nameFilter(options).fold(all)(all.named)
     val host = new HadoopHost(env.hadoopConf)
     try {
-      val files = new Requests(env, host, listing)
-      val input = Input.describe(spark, files, options, extras.schemaHint)
-      val plan = Plan.make(env, Some(model), input.schema, input.source, writes = true, options)
-      files.call("rehearse", "plan" -> plan.json)
-      val planned = planTasks(files, input)
+      val files = new Requests(spark, env, host, listing)
+      val input = Input.describe(spark, files, options, extras.schemaHint, fedColumns(files))
+      val plan = env.plan(Some(model), input.schema, input.source, writes = true, options)
+      files.ask(Request.tryFirstRecords(plan, listing.entries))
+      val planned = files.tasks(input.splitter, shards)
       val names = partNames(plan, planned.size)
       val (output, tasks) =
         if (mode != "resume") (committed(plan, names), planned)
         else {
-          val record = ResumeRecord.of(model, options, listing, input.schema, planned, names)
+          val record =
+            ResumeRecord.of(model.ref, options, listing, input.schema, plan, planned, names)
           val resumable = new ResumableOutput(folder, record)
           (resumable, resumable.record.tasks)
         }
       host.close()
-      val sizes =
-        tasks.map(Json.elements(_).map(s => s.path("end").asLong - s.path("start").asLong))
-      val rdd = context.parallelize(tasks.map(_.toString), tasks.size)
+      val sizes = tasks.map(_.map(split => split.end - split.start))
+      val rdd = context.parallelize(tasks.map(Split.toText), tasks.size)
       val intake = input.intake(plan)
       report(
         output,
@@ -107,18 +109,19 @@ private final class FileJob(
           intake,
           sizes.map(_.sum).toVector,
           output,
-          extras.onProgress))
+          extras.onProgress,
+          () => listing.checkUnchanged(env.hadoopConf)))
     } finally host.close()
   }
 
-  def write(df: DataFrame): Report = {
+  def write(df: DataFrame): JobResult = {
     if (mode == "resume") {
       throw Usage("mode=resume needs input files, which can be read again; use predict_files.")
     }
     if (df.isStreaming) {
       throw Usage("write cannot take a stream; call predict, then writeStream or foreachBatch.")
     }
-    val plan = Plan.make(env, Some(model), df.schema, None, writes = true, options)
+    val plan = env.plan(Some(model), df.schema, None, writes = true, options)
     protect(filesOf(df).map(file => new Path(new URI(file))))
     // By position, since a DataFrame's names may repeat or hold dots.
     val needed =
@@ -150,7 +153,8 @@ private final class FileJob(
 
   /** Refuses to replace a folder that holds what the job reads. */
   private def protect(inputs: => Seq[Path]): Unit = if (mode == "overwrite" && folder.existed) {
-    val modelFiles = (model.path +: Json.strings(model.json.path("files"))).map(new Path(_))
+    val modelFiles =
+      ((model.ref.path +: model.ref.files) ++ model.ref.companions.map(_._2)).map(new Path(_))
     for ((role, paths) <- Seq("input" -> inputs, "model" -> modelFiles)) {
       for (inside <- folder.findInside(paths)) {
         throw Usage(
@@ -169,23 +173,16 @@ private final class FileJob(
     }
   }
 
-  private def planTasks(files: Requests, input: Input): Seq[JsonNode] = {
-    val slots = context.defaultParallelism / context.getConf.getDouble("spark.task.cpus", 1)
-    val taskBytes = JavaUtils.byteStringAsBytes(spark.conf.get("spark.sql.files.maxPartitionBytes"))
-    val tasks = Json.elements(
-      files.call(
-        "planTasks",
-        "source" -> input.splitter,
-        "shards" -> shards,
-        "parallelism" -> slots.toInt.max(1),
-        "maxTaskBytes" -> taskBytes))
-    if (tasks.isEmpty) Seq(Json.array(Nil)) else tasks
+  /** The columns of `schema` that the model would be fed, unless its feeds refuse them. */
+  private def fedColumns(files: Requests)(schema: StructType): Option[Seq[Int]] = {
+    val binding = Json.fields(options.json).filter(option => Set("feed", "fetch")(option._1))
+    val request = Request.plan(Some(model.ref), schema, None, true, OptionValues.of(binding: _*))
+    try Some(files.ask(request).plan.inputs)
+    catch { case e: TfScoreException if e.kind == "usage" => None }
   }
 
-  private def partNames(plan: Plan, count: Int): Seq[String] = {
-    val fields = Seq("plan" -> plan.json, "count" -> count)
-    Json.strings(Engine.call("partNames", env.runtime(None), NoFiles, fields: _*)).toVector
-  }
+  private def partNames(plan: Plan, count: Int): Seq[String] =
+    Request.partNames(plan, count).send(env.process()).toVector
 
   private def committed(plan: Plan, names: Seq[String]): Output = {
     if (mode == "append" && options.json.has("part_name")) {
@@ -210,11 +207,11 @@ private final class FileJob(
     } finally for ((name, value) <- before) context.setLocalProperty(name, value)
   }
 
-  private def report(output: Output, run: PartsRun[_]): Report = {
+  private def report(output: Output, run: PartsRun[_]): JobResult = {
     val written = run.run()
     def total(parts: Seq[Part]) = parts.map(_.counters).foldLeft(Counters.zero)(_ + _)
     val files = (output.finished ++ written).sortBy(_.index).map(p => folder.child(p.name).toString)
     val seconds = (System.nanoTime - started) / 1e9
-    new Report(total(written), total(output.finished), files, seconds, output.finished.size)
+    JobResult(total(written), total(output.finished), files, seconds, output.finished.size)
   }
 }

@@ -5,6 +5,8 @@ package files
 import org.apache.spark.SparkContext
 import org.apache.spark.util.LongAccumulator
 
+import bridge.Counters
+
 /** A job's figures in Spark's UI. Reports are summed from the tasks' results instead. */
 private[files] final class Gauges(@transient private val context: SparkContext)
     extends Serializable {
@@ -17,7 +19,11 @@ private[files] final class Gauges(@transient private val context: SparkContext)
     "rows" -> named("rows written"),
     "nullRows" -> named("null rows"),
     "failedRows" -> named("failed rows"),
-    "batches" -> named("batches"))
+    "truncatedRows" -> named("rows with truncated text"),
+    "tensorflowRows" -> named("rows scored by TensorFlow"),
+    "onnxruntimeRows" -> named("rows scored by ONNX Runtime"),
+    "batches" -> named("batches")
+  )
 
   private val times = Seq("read", "decode", "model", "encode", "write").map { stage =>
     s"${stage}Nanos" -> named(s"$stage time (ms)")

@@ -3,75 +3,109 @@ package internal
 package files
 
 import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.types.{StringType, StructType}
+
+import bridge.{DescribedFiles, Host, Json, OptionValues, Plan, Request, SourceSpec, Split, Words}
+import hadoop.Environment
+import text.TextOptions
 
 /** A job's files, with their format and schema known. */
 private[files] trait Input {
   def schema: StructType
 
   /** The native reader, unless rows are pushed. */
-  def source: Option[JsonNode]
+  def source: Option[SourceSpec]
 
   /** A reader whose way of dividing files suits this input. */
-  def splitter: JsonNode
+  def splitter: SourceSpec
 
   def intake(plan: Plan): Intake[String]
 }
 
 private[files] object Input {
-  private val Formats = Seq("tfrecord", "text", "parquet", "json", "csv")
+  private val Formats = Seq("tfrecord", "text", "parquet", "json", "csv", "binary")
 
-  /** @param hint types that replace or add to the inferred ones */
+  /**
+   * @param hint types that replace or add to the inferred ones
+   * @param bind the fed columns of a schema, unless the model's feeds refuse it
+   */
   def describe(
       spark: SparkSession,
       files: Requests,
-      options: Options,
-      hint: Option[StructType]): Input = {
+      options: OptionValues,
+      hint: Option[StructType],
+      bind: StructType => Option[Seq[Int]]): Input = {
     val asked = options.json
     val format = Json.optional(asked, "input_format").map(_.asText) match {
       case Some(name) => Words.choose("input format", name, Formats)
-      case None => files.call("detectFormat").asText
+      case None => files.ask(Request.detectFormat(files.listing.entries))
     }
-    val formatOptions = Json.stringMap(asked.path("input_options"))
-    def described(schema: Option[JsonNode]): Input =
-      if (format == "json" || format == "csv") {
-        new ParsedInput(spark, files, format, formatOptions, schema.map(SchemaOption.struct))
-      } else new NativeInput(files.describe(format, formatOptions, schema))
-
+    val formatOptions =
+      Json.stringMap(asked.path("input_options")).filterNot(option => isNameFilter(option._1))
     val declared = Json.optional(asked, "schema").map { schema =>
       if (schema.isTextual) SchemaOption.resolve(schema.asText, files.env.hadoopConf) else schema
     }
-    val found = described(declared)
-    hint.fold(found)(types => described(Some(Json.of(SchemaOption.hinted(found.schema, types)))))
+    if (format == "json" || format == "csv") {
+      val wanted = ParsedInput.Wanted(
+        declared.map(SchemaOption.struct),
+        hint.getOrElse(new StructType()),
+        Json.strings(asked.path("keep")),
+        bind)
+      val reading = TextOptions.of(formatOptions, spark.conf.get("spark.sql.session.timeZone"))
+      if (format == "json") ParsedInput.json(spark, files, reading, wanted)
+      else ParsedInput.csv(spark, files, reading, wanted)
+    } else {
+      val found = files.describe(format, formatOptions, declared)
+      val hinted = hint.map(types => Json.of(SchemaOption.hinted(found.schema, types)))
+      new NativeInput(if (hinted.isEmpty) found else files.describe(format, formatOptions, hinted))
+    }
   }
 
-  private final class NativeInput(reply: JsonNode) extends Input {
-    override val schema: StructType = Json.schema(reply.get("schema"))
-    override val splitter: JsonNode = reply.get("source")
-    override val source: Option[JsonNode] = Some(splitter)
+  /** The glob that the names of a job's files must match, as for Spark's readers. */
+  def nameFilter(options: OptionValues): Option[String] =
+    Json.stringMap(options.json.path("input_options")).find(o => isNameFilter(o._1)).map(_._2)
+
+  private def isNameFilter(option: String) = option.equalsIgnoreCase("pathGlobFilter")
+
+  private final class NativeInput(described: DescribedFiles) extends Input {
+    override val schema: StructType = described.schema
+    override val splitter: SourceSpec = described.source
+    override val source: Option[SourceSpec] = Some(splitter)
     override def intake(plan: Plan): Intake[String] = Intake.NativeFiles
   }
 }
 
 /** Questions to the native library about a job's files. */
-private[files] final class Requests(val env: Environment, host: Host, val listing: Listing) {
-  private val runtime = env.runtime(None)
-  private val files = listing.json
+private[files] final class Requests(
+    spark: SparkSession,
+    val env: Environment,
+    host: Host,
+    val listing: Listing) {
+  private val process = env.process()
 
-  def call(op: String, fields: (String, Any)*): JsonNode =
-    Engine.call(op, runtime, host, (fields :+ ("files" -> files)): _*)
+  def ask[R](request: Request[R]): R = request.send(process, host)
 
-  def describe(format: String, options: Map[String, String], schema: Option[JsonNode]): JsonNode =
-    call("describeFiles", "format" -> format, "options" -> options, "schema" -> schema)
+  def describe(
+      format: String,
+      options: Map[String, String],
+      schema: Option[JsonNode]): DescribedFiles =
+    ask(Request.describeFiles(listing.entries, format, options, schema))
+
+  /** The splits of each task, of which there is at least one. */
+  def tasks(splitter: SourceSpec, shards: Option[Int]): Seq[Seq[Split]] = {
+    val context = spark.sparkContext
+    val slots = context.defaultParallelism / context.getConf.getDouble("spark.task.cpus", 1)
+    val taskBytes = JavaUtils.byteStringAsBytes(spark.conf.get("spark.sql.files.maxPartitionBytes"))
+    val all =
+      ask(Request.planTasks(splitter, listing.entries, shards, slots.toInt.max(1), taskBytes))
+    if (all.isEmpty) Seq(Nil) else all
+  }
 
   /** A reader of lines, made without looking at any file. */
-  def textSource(split: Boolean): JsonNode = {
-    val fields = Seq(
-      "files" -> Nil,
-      "format" -> "text",
-      "options" -> Map("split" -> split.toString),
-      "schema" -> new StructType().add("value", StringType))
-    Engine.call("describeFiles", runtime, host, fields: _*).get("source")
+  def textSource(split: Boolean): SourceSpec = {
+    val schema = Json.of(new StructType().add("value", StringType))
+    ask(Request.describeFiles(Nil, "text", Map("split" -> split.toString), Some(schema))).source
   }
 }

@@ -2,35 +2,67 @@ package io.tfscore
 package internal
 package files
 
+import java.io.{FileNotFoundException, IOException}
+
+import scala.collection.mutable
 import scala.util.Try
 
-import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.fs.{FileStatus, FileSystem, GlobPattern, Path}
+import org.apache.hadoop.fs.{FileStatus, FileSystem, GlobExpander, GlobPattern, Path}
 
-import io.Locations
+import bridge.{FileEntry, Usage, Words}
+import hadoop.Locations
 
 /** The files of a job, sorted, each once. */
 private[tfscore] final case class Listing(files: Seq[FileStatus]) {
-  def json: JsonNode =
-    Json.array(files.map(file =>
-      Json.obj("path" -> file.getPath.toString, "length" -> file.getLen)))
+  lazy val entries: Seq[FileEntry] = files.map(f => FileEntry(f.getPath.toString, f.getLen))
+
+  /** Those whose names match `glob`, of which there must be one. */
+  def named(glob: String): Listing = {
+    val pattern = Try(new GlobPattern(glob)).getOrElse {
+      throw Usage(s"pathGlobFilter is '$glob', which is not a valid glob.")
+    }
+    val found = files.filter(file => pattern.matches(file.getPath.getName))
+    if (found.nonEmpty) Listing(found)
+    else {
+      val names = Words.some(files.map(_.getPath.getName))
+      throw Usage(s"No file matches pathGlobFilter '$glob'. The input holds: $names.")
+    }
+  }
+
+  /** Fails if a file is not as it was listed, since its rows may be a mix of old and new. */
+  def checkUnchanged(conf: Configuration): Unit =
+    for ((folder, listed) <- files.groupBy(_.getPath.getParent)) {
+      val fs = folder.getFileSystem(conf)
+      // One listing stands for many requests. A file that is gone was read whole, or failed a task.
+      val now =
+        if (listed.size <= Listing.MostAskedSingly)
+          listed.flatMap(f => Locations.status(fs, f.getPath))
+        else
+          try fs.listStatus(folder).toSeq
+          catch { case _: FileNotFoundException => Nil }
+      val byName = now.map(file => file.getPath.getName -> file).toMap
+      for (before <- listed; after <- byName.get(before.getPath.getName)) {
+        Locations.refuseChanged(after, before.getLen, before.getModificationTime)
+      }
+    }
 }
 
 private[tfscore] object Listing {
-
-  // In these the files on disk are not the table's rows: some are old, or were never committed.
-  private val TableLogs = Map(
-    "_delta_log" -> "a Delta table",
-    ".hoodie" -> "a Hudi table",
-    "_spark_metadata" -> "the output of a streaming query")
+  private val MostAskedSingly = 4
+  private val Image = """(?i)[^.].*\.(jpe?g|png|gif|bmp|webp)""".r.pattern
 
   /** Expands files, globs and folders of any depth. Each input must hold a file. */
   def apply(inputs: Seq[String], conf: Configuration): Listing = {
     if (inputs.isEmpty) throw Usage("No input was given; name a file, a folder or a glob.")
-    val found = inputs.flatMap(expand(_, conf))
-    val byPath = found.map(status => status.getPath.toString -> status).toMap
-    Listing(byPath.toVector.sortBy(_._1).map(_._2).filterNot(_.isDirectory))
+    val listers = mutable.Map.empty[java.net.URI, Lister]
+    val found = inputs.flatMap { input =>
+      if (input.isEmpty) throw Usage("An input path is empty; name a file, a folder or a glob.")
+      val path = Locations.qualify(input, conf)
+      val system = path.toUri.resolve("/")
+      listers.getOrElseUpdate(system, new Lister(path.getFileSystem(conf), conf)).expand(path)
+    }
+    Listing(found.map(file => file.getPath.toString -> file).toMap.toVector.sortBy(_._1).map(_._2))
   }
 
   /** Spark's rule for markers, and the folder markers of Amazon EMR. */
@@ -38,86 +70,124 @@ private[tfscore] object Listing {
     name.startsWith(".") || (name.startsWith("_") && !name.contains("=")) ||
       name.endsWith("._COPYING_") || name.endsWith("_$folder$")
 
+  private def isImage(name: String): Boolean = Image.matcher(name).matches()
+
+  /** Cameras give names such as _DSC0001.JPG, which are markers only where no other is an image. */
+  private def withoutMarkers(files: Seq[FileStatus]): Seq[FileStatus] = {
+    val (photos, others) =
+      files.partition(f => isHidden(f.getPath.getName) && isImage(f.getPath.getName))
+    if (others.isEmpty || others.exists(file => isImage(file.getPath.getName))) files else others
+  }
+
   /** Whether an input is `folder`, or a glob that would match it once it exists. */
   def covers(input: String, folder: Path, conf: Configuration): Boolean = {
     val pattern = Locations.qualify(input, conf)
-    val (asked, names) = (ancestry(pattern), ancestry(folder))
+    val (asked, names) = (steps(pattern.toUri.getPath), steps(folder.toUri.getPath))
     def fits(glob: String, name: String) = Try(new GlobPattern(glob).matches(name)).getOrElse(false)
     pattern.toUri.resolve("/") == folder.toUri.resolve("/") && asked.size == names.size &&
     asked.zip(names).forall { case (glob, name) => glob == name || fits(glob, name) }
   }
 
-  private def expand(input: String, conf: Configuration): Seq[FileStatus] = {
-    if (input.isEmpty) throw Usage("An input path is empty; name a file, a folder or a glob.")
-    val path = Locations.qualify(input, conf)
-    val fs = path.getFileSystem(conf)
-    // A name that exists is taken as it is, even if it looks like a marker or a glob.
-    val named = Locations.status(fs, path)
-    val roots = named.fold(matches(fs, path))(Seq(_))
-    if (!named.exists(_.isFile)) {
-      for (folder <- roots.flatMap(enclosing).distinct) {
-        checkFolder(folder, fs.listStatus(folder).toSeq.map(_.getPath.getName))
+  private def steps(path: String): Seq[String] = path.split('/').toSeq.filter(_.nonEmpty)
+
+  private final class Lister(fs: FileSystem, conf: Configuration) {
+    private val tables = new Tables(fs)
+
+    def expand(path: Path): Seq[FileStatus] = {
+      // A name that exists is taken as it is, even if it looks like a marker or a glob.
+      val named = Locations.status(fs, path)
+      val (folders, files) = named.fold(matches(path))(Seq(_)).partition(_.isDirectory)
+      if (folders.isEmpty && files.isEmpty) {
+        throw Usage(s"No file matches the input '$path'.${nearby(path)}")
+      }
+      folders.foreach(folder => checkAbove(folder.getPath))
+      val matched =
+        if (named.nonEmpty) files
+        else
+          files.groupBy(_.getPath.getParent).toSeq.flatMap { case (parent, inside) =>
+            checkAbove(parent)
+            val isData = check(parent, fs.listStatus(parent).toSeq)
+            inside.filter(file => isData(file.getPath.getName))
+          }
+      val found = withoutMarkers(matched ++ folders.flatMap(folder => descend(folder.getPath)))
+      if (found.nonEmpty) found
+      else {
+        throw Usage(
+          s"No file matches the input '$path': it holds none, apart from names that start with _ " +
+            "or a dot and files that are not committed, which are skipped.")
       }
     }
-    if (roots.isEmpty) throw Usage(s"No file matches the input '$path'.${nearby(fs, path)}")
-    val found = roots.flatMap(descend(fs, _))
-    if (found.forall(_.isDirectory)) {
-      throw Usage(
-        s"No file matches the input '$path': it holds none, apart from names that start with " +
-          "_ or a dot, which are skipped.")
-    }
-    found
-  }
 
-  private def matches(fs: FileSystem, pattern: Path): Seq[FileStatus] = {
-    val all =
-      try Option(fs.globStatus(pattern)).fold(Seq.empty[FileStatus])(_.toSeq)
-      catch {
-        case e: java.io.IOException if String.valueOf(e.getMessage).contains("file pattern") =>
-          throw Usage(s"The input '$pattern' is not a valid glob. ${e.getMessage}")
+    private def descend(folder: Path): Seq[FileStatus] = {
+      val children = fs.listStatus(folder).toSeq
+      val isData = check(folder, children)
+      def isSeen(child: FileStatus) =
+        !isHidden(child.getPath.getName) || child.isFile && isImage(child.getPath.getName)
+      children.filter(isSeen).flatMap { child =>
+        if (child.isDirectory) descend(child.getPath)
+        else Seq(child).filter(_ => isData(child.getPath.getName))
       }
-    // A hidden name is skipped unless the pattern spells it out, or starts as it does.
-    val words = pattern.toUri.getPath.split("[/{},]").toSet
-    def isSkipped(name: String, asked: String) =
-      isHidden(name) && !words(name) && name.take(1) != asked.take(1).filter("._".contains(_))
-    all.filterNot { status =>
-      ancestry(status.getPath).zip(ancestry(pattern)).exists(pair => isSkipped(pair._1, pair._2))
-    }
-  }
-
-  private def ancestry(path: Path): Seq[String] = path.toUri.getPath.split('/').toSeq.reverse
-
-  private def descend(fs: FileSystem, status: FileStatus): Seq[FileStatus] =
-    if (!status.isDirectory) Seq(status)
-    else {
-      val children = fs.listStatus(status.getPath).toSeq
-      checkFolder(status.getPath, children.map(_.getPath.getName))
-      status +: children.filterNot(child => isHidden(child.getPath.getName)).flatMap(descend(fs, _))
     }
 
-  /** The folders whose markers speak of an entry: a file's own, and the table above a partition. */
-  private def enclosing(entry: FileStatus): Seq[Path] = {
-    val first = if (entry.isFile) entry.getPath.getParent else entry.getPath
-    val partitions = Iterator.iterate(first)(_.getParent).takeWhile(_.getName.contains("=")).toSeq
-    Seq(first).filter(_ => entry.isFile) ++ partitions.lastOption.map(_.getParent)
-  }
-
-  private def checkFolder(folder: Path, names: Seq[String]): Unit = {
-    for (table <- names.flatMap(TableLogs.get).headOption) {
-      throw Usage(
-        s"The input '$folder' is $table, whose files are not all part of it. Read it with " +
-          "spark.read, and score it with the model's write.")
+    /** Refuses a folder whose rows its files do not show; otherwise tells which files hold them. */
+    private def check(folder: Path, children: Seq[FileStatus]): String => Boolean = {
+      tables.at(folder, children).foreach(refuse)
+      if (OutputFolder.isUnfinished(children.map(_.getPath.getName))) {
+        throw Usage(s"The input '$folder' is the output of a job that has not finished; finish it.")
+      }
+      DataFiles.among(children, conf)
     }
-    if (OutputFolder.isUnfinished(names)) {
-      throw Usage(s"The input '$folder' is the output of a job that has not finished; finish it.")
-    }
-  }
 
-  private def nearby(fs: FileSystem, path: Path): String = {
-    val parent = Option(path.getParent).flatMap(Locations.status(fs, _)).filter(_.isDirectory)
-    parent.fold("") { folder =>
-      val names = fs.listStatus(folder.getPath).map(_.getPath.getName).filterNot(isHidden).sorted
-      if (names.isEmpty) "" else s" Its folder holds: ${Words.some(names.toSeq)}."
+    /** What lies in a hidden folder of a table is no part of it. */
+    private def checkAbove(folder: Path): Unit = for (name <- Locations.names(fs, folder)) {
+      val (visible, rest) = Tables.upwards(name).span(above => !isHidden(above.getName))
+      tables.among((visible ++ rest.take(1)).drop(1)).foreach(refuse)
+    }
+
+    private def refuse(table: Table): Unit = throw Usage(
+      s"The input reaches into '${table.root}', which is ${table.kind}: not all of its files are " +
+        s"part of it. Read it with ${table.reader}, and score it with the model's write.")
+
+    /** Hadoop's own search fails at a name with a colon, and takes `run[1]/` for a pattern. */
+    private def matches(pattern: Path): Seq[FileStatus] = {
+      val text = pattern.toUri.getPath
+      def valid[T](read: => T): T =
+        try read
+        catch {
+          case e @ (_: IOException | _: RuntimeException) =>
+            throw Usage(s"The input '$pattern' is not a valid glob. ${e.getMessage}")
+        }
+      // A hidden name is skipped unless the pattern spells it out, or starts as it does.
+      val words = text.split("[/{},]").toSet
+      def isSkipped(name: String, asked: String) =
+        isHidden(name) && !isImage(name) && !words(name) && name.take(1) != asked.take(1).filter(
+          "._".contains(_))
+      def step(folder: Path, asked: String): Seq[Either[Path, FileStatus]] = {
+        val literal = OutputFolder.within(folder, asked)
+        if (!asked.exists("*?[{\\".contains(_)) || fs.exists(literal)) Seq(Left(literal))
+        else {
+          val glob = valid(new GlobPattern(asked))
+          val fits = (name: String) => glob.matches(name) && !isSkipped(name, asked)
+          children(folder).filter(child => fits(child.getPath.getName)).map(Right(_))
+        }
+      }
+      val root: Either[Path, FileStatus] = Left(Tables.upwards(pattern).last)
+      valid(GlobExpander.expand(text)).toArray(Array.empty[String]).toSeq.flatMap { one =>
+        val found = steps(one).foldLeft(Seq(root)) { (places, asked) =>
+          places.filter(_.forall(_.isDirectory)).flatMap(p =>
+            step(p.fold(identity, _.getPath), asked))
+        }
+        found.flatMap(_.fold(Locations.status(fs, _), Some(_)))
+      }
+    }
+
+    private def children(folder: Path): Seq[FileStatus] =
+      if (Locations.status(fs, folder).exists(_.isDirectory)) fs.listStatus(folder).toSeq else Nil
+
+    private def nearby(path: Path): String = {
+      val siblings = Option(path.getParent).toSeq.flatMap(children)
+      val names = siblings.map(_.getPath.getName).filterNot(isHidden).sorted
+      if (names.isEmpty) "" else s" Its folder holds: ${Words.some(names)}."
     }
   }
 }

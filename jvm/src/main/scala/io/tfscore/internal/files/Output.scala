@@ -7,6 +7,8 @@ import org.apache.hadoop.fs.Path
 import org.apache.spark.TaskContext
 import org.apache.spark.internal.io.FileCommitProtocol.TaskCommitMessage
 
+import bridge.Counters
+
 /** A part that an attempt wrote whole. */
 private[files] final case class Part(
     index: Int,

@@ -6,9 +6,10 @@ import java.io.IOException
 import java.nio.file.Files
 
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.fs.{FileStatus, FileSystem, Path}
+import org.apache.hadoop.fs.{FileStatus, FileSystem, LocalFileSystem, Path}
 
-import io.{Locations, OutputFile}
+import bridge.Usage
+import hadoop.{Locations, OutputFile}
 
 /** The folder that a job writes, as the driver sees it. */
 private[files] final class OutputFolder(text: String, val conf: Configuration) {
@@ -25,6 +26,29 @@ private[files] final class OutputFolder(text: String, val conf: Configuration) {
     else throw Usage(s"The output '$path' exists, and is a file; name a folder.")
   }
 
+  /** Refuses an output whose readers would lose rows, or never see ours. */
+  def refuseTables(mode: String, isDynamic: Boolean): Unit = {
+    val tables = new Tables(fs)
+    val around = tables.among(Locations.names(fs, path).flatMap(Tables.upwards))
+    for (table <- around.orElse(if (existed) tables.within(path) else None)) {
+      throw Usage(
+        s"The output '$path' is, holds or lies in '${table.root}', which is ${table.kind}. Part " +
+          "files would destroy it, or never show in it. Choose another folder, or write to it " +
+          s"with model.predict(df).${table.writer}.")
+    }
+    val partitions = entries().filter(_.isDirectory).map(_.getPath.getName).sorted
+    val harms = mode == "append" || (mode == "overwrite" && isDynamic)
+    for (name <- partitions.find(name => harms && name.contains("=") && !Listing.isHidden(name))) {
+      val harm =
+        if (mode == "append") "Spark would not read part files beside them"
+        else "overwriting would delete them all, though partitionOverwriteMode is dynamic"
+      throw Usage(
+        s"The output '$path' holds partition folders, such as $name, and $harm. Name one " +
+          s"""partition's folder as the output, or use model.predict(df).write.mode("$mode")""" +
+          s""".partitionBy("${name.takeWhile(_ != '=')}").save("$path").""")
+    }
+  }
+
   def child(name: String): Path = within(path, name)
 
   def entries(folder: Path = path): Seq[FileStatus] =
@@ -35,8 +59,14 @@ private[files] final class OutputFolder(text: String, val conf: Configuration) {
   def markComplete(): Unit = OutputFile.put(child(Success), conf, Array.emptyByteArray)
 
   def delete(target: Path): Unit =
-    if (!fs.delete(target, true) && fs.exists(target))
+    if (!deleter(target).delete(target, true) && fs.exists(target))
       throw new IOException(s"Cannot delete $target")
+
+  /** Hadoop's local file system fails to make the name of a checksum file from one with a colon. */
+  private def deleter(target: Path): FileSystem = fs match {
+    case local: LocalFileSystem if target.getName.contains(":") => local.getRaw
+    case _ => fs
+  }
 
   def rename(from: Path, to: Path): Unit =
     if (!fs.rename(from, to)) throw new IOException(s"Cannot rename $from to $to")

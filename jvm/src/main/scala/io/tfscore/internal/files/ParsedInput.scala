@@ -2,109 +2,164 @@ package io.tfscore
 package internal
 package files
 
-import java.util.Locale
-
-import com.fasterxml.jackson.databind.JsonNode
-import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.io.compress.CompressionCodecFactory
-import org.apache.spark.sql.SparkSession
-import org.apache.spark.sql.execution.datasources.FileFormat
+import org.apache.spark.sql.{Encoders, SparkSession}
 import org.apache.spark.sql.execution.datasources.csv.CSVFileFormat
 import org.apache.spark.sql.execution.datasources.json.JsonFileFormat
-import org.apache.spark.sql.types.{DecimalType, DoubleType, NumericType, StringType, StructType}
+import org.apache.spark.sql.types.{
+  MetadataBuilder,
+  NumericType,
+  StringType,
+  StructField,
+  StructType
+}
 
-/**
- * JSON Lines or CSV, parsed by Spark.
- *
- * Its readers are called file by file, not through a DataFrame, whose partitions depend on the
- * cluster: shards are dealt as for every other format, and a resumed job gets the same parts.
- */
-private[files] final class ParsedInput(
-    spark: SparkSession,
+import bridge.{Plan, SourceSpec, Split, Usage}
+import text._
+
+/** JSON Lines or CSV, which the JVM parses. Its files are dealt to tasks as any others are. */
+private[files] final class ParsedInput private (
     files: Requests,
-    format: String,
-    asked: Map[String, String],
-    declared: Option[StructType])
+    format: TextFormat,
+    columns: StructType,
+    isDivisible: Boolean)
     extends Input {
-  import RowReader.{FileColumn, MalformedColumn}
-
-  private val isCsv = format == "csv"
-  private val parser: FileFormat = if (isCsv) new CSVFileFormat else new JsonFileFormat
-
-  private val options: Map[String, String] = {
-    if (asked.keys.exists(_.equalsIgnoreCase("mode"))) {
-      throw Usage("The input option 'mode' could turn malformed rows into nulls; use on_error.")
-    }
-    val known = asked ++ declared.map(_ => "tfscore.hasschema" -> "true")
-    val chosen = if (isCsv) Json.stringMap(files.call("csvOptions", "options" -> known)) else asked
-    // By default Spark reads every CSV file by the positions of the first one's columns.
-    Map("enforceschema" -> "false", "columnnameofcorruptrecord" -> MalformedColumn) ++
-      chosen.map { case (key, value) => key.toLowerCase(Locale.ROOT) -> value }
-  }
-
-  private val columns: StructType = declared.getOrElse {
-    val lenient = options + ("mode" -> "DROPMALFORMED")
-    val nonEmpty = files.listing.files.filter(_.getLen > 0)
-    val inferred = if (nonEmpty.isEmpty) None else parser.inferSchema(spark, lenient, nonEmpty)
-    inferred.filter(_.nonEmpty).map(found => if (isCsv) faithful(found) else found).getOrElse {
-      val cure =
-        if (isCsv) "Give a schema."
-        else "Each line must be one object; for an array or an indented object, set the input " +
-          "option multiLine=true."
-      throw Usage(s"The input holds no $format row to take the columns from. $cure")
-    }
-  }
-
-  /** Inference would read 00501 as 501, and 1,5 as the decimal 15. As a double, that is a bad row. */
-  private def faithful(inferred: StructType): StructType = {
-    val padded = Json.elements(Json.parse(options("tfscore.textcolumns"))).map(_.asInt)
-    StructType(inferred.zipWithIndex.map { case (field, at) =>
-      field.dataType match {
-        case _: NumericType if padded.contains(at) => field.copy(dataType = StringType)
-        case small: DecimalType if small.precision <= 18 && !options.contains("locale") =>
-          field.copy(dataType = DoubleType)
-        case _ => field
-      }
-    })
-  }
-
-  for (field <- columns.find(field => !parser.supportDataType(field.dataType))) {
-    throw Usage(s"A $format file cannot hold the column '${field.name}' as ${field.dataType.sql}.")
-  }
+  import ParsedInput.FileColumn
 
   override val schema: StructType =
-    if (columns.fieldNames.contains(FileColumn)) columns else columns.add(FileColumn, StringType)
+    if (columns.fieldNames.contains(FileColumn)) columns
+    else columns.add(FileColumn, StringType, nullable = true, ParsedInput.Provided)
 
-  override val source: Option[JsonNode] = None
+  override val source: Option[SourceSpec] = None
 
-  /** Divided as text lines are, where Spark can read each file from the middle. */
-  override def splitter: JsonNode = {
-    val codecs = new CompressionCodecFactory(files.env.hadoopConf)
-    val byLines = !options.contains("encoding") && !options.contains("charset") &&
-      !options.contains("linesep") && !options.get("multiline").exists(
-        _.equalsIgnoreCase("true")) &&
-      files.listing.files.forall { file =>
-        file.getPath.getName.endsWith(".gz") || codecs.getCodec(file.getPath) == null
-      }
-    files.textSource(split = byLines)
-  }
+  override def splitter: SourceSpec = files.textSource(isDivisible)
 
   override def intake(plan: Plan): Intake[String] = {
     val pushed = StructType(plan.inputs.map(schema(_)))
-    val needed = columns.filter(column => pushed.fieldNames.contains(column.name))
-    // Spark notices a CSV row with too few or too many fields only if it parses them all.
-    val parsed = StructType(if (isCsv || needed.isEmpty) columns else needed)
-      .add(MalformedColumn, StringType)
-    val conf = new Configuration(files.env.hadoopConf)
-    for ((key, value) <- asked) conf.set(key, value)
-    val read = parser.buildReaderWithPartitionValues(
-      spark,
-      columns.add(MalformedColumn, StringType),
-      new StructType(),
-      parsed,
-      Nil,
-      options + ("mode" -> "PERMISSIVE"),
-      conf)
-    Intake.ParsedFiles(new RowReader(read, format, parsed, pushed))
+    val needed = StructType(columns.filter(column => pushed.fieldNames.contains(column.name)))
+    Intake.ParsedFiles(new RowReader(files.env, format, needed, pushed))
   }
+}
+
+private[files] object ParsedInput {
+  private val FileColumn = "_file"
+
+  /** Marks a column that `keep=["*"]` leaves out. */
+  private val Provided = new MetadataBuilder().putBoolean("tfscore.provided", true).build()
+  private val FilesSampled = 8
+  private val Compressed = Seq(".bz2", ".zst", ".zstd", ".lz4", ".snappy")
+
+  /** Up to this size the driver reads the files itself, sooner than start a job. */
+  private val MostDriverBytes = 1L << 20
+
+  /** Up to this size a CSV input with a schema is searched for cells that hold line ends. */
+  private val MostSearchedBytes = 64L << 20
+
+  /**
+   * @param hint types that replace or add to the inferred ones
+   * @param keep the names of the kept columns
+   * @param bind the fed columns of a schema, unless the model's feeds refuse it
+   */
+  final case class Wanted(
+      declared: Option[StructType],
+      hint: StructType,
+      keep: Seq[String],
+      bind: StructType => Option[Seq[Int]])
+
+  def json(spark: SparkSession, files: Requests, options: TextOptions, wanted: Wanted): Input = {
+    val (format, env, divisible) = (JsonFormat(options), files.env, mayDivide(files, options))
+    val columns = wanted.declared.getOrElse {
+      options.json: Unit // Refuses a wrong option before a job does.
+      val tasks = files.tasks(files.textSource(divisible), None).map(Split.toText)
+      val values =
+        spark.sparkContext.parallelize(tasks, tasks.size).flatMap(format.valuesOf(env, _))
+      val reader = spark.read.options(options.forSpark).option("mode", "DROPMALFORMED")
+      val inferred = reader.json(spark.createDataset(values)(Encoders.STRING)).schema
+      if (inferred.nonEmpty) inferred
+      else {
+        throw Usage(
+          "The input holds no json row to take the columns from. Each line must be one object; " +
+            "for an array or an indented object, set the input option multiLine=true.")
+      }
+    }
+    val hinted = SchemaOption.hinted(columns, wanted.hint)
+    refuseUnfit("json", hinted.find(f => !new JsonFileFormat().supportDataType(f.dataType)))
+    new ParsedInput(files, format, hinted, divisible)
+  }
+
+  def csv(spark: SparkSession, files: Requests, asked: TextOptions, wanted: Wanted): Input = {
+    val entries = files.listing.entries.filter(_.length > 0)
+    val sampled = entries.grouped((entries.size / FilesSampled).max(1)).map(_.head).toVector
+    val opener = new TextFiles(files.env, asked)
+    val CsvDialect.Found(options, header, endsRows) =
+      try CsvDialect.find(opener, sampled.map(e => Split(e.path, 0, e.length, e.length)), asked)
+      finally opener.close()
+    // A kept column is written as `keep` spells it, whatever the header's case.
+    val found =
+      header.map(_.map(name => wanted.keep.find(_.equalsIgnoreCase(name)).getOrElse(name)))
+    val names = wanted.declared.map(_.fieldNames.toSeq).orElse(found).getOrElse {
+      throw Usage("The input holds no csv row to take the columns from. Give a schema.")
+    }
+    val format = CsvFormat(options, names.toVector, wanted.declared.nonEmpty, endsRows)
+    val bytes = entries.map(_.length).sum
+    def survey(divided: Boolean) = {
+      val tasks = files.tasks(files.textSource(divided), None).map(Split.toText)
+      val task = new CsvSurvey(files.env, format)
+      val results =
+        if (bytes <= MostDriverBytes) tasks.map(task)
+        else spark.sparkContext.parallelize(tasks, tasks.size).map(task).collect().toSeq
+      CsvSurvey.merge(results, names.size)
+    }
+
+    val divisible = mayDivide(files, options)
+    val (columns, opensQuote) = wanted.declared match {
+      case Some(declared) =>
+        (declared, divisible && bytes <= MostSearchedBytes && survey(divided = true)._1)
+      case None =>
+        val (opensQuote, kinds) = survey(divisible)
+        // A range that starts inside a cell has misread it.
+        val sure = if (opensQuote && divisible) survey(divided = false)._2 else kinds
+        (inferred(format, sure, wanted), opensQuote)
+    }
+    val hinted = SchemaOption.hinted(columns, wanted.hint)
+    refuseUnfit("csv", hinted.find(f => !new CSVFileFormat().supportDataType(f.dataType)))
+    val all = format.copy(names = hinted.fieldNames.toVector)
+    new ParsedInput(files, all, hinted, divisible && !opensQuote)
+  }
+
+  private def inferred(format: CsvFormat, kinds: Seq[Kinds], wanted: Wanted): StructType = {
+    val infers = !format.options.flag("inferSchema").contains(false)
+    val choices = format.names.zip(kinds).map { case (name, kind) =>
+      val types = if (infers) kind.fed else (StringType +: kind.fed).distinct
+      name -> wanted.hint.find(_.name == name).fold(types)(field => Seq(field.dataType))
+    }
+    val (types, fed) = FedTypes.choose(choices, wanted.bind)
+    refuseCommas(
+      format,
+      kinds,
+      kinds.indices.filter(at => fed(at) && types(at).isInstanceOf[NumericType]))
+    StructType(format.names.zipWithIndex.map { case (name, at) =>
+      val isOnlyKept = !fed(at) && wanted.keep.exists(kept => kept == name || kept == "*")
+      StructField(name, if (isOnlyKept && infers) kinds(at).exact else types(at))
+    })
+  }
+
+  /** Beside decimal commas, 12.000 may well be twelve thousand. */
+  private def refuseCommas(format: CsvFormat, kinds: Seq[Kinds], fedNumbers: Seq[Int]): Unit = {
+    val hasPoints = format.options.csv.delimiter != "," &&
+      fedNumbers.exists(kinds(_).any(CsvValues.Fraction))
+    val suspects = if (hasPoints) kinds.indices else fedNumbers
+    for (at <- suspects.find(kinds(_).hasOnlyCommaNumbers)
+      if format.options.get("locale").isEmpty) {
+      throw Usage(s"Column '${format.names(at)}' has numbers with commas; ${CsvFormat.LocaleCure}.")
+    }
+  }
+
+  private def refuseUnfit(format: String, unfit: Option[StructField]): Unit = for (field <- unfit) {
+    throw Usage(s"A $format file cannot hold the column '${field.name}' as ${field.dataType.sql}.")
+  }
+
+  private def mayDivide(files: Requests, options: TextOptions): Boolean =
+    !options.flag("multiLine").contains(true) && options.get("lineSep").isEmpty &&
+      options.encoding.name == "UTF-8" &&
+      !files.listing.entries.exists(file => Compressed.exists(file.path.endsWith))
 }

@@ -6,41 +6,43 @@ import java.nio.ByteBuffer
 
 import scala.util.{Failure, Success, Try}
 
-import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.fs.Path
 import org.apache.spark.{SparkEnv, TaskContext, TaskKilledException}
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.types.StructType
 
-import io.{HadoopHost, Meters}
+import arrow.BatchWriter
+import bridge.{Counters, NativeTask, Plan, Split}
+import hadoop.{Environment, Failures, HadoopHost, Meters, PinnedModel}
 
 /** Where a task's rows come from; `T` is what its Spark partition holds. */
 private[files] sealed trait Intake[T] extends Serializable {
 
   /** Opens a native task, with splits or without, and gives it all of the partition. */
-  def run(partition: Iterator[T], open: Option[JsonNode] => NativeTask): Counters
+  def run(partition: Iterator[T], open: Intake.Open): Counters
 
   /** Whether Spark counts this input by itself. */
   def isMetered: Boolean = false
 }
 
 private[files] object Intake {
+  type Open = Option[Seq[Split]] => NativeTask
 
   /** Files that the native library reads; a partition is the JSON of its splits. */
   case object NativeFiles extends Intake[String] {
-    override def run(partition: Iterator[String], open: Option[JsonNode] => NativeTask): Counters =
-      open(Some(Json.parse(partition.next()))).finish()
+    override def run(partition: Iterator[String], open: Intake.Open): Counters =
+      open(Some(Split.fromText(partition.next()))).finish()
   }
 
-  /** Files that Spark's readers parse. */
+  /** Files that the JVM parses. */
   final case class ParsedFiles(reader: RowReader) extends Intake[String] {
     override def run(
         partition: Iterator[String],
-        open: Option[JsonNode] => NativeTask): Counters = {
-      val splits = Json.parse(partition.next())
+        open: Intake.Open): Counters = {
+      val splits = Split.fromText(partition.next())
       val task = open(Some(splits))
-      task.pushAll(reader.rows(splits), reader.schema)
+      reader.read(splits)(pushAll(task, _, reader.schema))
       task.finish()
     }
   }
@@ -48,13 +50,24 @@ private[files] object Intake {
   final case class Rows(schema: StructType) extends Intake[InternalRow] {
     override def run(
         rows: Iterator[InternalRow],
-        open: Option[JsonNode] => NativeTask): Counters = {
+        open: Intake.Open): Counters = {
       val task = open(None)
-      task.pushAll(rows, schema)
+      pushAll(task, rows, schema)
       task.finish()
     }
 
     override def isMetered: Boolean = true
+  }
+
+  /** Sends every row to the task's sink. The rows hold exactly the plan's inputs. */
+  private def pushAll(task: NativeTask, rows: Iterator[InternalRow], schema: StructType): Unit = {
+    val (batch, mostBytes) = (new BatchWriter(schema), task.plan.batchBytes)
+    while (rows.hasNext) {
+      val wanted = task.rowsWanted
+      do batch.append(
+        rows.next()) while (batch.rows < wanted && batch.bytes < mostBytes && rows.hasNext)
+      task.push(batch.finish())
+    }
   }
 }
 
@@ -98,7 +111,7 @@ private[files] final class PartTask[T](
       val counters = intake.run(
         partition,
         splits => {
-          native = Some(NativeTask(plan, env, Some(model), host, splits))
+          native = Some(NativeTask(plan, env.process(Some(model)), host, splits))
           native.get
         })
       host.finishOutputs()

@@ -7,14 +7,19 @@ import java.util.concurrent.{LinkedBlockingQueue, TimeUnit}
 import scala.collection.mutable
 import scala.concurrent.ExecutionContext
 import scala.util.{Failure, Success, Try}
+import scala.util.control.NonFatal
 
 import org.apache.spark.rdd.RDD
 import org.slf4j.LoggerFactory
+
+import bridge.{Counters, Plan, Request}
+import hadoop.{Environment, Failures, PinnedModel}
 
 /**
  * Runs the Spark job that writes one part a partition, and commits it.
  *
  * @param sizes the input bytes of each part, which progress is measured in
+ * @param checkInput fails if the input has changed, which also explains a task's failure
  */
 private[files] final class PartsRun[T](
     env: Environment,
@@ -24,7 +29,8 @@ private[files] final class PartsRun[T](
     intake: Intake[T],
     sizes: Seq[Long],
     output: Output,
-    onProgress: Option[Progress => Unit]) {
+    onProgress: Option[Progress => Unit],
+    checkInput: () => Unit = () => ()) {
   import PartsRun._
 
   private val context = rdd.context
@@ -39,7 +45,12 @@ private[files] final class PartsRun[T](
   def run(): Seq[Part] =
     try {
       val task = new PartTask(env, model, plan, intake, output.begin(), gauges)
-      if (wanted.nonEmpty) runTasks(task)
+      try if (wanted.nonEmpty) runTasks(task)
+      catch {
+        case NonFatal(failure) =>
+          throw Try(checkInput()).failed.filter(_.isInstanceOf[TfScoreException]).getOrElse(failure)
+      }
+      checkInput()
       checkTotals()
       output.commit((earlier ++ accepted.values).sortBy(_.index))
       accepted.values.toVector
@@ -85,10 +96,7 @@ private[files] final class PartsRun[T](
     if (plan.maxErrors >= 0 && totals.failedRows > plan.maxErrors) checkTotals()
   }
 
-  private def checkTotals(): Unit = {
-    val fields = Seq("plan" -> plan.json, "counters" -> totals.json)
-    Engine.call("checkTotals", env.runtime(None), NoFiles, fields: _*): Unit
-  }
+  private def checkTotals(): Unit = Request.checkTotals(plan, totals).send(env.process())
 
   private def progress: Progress = {
     var (rows, done, all) = (0L, 0L, 0L)

@@ -13,7 +13,8 @@ import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.Path
 import org.apache.spark.TaskContext
 
-import io.{Locations, OutputFile}
+import bridge.{Counters, Json, Lookup, Reply, Usage, Words}
+import hadoop.{Locations, OutputFile, SmallFiles}
 
 /**
  * The mode `resume`: each part is published as soon as it is whole.
@@ -49,10 +50,15 @@ private[files] final class ResumableOutput(folder: OutputFolder, wanted: ResumeR
   /** A part counts only with its receipt, and at the length that the receipt states. */
   override val finished: Seq[Part] = {
     val lengths = folder.entries().map(status => status.getPath.getName -> status.getLen).toMap
+    // A receipt of an earlier release lacks the counters that were added since.
+    val zero = Lookup.zeroCounters
+    def counters(receipt: JsonNode) = new Reply(receipt, "a receipt")("counters").fields.map {
+      case (name, value) => name -> value.long
+    }
     for {
       (name, index) <- record.names.zipWithIndex if lengths.contains(name)
       receipt <- readReceipt(index) if receipt.path("bytes").asLong(-1) == lengths(name)
-    } yield Part(index, name, lengths(name), Counters.fromJson(receipt.path("counters")))
+    } yield Part(index, name, lengths(name), Counters(zero.values ++ counters(receipt)))
   }
 
   override def begin(): Attempts = {

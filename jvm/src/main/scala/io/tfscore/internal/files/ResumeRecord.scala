@@ -5,13 +5,21 @@ package files
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.types.StructType
 
-/** What a resumable job is. A rerun may go on only if it is the same job. */
-private[files] final case class ResumeRecord(json: JsonNode) {
+import bridge.{Json, ModelRef, OptionValues, Plan, Reply, Split}
+
+/**
+ * What a resumable job is. A rerun may go on only if it is the same job.
+ *
+ * @param used the columns that this run reads, as they stand in `schema`
+ */
+private[files] final case class ResumeRecord(json: JsonNode, used: Seq[String] = Nil) {
 
   /** The splits of each part. A rerun follows them, whatever the size of its cluster. */
-  def tasks: Seq[JsonNode] = Json.elements(json.path("tasks"))
+  def tasks: Seq[Seq[Split]] = field("tasks").items.map(Split.readAll)
 
-  def names: Seq[String] = Json.strings(json.path("parts"))
+  def names: Seq[String] = field("parts").texts
+
+  private def field(name: String) = new Reply(json, "the resume record")(name)
 
   /** Each way in which `now` is another job, in words. */
   def differences(now: ResumeRecord): Seq[String] = {
@@ -36,7 +44,9 @@ private[files] final case class ResumeRecord(json: JsonNode) {
       s"the input $path $change"
     }
     val found = settings ++ inputs
-    if (found.nonEmpty || json.path("schema") == now.json.path("schema")) found
+    // Another release may infer another type for a column that no part depends on.
+    val columns = s", ${json.path("schema").asText}, "
+    if (found.nonEmpty || now.used.forall(column => columns.contains(s", $column, "))) found
     else Seq(s"the input's schema was ${json.path("schema")} and is now ${now.json.path("schema")}")
   }
 }
@@ -48,27 +58,35 @@ private[files] object ResumeRecord {
   private val FreeOptions = Set("mode", "batch_size", "max_errors")
 
   def of(
-      model: PinnedModel,
-      options: Options,
+      model: ModelRef,
+      options: OptionValues,
       listing: Listing,
       schema: StructType,
-      tasks: Seq[JsonNode],
+      plan: Plan,
+      tasks: Seq[Seq[Split]],
       names: Seq[String]): ResumeRecord = {
+    val columns = schema.map(f => s"${f.name} ${f.dataType.catalogString}")
     val json = Json.obj(
       "version" -> Version,
-      "model" -> Json.obj(Seq("fingerprint", "signature", "tags").map { key =>
-        key -> Json.optional(model.json, key)
-      }: _*),
+      "model" -> Json.obj(
+        "fingerprint" -> model.fingerprint,
+        "signature" -> model.signature,
+        "tags" -> model.tags,
+        // Left out by default, as in the records of releases that had no other.
+        "precision" -> Some(model.precision).filter(_ != "float32"),
+        "tokenizer" -> plan.digests.get("tokenizer"),
+        "labels" -> plan.digests.get("labels")
+      ),
       "options" -> Json.obj(Json.fields(options.json).filterNot(o => FreeOptions(o._1)): _*),
-      "schema" -> schema.fields.map(f => s"${f.name} ${f.dataType.catalogString}").mkString(", "),
+      "schema" -> columns.mkString(", "),
       "inputs" -> Json.obj(listing.files.map { file =>
         val facts = Json.obj("length" -> file.getLen, "modified" -> file.getModificationTime)
         file.getPath.toString -> facts
       }: _*),
-      "tasks" -> tasks,
+      "tasks" -> tasks.map(_.map(_.json)),
       "parts" -> names
     )
     // Through text, so that numbers compare equal to those of a record that was read.
-    ResumeRecord(Json.parse(json.toString))
+    ResumeRecord(Json.parse(json.toString), plan.inputs.flatMap(columns.lift(_)))
   }
 }

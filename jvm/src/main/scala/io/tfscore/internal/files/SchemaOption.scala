@@ -8,7 +8,8 @@ import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.conf.Configuration
 import org.apache.spark.sql.types.{DataType, StructType}
 
-import io.Locations
+import bridge.{Json, Usage}
+import hadoop.{Locations, SmallFiles}
 
 /** The forms that a user's schema comes in. */
 private[tfscore] object SchemaOption {

@@ -19,15 +19,14 @@ private[tfscore] object Fallback {
       .mapPartitions(score(scorer, input, numbered, _))(Encoders.row(numbered))
     // The metadata holds a stream's watermark.
     val columns = fields.indices.map(at => col(s"c$at").as(fields(at).name, fields(at).metadata))
-    if (scorer.plan.onError != "skip") scored.select(columns: _*)
-    else scored.where(col(numbered.last.name).isNull).select(columns.init: _*)
+    scored.select((if (scorer.plan.skipsBadRows) columns.init else columns): _*)
   }
 
   private def score(scorer: Scorer, input: StructType, output: StructType, rows: Iterator[Row]) = {
     val toInternal = CatalystTypeConverters.createToCatalystConverter(input)
     val toRow = CatalystTypeConverters.createToScalaConverter(output)
     val internal = rows.map(toInternal(_).asInstanceOf[InternalRow])
-    new ScoredRows(
+    ScoredRows(
       scorer,
       new IncomingRows(internal, input, scorer.plan.inputs, input.indices),
       _ => ())

@@ -5,8 +5,8 @@ package sql
 import java.util.Collections
 
 import org.apache.spark.sql.{DataFrame, Row, SparkSession}
-import org.apache.spark.sql.catalyst.expressions.{Alias, AttributeReference, IsNull}
-import org.apache.spark.sql.catalyst.plans.logical.{Filter, Project}
+import org.apache.spark.sql.catalyst.expressions.{Alias, AttributeReference}
+import org.apache.spark.sql.catalyst.plans.logical.Project
 import org.apache.spark.sql.types.StructType
 
 /** `predict` as a node of Spark's plans. */
@@ -15,12 +15,10 @@ private[tfscore] object PlanNode {
     val child = df.queryExecution.analyzed
     val fetched = scorer.plan.outputs.map(field => AttributeReference(field.name, field.dataType)())
     val node = TfPredict(scorer, scorer.plan.inputs.map(child.output), fetched, Set.empty, child)
-    val (rows, shown) =
-      if (scorer.plan.onError == "skip") (Filter(IsNull(fetched.last), node), fetched.init)
-      else (node, fetched)
+    val shown = if (scorer.plan.skipsBadRows) fetched.init else fetched
     // In a self-join Spark gives new ids to aliases, but not to the columns of an unknown node.
     val columns = child.output ++ shown.map(column => Alias(column, column.name)())
-    Shims.frame(df.sparkSession, Project(columns, rows))
+    Shims.frame(df.sparkSession, Project(columns, node))
   }
 
   /**

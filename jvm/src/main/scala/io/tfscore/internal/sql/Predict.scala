@@ -7,19 +7,22 @@ import java.util.{Collections, UUID, WeakHashMap}
 import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.slf4j.LoggerFactory
 
+import bridge.{Lookup, OptionValues}
+import hadoop.{Environment, PinnedModel}
+
 /** Plans `predict`, and chooses between the plan node and the fallback. */
 private[tfscore] object Predict {
   private val FallbackSetting = "spark.tfscore.fallback"
   private val log = LoggerFactory.getLogger("io.tfscore")
   private val unlinked = Collections.synchronizedMap(new WeakHashMap[SparkSession, Unit]())
 
-  def apply(df: DataFrame, model: PinnedModel, options: Options): DataFrame = {
+  def apply(df: DataFrame, model: PinnedModel, options: OptionValues): DataFrame = {
     val spark = df.sparkSession
     val env = Environment(spark)
-    val plan = Plan.make(env, Some(model), df.schema, None, writes = false, options)
-    val name = Engine.call("redact", env.runtime(None), NoFiles, "text" -> model.path).asText
-    val draw = if (plan.deterministic) None else Some(UUID.randomUUID.toString)
-    val scorer = Scorer(plan, model, draw)(env, name)
+    val plan = env.plan(Some(model), df.schema, None, writes = false, options)
+    val name = Lookup.redact(model.ref.path)
+    val callId = if (plan.deterministic) None else Some(UUID.randomUUID.toString)
+    val scorer = Scorer(plan, model, callId)(env, name)
     if (env.flag(FallbackSetting) || unlinked.containsKey(spark)) Fallback.predict(df, scorer)
     else {
       try {

@@ -15,6 +15,7 @@ import org.apache.spark.sql.types.ArrayType
 
 import arrow.RowCursor
 import datasource.{BatchRowsExec, NativeParquet, TfRecordFormat}
+import hadoop.Environment
 
 /** Lets a [[TfPredictExec]] or a TFRecord write over a columnar scan take its columns in bulk. */
 private[tfscore] object ReadBatches extends ColumnarRule {

@@ -4,7 +4,7 @@ package sql
 
 import scala.collection.mutable
 
-import internal.io.InputBlock
+import hadoop.InputBlock
 
 /** Keeps `input_file_name()` true for rows that are handed on after the scan has moved past them. */
 private final class RowOrigins {

@@ -9,6 +9,7 @@ import org.apache.spark.sql.catalyst.plans.logical.{
   LocalLimit,
   LogicalPlan,
   Project,
+  RebalancePartitions,
   RepartitionOperation
 }
 import org.apache.spark.sql.catalyst.plans.physical.RoundRobinPartitioning
@@ -20,8 +21,10 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
     if (!plan.exists(_.isInstanceOf[TfPredict])) plan
     else {
       plan.transformDown {
-        case shuffle: RepartitionOperation if isRoundRobin(shuffle) =>
-          shuffle.transformDown { case node: TfPredict => node.copy(scorer = node.scorer.dealt) }
+        case shuffle if isRoundRobin(shuffle) =>
+          shuffle.transformDown { case node: TfPredict =>
+            node.copy(scorer = node.scorer.underRoundRobin)
+          }
         case filter @ Filter(_, node: TfPredict) if node.scorer.plan.deterministic =>
           pushFilter(filter, node)
         case project @ Project(_, node: TfPredict) =>
@@ -37,13 +40,22 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
     }
 
   /** It sorts rows by their bytes, which a score in another batch changes by rounding. */
-  private def isRoundRobin(shuffle: RepartitionOperation): Boolean =
-    shuffle.shuffle && shuffle.partitioning.isInstanceOf[RoundRobinPartitioning]
+  private def isRoundRobin(plan: LogicalPlan): Boolean = plan match {
+    case repartition: RepartitionOperation =>
+      repartition.shuffle && repartition.partitioning.isInstanceOf[RoundRobinPartitioning]
+    case rebalance: RebalancePartitions => rebalance.partitionExpressions.isEmpty
+    case _ => false
+  }
 
   private def pushFilter(filter: Filter, node: TfPredict): LogicalPlan = {
+    def needsNoScore(condition: Expression) = condition.references.subsetOf(node.child.outputSet)
     // A random condition must still see the rows that it saw, so nothing overtakes one.
     val (movable, fixed) = conjuncts(filter.condition).span(_.deterministic)
-    val (below, above) = movable.partition(_.references.subsetOf(node.child.outputSet))
+    // One that can fail must not meet the rows that `skip` or an earlier condition would remove.
+    val leading = if (node.scorer.plan.skipsBadRows) Nil else movable.takeWhile(needsNoScore)
+    val (harmless, above) =
+      movable.drop(leading.size).partition(each => needsNoScore(each) && Harmless(each))
+    val below = leading ++ harmless
     if (below.isEmpty) filter
     else {
       val scored = node.copy(child = Filter(below.reduce(And(_, _)), node.child))
@@ -58,7 +70,7 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
 
   private def prune(node: TfPredict, needed: AttributeSet): LogicalPlan = {
     val used = node.fetched.filter(needed.contains)
-    if (used.isEmpty) node.child
+    if (used.isEmpty && !node.scorer.plan.skipsBadRows) node.child
     else {
       val consumed = node.inputs.indices.filterNot(at => needed.contains(node.inputs(at))).toSet
       // Where bad rows are borne, any output can make a row bad, and so change the others.
@@ -77,7 +89,8 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
 
   private def pushLimit(limit: Expression, node: TfPredict): TfPredict = limit match {
     case IntegerLiteral(rows)
-        if !node.isStreaming && node.child.maxRowsPerPartition.forall(_ > rows) =>
+        if !node.isStreaming && !node.scorer.plan.skipsBadRows &&
+          node.child.maxRowsPerPartition.forall(_ > rows) =>
       node.copy(child = LocalLimit(limit, node.child))
     case _ => node
   }

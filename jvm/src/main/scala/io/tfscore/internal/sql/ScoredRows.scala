@@ -7,7 +7,8 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
 
 import arrow.BatchReader
-import internal.io.HadoopHost
+import bridge.{Counters, NativeTask}
+import hadoop.HadoopHost
 
 /**
  * One partition, scored a batch at a time as it is read: the carried columns of each row, then
@@ -15,7 +16,7 @@ import internal.io.HadoopHost
  *
  * @param report is given the counters so far, about once a second and at the end
  */
-private final class ScoredRows(
+private final class ScoredRows private (
     scorer: Scorer,
     rows: Incoming,
     report: Counters => Unit)
@@ -57,12 +58,12 @@ private final class ScoredRows(
     } else {
       if (task == null) {
         val host = new HadoopHost(scorer.env.hadoopConf)
-        task = NativeTask.owning(host)(scorer.plan, scorer.env, Some(scorer.model), None)
+        task = NativeTask.owning(host)(scorer.plan, scorer.env.process(Some(scorer.model)), None)
       }
       val started = System.nanoTime()
       fill(task.rowsWanted, scorer.plan.batchBytes)
       fillNanos += System.nanoTime() - started
-      scored = fetched.load(task.push(fed))
+      scored = fetched.load(task.push(fed.finish()))
       position = 0
       if (started - reportedAt > 1000000000L) reportNow()
       true
@@ -92,5 +93,14 @@ private final class ScoredRows(
       catch { case _: TfScoreException => () }
       finally task.close()
     }
+  }
+}
+
+private object ScoredRows {
+
+  /** Skipped rows end here. As a filter, Spark could merge this with conditions that they fail. */
+  def apply(scorer: Scorer, rows: Incoming, report: Counters => Unit): Iterator[InternalRow] = {
+    val scored = new ScoredRows(scorer, rows, report)
+    if (scorer.plan.skipsBadRows) scored.filter(row => row.isNullAt(row.numFields - 1)) else scored
   }
 }

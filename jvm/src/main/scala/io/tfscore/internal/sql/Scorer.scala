@@ -2,28 +2,33 @@ package io.tfscore
 package internal
 package sql
 
+import bridge.{Plan, Request}
+import hadoop.{Environment, PinnedModel}
+
 /**
  * All that a task needs to score rows. Equal scorers give equal results, which lets Spark reuse a
  * cached or shuffled result.
  *
- * @param draw tells apart the uses of a model whose results differ from run to run
- * @param isDealt whether a shuffle above places rows by their bytes
+ * @param callId tells apart the uses of a model whose results differ from run to run
+ * @param isUnderRoundRobin whether a shuffle above sorts rows by their content
  */
 private[tfscore] final case class Scorer(
     plan: Plan,
     model: PinnedModel,
-    draw: Option[String],
-    isDealt: Boolean = false)(
+    callId: Option[String],
+    isUnderRoundRobin: Boolean = false)(
     val env: Environment,
     name: String) {
 
   def withOutputs(names: Seq[String]): Scorer =
-    Scorer(plan.prune(env, names), model, draw, isDealt)(env, name)
+    Scorer(Request.prune(plan, names).send(env.process()), model, callId, isUnderRoundRobin)(
+      env,
+      name)
 
-  def dealt: Scorer = Scorer(plan, model, draw, isDealt = true)(env, name)
+  def underRoundRobin: Scorer = Scorer(plan, model, callId, isUnderRoundRobin = true)(env, name)
 
   /** Whether a shuffle could lose or double rows if only some partitions were scored again. */
-  def isUnrepeatable: Boolean = isDealt || !plan.deterministic
+  def isUnrepeatable: Boolean = isUnderRoundRobin || !plan.deterministic
 
   override def toString: String = name
 }

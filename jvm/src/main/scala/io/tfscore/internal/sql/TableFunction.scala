@@ -4,7 +4,7 @@ package sql
 
 import java.util.Locale
 
-import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.apache.spark.sql.catalyst.expressions.{
   Expression,
   FunctionTableSubqueryArgumentExpression,
@@ -14,12 +14,20 @@ import org.apache.spark.sql.catalyst.plans.logical.{LocalRelation, LogicalPlan}
 import org.apache.spark.sql.catalyst.util.{ArrayData, MapData}
 import org.apache.spark.sql.types._
 
-/** The SQL function `tf_predict`. */
-private[tfscore] object TableFunction {
+import bridge.{OptionValues, Usage}
+
+/**
+ * The SQL function `tf_predict`.
+ *
+ * @param predict scores a frame with the model at a path
+ */
+private[tfscore] final class TableFunction(predict: (DataFrame, String, OptionValues) => DataFrame)
+    extends (Seq[Expression] => LogicalPlan) {
+
   private val Example =
     "tf_predict(TABLE(events), '/models/m', feed => map('x', 'pixels'), fetch => map('p', 'y'))"
 
-  def apply(arguments: Seq[Expression]): LogicalPlan = {
+  override def apply(arguments: Seq[Expression]): LogicalPlan = {
     val named = arguments.collect { case NamedArgumentExpression(name, value) =>
       name.toLowerCase(Locale.ROOT) -> value
     }
@@ -34,21 +42,18 @@ private[tfscore] object TableFunction {
             "tf_predict takes a plain TABLE(...), with no PARTITION BY, no ORDER BY and no " +
               "column of an outer query. Put those inside it.")
         }
-        val options = Json.obj(settings.map { case (name, value) => name -> read(name, value) }: _*)
-        score(table.plan, path.eval().toString, Options.fromJson(options))
+        val options = settings.map { case (name, value) => name -> read(name, value) }
+        score(table.plan, path.eval().toString, OptionValues.of(options: _*))
       case _ => throw Usage(s"tf_predict takes a table, a model's path, then options: $Example")
     }
   }
 
-  private def score(table: LogicalPlan, path: String, options: Options): LogicalPlan = {
-    options.checkFor("tf_predict", Options.loading ++ Options.scoring)
-    val spark = SparkSession.active
-    val model = TfScore.load(spark, path, options.only(Options.loading))
+  private def score(table: LogicalPlan, path: String, options: OptionValues): LogicalPlan = {
     // The table may name the query's CTEs, so it cannot be analysed alone: a stand-in is scored.
-    val standIn = Shims.frame(spark, LocalRelation(table.output))
+    val standIn = Shims.frame(SparkSession.active, LocalRelation(table.output))
     def graft(plan: LogicalPlan): LogicalPlan =
       if (plan.children.isEmpty) table else plan.withNewChildren(plan.children.map(graft))
-    graft(model.predict(standIn, options.only(Options.scoring)).queryExecution.analyzed)
+    graft(predict(standIn, path, options.checkedFor("tf_predict")).queryExecution.analyzed)
   }
 
   private def isText(value: Expression): Boolean =

@@ -6,7 +6,7 @@ import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet}
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, UnaryNode}
 
 /**
- * Appends a model's outputs to each row of its child.
+ * Appends a model's outputs to each row of its child, and drops those that `on_error` skips.
  *
  * @param inputs the fed columns, in the plan's order
  * @param fetched the plan's outputs

@@ -11,6 +11,8 @@ import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy, UnaryExecNode}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 import org.apache.spark.tfscoreinternal.Unrepeatable
 
+import bridge.Counters
+
 /**
  * Runs [[TfPredict]], keeping the partitions of its child and the order of their rows.
  *
@@ -41,6 +43,9 @@ private[tfscore] final case class TfPredictExec(
       "rows" -> "number of output rows",
       "nullRows" -> "number of null rows",
       "failedRows" -> "number of failed rows",
+      "truncatedRows" -> "number of rows with truncated text",
+      "tensorflowRows" -> "number of rows scored by TensorFlow",
+      "onnxruntimeRows" -> "number of rows scored by ONNX Runtime",
       "batches" -> "number of batches"
     )
     val steps = Seq("read", "decode", "model", "encode", "write")
@@ -60,7 +65,7 @@ private[tfscore] final case class TfPredictExec(
         for ((name, meter) <- meters) meter.add(counters(name) - reported(name))
         reported = counters
       }
-      new ScoredRows(job, rows, report)
+      ScoredRows(job, rows, report)
     }
     val scored =
       if (!readsBatches)

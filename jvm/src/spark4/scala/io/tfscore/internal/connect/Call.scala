@@ -6,11 +6,15 @@ import java.util.{Collections, LinkedHashMap, Map => JavaMap}
 
 import scala.util.Try
 
+import org.apache.spark.SparkThrowable
 import org.apache.spark.ml.Transformer
 import org.apache.spark.ml.param.{Param, ParamMap}
 import org.apache.spark.ml.util.Identifiable
 import org.apache.spark.sql.{DataFrame, Dataset, Row}
 import org.apache.spark.sql.types.{StringType, StructType}
+
+import bridge.{Json, LoadedModel, ModelRef, Reply, Usage}
+import ml.TextParam
 
 /**
  * How a Spark Connect client calls tfscore: a server runs any Transformer that a jar lists.
@@ -23,26 +27,24 @@ final class Call(override val uid: String) extends Transformer {
   val call: Param[String] = TextParam(this, "call", "the name of the call")
   val request: Param[String] = TextParam(this, "request", "its arguments, as JSON")
 
-  /** A client is sent only an exception's class and message, so the message takes the kind. */
   override def transform(df: Dataset[_]): DataFrame =
     try answer(df)
-    catch {
-      case e: TfScoreException =>
-        throw new TfScoreException(e.kind, s"[${e.kind}] ${e.getMessage}", e)
-    }
+    catch { case e: TfScoreException => throw new CallFailure(e) }
 
   private def answer(df: Dataset[_]): DataFrame = {
     val spark = df.sparkSession
-    val arguments = Json.parse($(request))
-    def json(name: String) = Json.optional(arguments, name).fold("{}")(_.toString)
-    def text(name: String) = arguments.path(name).asText
-    def model = new Model(spark, Json.obj("model" -> arguments.get("model")))
+    val arguments = Reply.parse($(request), "the client's request")
+    def json(name: String) = arguments(name).json.toString
+    def text(name: String) = arguments(name).text
+    // The client keeps the model's description.
+    def model = new Model(spark, LoadedModel(ModelRef(json("model")), "", Json.obj()))
     def reply(result: String) =
-      spark.createDataFrame(Collections.singletonList(Row(result)), Call.Reply)
+      spark.createDataFrame(Collections.singletonList(Row(result)), Call.ResultSchema)
 
     $(call) match {
       case "load" =>
         reply(PythonBridge.describe(PythonBridge.load(spark, text("path"), json("load"))))
+      case "explain" => reply(once(PythonBridge.explain(model)))
       case "predict" => PythonBridge.predict(model, df, json("options"))
       case "predictInstances" =>
         reply(once(PythonBridge.predictInstances(model, json("instances"), json("options"))))
@@ -68,8 +70,16 @@ final class Call(override val uid: String) extends Transformer {
     Call.outcomes.computeIfAbsent(uid, _ => new Call.Outcome(effect)).result.get
 }
 
+/** Connect sends a client no field of an exception, except the condition of Spark's own kind. */
+private final class CallFailure(cause: TfScoreException)
+    extends RuntimeException(cause.getMessage, cause)
+    with SparkThrowable {
+  override def getCondition: String = s"TFSCORE.${cause.kind}"
+  override def getSqlState: String = null
+}
+
 private object Call {
-  private val Reply = new StructType().add("result", StringType)
+  private val ResultSchema = new StructType().add("result", StringType)
 
   private final class Outcome(effect: => String) {
     lazy val result: Try[String] = Try(effect)

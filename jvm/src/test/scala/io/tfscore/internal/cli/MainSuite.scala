@@ -6,6 +6,7 @@ import java.io.ByteArrayOutputStream
 
 import org.scalatest.funsuite.AnyFunSuite
 
+import bridge.{Json, Lookup}
 import files.ScoredRecords
 
 /** The commands inside a running Spark, as a Databricks JAR task runs them. */
@@ -33,7 +34,7 @@ class MainSuite extends AnyFunSuite with ScoredRecords {
 
   test("every option has a flag") {
     val flags = Predict.flags.map(_.name.replace("model-version", "version").replace('-', '_'))
-    assert((Options.loading ++ Options.scoring ++ Options.reading ++ Options.writing).diff(
+    assert(Seq("load", "predict_files").flatMap(Lookup.optionsOf).diff(
       flags).isEmpty)
   }
 

@@ -6,6 +6,8 @@ import java.nio.file.Path
 
 import org.scalatest.Suite
 
+import bridge.Scratch
+
 /** Four TFRecord files of the inputs of [[Mlp]], and a check of their scores. */
 trait ScoredRecords extends LocalSpark { this: Suite =>
   protected val options: Options = Options().keep("id").shards(4)

@@ -1,0 +1,59 @@
+package io.tfscore
+package internal
+package bridge
+
+import com.fasterxml.jackson.databind.JsonNode
+
+/**
+ * What a task did, or the sum over tasks. A counter that only the native library uses needs no
+ * name here: it is summed, stored and handed back like the others.
+ */
+private[tfscore] final case class Counters(values: Map[String, Long]) {
+  def apply(name: String): Long = values(name)
+
+  def rows: Long = apply("rows")
+  def nullRows: Long = apply("nullRows")
+  def failedRows: Long = apply("failedRows")
+  def truncatedRows: Long = apply("truncatedRows")
+  def inputRows: Long = apply("inputRows")
+  def lostBytes: Long = apply("lostBytes")
+  def batches: Long = apply("batches")
+  def tensorflowRows: Long = apply("tensorflowRows")
+  def onnxruntimeRows: Long = apply("onnxruntimeRows")
+  def distanceSum: Long = apply("distanceSum")
+  def readNanos: Long = apply("readNanos")
+  def decodeNanos: Long = apply("decodeNanos")
+  def modelNanos: Long = apply("modelNanos")
+  def onnxruntimeNanos: Long = apply("onnxruntimeNanos")
+  def encodeNanos: Long = apply("encodeNanos")
+  def writeNanos: Long = apply("writeNanos")
+
+  def +(other: Counters): Counters =
+    Counters(values ++ other.values.map { case (k, v) => k -> (values.getOrElse(k, 0L) + v) })
+
+  def -(other: Counters): Counters = this + Counters(other.values.map { case (k, v) => k -> -v })
+
+  def json: JsonNode = Json.of(values)
+}
+
+private[tfscore] object Counters {
+  private val Required = ("rows nullRows failedRows inputRows lostBytes batches " +
+    "readNanos decodeNanos modelNanos encodeNanos writeNanos").split(" ").toSet
+
+  /** The parts of an older resume record lack these. */
+  private val Later = Set(
+    "apartRows",
+    "truncatedRows",
+    "tensorflowRows",
+    "onnxruntimeRows",
+    "distanceSum",
+    "onnxruntimeNanos")
+
+  /** Those that a job of no task must have too. */
+  val zero: Counters = Counters((Required ++ Later).map(_ -> 0L).toMap)
+
+  def read(reply: Reply): Counters = {
+    val names = Required ++ reply.fields.map(_._1)
+    zero + Counters(names.map(name => name -> reply(name).long).toMap)
+  }
+}

@@ -1,0 +1,55 @@
+package io.tfscore
+package internal
+package bridge
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.sql.types.StructType
+
+/**
+ * A job that the native library has checked on the driver.
+ *
+ * @param spec the JSON that tasks are opened with
+ * @param inputs the index, in the planned schema, of each column to push
+ * @param outputs the fetched columns, then `_error` unless `onError` is `fail`
+ * @param maxErrors -1 for no limit
+ * @param batchBytes the size at which a batch stops filling
+ * @param extension that of its part files; empty if it writes none
+ * @param digests of the tokenizer and the labels, where the results depend on them
+ */
+private[tfscore] final case class Plan(
+    spec: String,
+    inputs: Seq[Int],
+    outputs: StructType,
+    onError: String,
+    maxErrors: Long,
+    deterministic: Boolean,
+    batchBytes: Long,
+    extension: String,
+    digests: Map[String, String]) {
+
+  def json: JsonNode = Json.parse(spec)
+
+  def skipsBadRows: Boolean = onError == "skip"
+}
+
+private[tfscore] object Plan {
+  def read(reply: Reply): Plan = Plan(
+    reply("spec").json.toString,
+    reply("inputs").items.map(_.int),
+    reply("outputs").schema,
+    reply("onError").text,
+    reply("maxErrors").long,
+    reply("deterministic").boolean,
+    reply("batchBytes").long,
+    reply("extension").text,
+    reply("digests").fields.map(field => field._1 -> field._2.text).toMap
+  )
+}
+
+/** A new plan, and what the log should say of it. */
+private[tfscore] final case class Planned(plan: Plan, bindings: Seq[String], warnings: Seq[String])
+
+private[tfscore] object Planned {
+  def read(reply: Reply): Planned =
+    Planned(Plan.read(reply("plan")), reply("bindings").texts, reply("warnings").texts)
+}

@@ -1,0 +1,127 @@
+package io.tfscore
+package internal
+package bridge
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.sql.types.StructType
+
+/** A request to the native library, outside a task, whose reply is an `R`. */
+private[tfscore] final class Request[R] private (
+    name: String,
+    fields: Seq[(String, Any)],
+    read: Reply => R) {
+
+  def send(process: ProcessInfo, host: Host = NoFiles): R = {
+    val request = Json.message(name -> Json.message(fields: _*))
+    val call = Json.message("runtime" -> process.json, "request" -> request)
+    read(Request.call(Json.message("request" -> call), host, name))
+  }
+}
+
+/** One method for each variant of Rust's `api::Request`. */
+private[tfscore] object Request {
+  def load(path: String, options: OptionValues): Request[LoadedModel] =
+    of("load", "path" -> path, "options" -> options.json)(LoadedModel.read)
+
+  /** `None` if there is no model at the path. */
+  def inspectModel(path: String, options: OptionValues): Request[Option[Inspection]] =
+    of("inspectModel", "path" -> path, "options" -> options.json)(_.optional.map(Inspection.read))
+
+  def inspectRecords(files: Seq[FileEntry]): Request[Inspection] =
+    of("inspectRecords", "files" -> files.map(_.json))(Inspection.read)
+
+  def detectFormat(files: Seq[FileEntry]): Request[String] =
+    of("detectFormat", "files" -> files.map(_.json))(_.text)
+
+  /** @param schema a Spark schema or GDMix metadata; without one, the files are sampled */
+  def describeFiles(
+      files: Seq[FileEntry],
+      format: String,
+      options: Map[String, String],
+      schema: Option[JsonNode]): Request[DescribedFiles] =
+    of(
+      "describeFiles",
+      "files" -> files.map(_.json),
+      "format" -> format,
+      "options" -> options,
+      "schema" -> schema)(DescribedFiles.read)
+
+  /** The splits of each task. */
+  def planTasks(
+      source: SourceSpec,
+      files: Seq[FileEntry],
+      shards: Option[Int],
+      parallelism: Int,
+      maxTaskBytes: Long): Request[Seq[Seq[Split]]] =
+    of(
+      "planTasks",
+      "source" -> source.json,
+      "files" -> files.map(_.json),
+      "shards" -> shards,
+      "parallelism" -> parallelism,
+      "maxTaskBytes" -> maxTaskBytes)(_.items.map(Split.readAll))
+
+  def plan(
+      model: Option[ModelRef],
+      schema: StructType,
+      source: Option[SourceSpec],
+      writes: Boolean,
+      options: OptionValues): Request[Planned] =
+    of(
+      "plan",
+      "model" -> model.map(_.json),
+      "schema" -> schema,
+      "source" -> source.map(_.json),
+      "writes" -> writes,
+      "options" -> options.json)(Planned.read)
+
+  /** Fails if none of the first records fits the model. */
+  def tryFirstRecords(plan: Plan, files: Seq[FileEntry]): Request[Unit] =
+    of("tryFirstRecords", "plan" -> plan.json, "files" -> files.map(_.json))(_ => ())
+
+  /** The same job with only these fetched columns. */
+  def prune(plan: Plan, outputs: Seq[String]): Request[Plan] =
+    of("prune", "plan" -> plan.json, "outputs" -> outputs)(Plan.read)
+
+  def partNames(plan: Plan, count: Int): Request[Seq[String]] =
+    of("partNames", "plan" -> plan.json, "count" -> count)(_.texts)
+
+  /** Fails if a job had too many bad rows, or no good one. */
+  def checkTotals(plan: Plan, totals: Counters): Request[Unit] =
+    of("checkTotals", "plan" -> plan.json, "counters" -> totals.json)(_ => ())
+
+  def predictInstances(
+      model: ModelRef,
+      instances: JsonNode,
+      options: OptionValues): Request[Predictions] =
+    of(
+      "predictInstances",
+      "model" -> model.json,
+      "instances" -> instances,
+      "options" -> options.json)(Predictions.read)
+
+  /** What runs on which engine. It loads the model. */
+  def explain(model: ModelRef): Request[String] = of("explain", "model" -> model.json)(_.text)
+
+  /** The files of TensorFlow's libraries, which are not loaded. */
+  def locateTensorFlow: Request[Seq[String]] = of("locateTensorFlow")(_("files").texts)
+
+  def loadTensorFlow: Request[TensorFlowInfo] = of("loadTensorFlow")(TensorFlowInfo.read)
+
+  /** Gives its version. */
+  def loadOnnxRuntime: Request[String] = of("loadOnnxRuntime")(_.text)
+
+  def preload(model: ModelRef): Request[Unit] = of("preload", "model" -> model.json)(_ => ())
+
+  def releaseModels: Request[Unit] = of("releaseModels")(_ => ())
+
+  def cacheStats: Request[CacheStats] = of("cacheStats")(CacheStats.read)
+
+  private def of[R](name: String, fields: (String, Any)*)(read: Reply => R): Request[R] =
+    new Request(name, fields, read)
+
+  private[bridge] def call(message: JsonNode, host: Host, name: String): Reply = {
+    NativeLibrary.load()
+    Reply.parse(Native.call(message.toString, host), s"the reply to $name")
+  }
+}

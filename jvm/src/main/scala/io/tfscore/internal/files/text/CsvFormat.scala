@@ -1,0 +1,109 @@
+package io.tfscore
+package internal
+package files
+package text
+
+import scala.util.control.NonFatal
+
+import org.apache.spark.sql.catalyst.expressions.GenericInternalRow
+import org.apache.spark.sql.types.{NumericType, StructType}
+
+import bridge.{Split, Usage, Words}
+
+/**
+ * A job's CSV files. Each is matched to the job's columns by its own header, where it has one.
+ *
+ * @param names all of the job's columns, in the order in which a file without a header has them
+ * @param endsRows whether each row ends with a separator, and the header does not
+ */
+private[files] final case class CsvFormat(
+    options: TextOptions,
+    names: Seq[String],
+    isDeclared: Boolean,
+    endsRows: Boolean)
+    extends TextFormat {
+
+  override def reader(files: TextFiles, columns: StructType): Split => Iterator[ParsedRow] = {
+    val (parser, values) = (new CsvParser(options), new CsvValues(options))
+    val converters = columns.fields.map(field => values.converter(field.dataType, isDeclared))
+    val wanted = columns.fieldNames.map(names.indexOf(_))
+
+    def convert(row: CsvRow, places: Array[Int]): ParsedRow = {
+      val out = new Array[Any](places.length)
+      var at = 0
+      try {
+        while (at < places.length) {
+          val cell = row.cells(places(at))
+          if (!values.isNull(cell)) out(at) = converters(at)(cell)
+          at += 1
+        }
+        Right(new GenericInternalRow(out))
+      } catch {
+        case NonFatal(_) =>
+          val (column, cell) = (columns(at), row.cells(places(at)))
+          val cure = if (column.dataType.isInstanceOf[NumericType] && cell.contains(',')) {
+            s" (${CsvFormat.LocaleCure})"
+          } else ""
+          val fault = s"has '${cell.take(60)}' in the column '${column.name}', which is read as " +
+            column.dataType.simpleString
+          TextFormat.bad(row.line, fault + cure)
+      }
+    }
+
+    split =>
+      open(files, parser, split).iterator.flatMap { file =>
+        val places = wanted.map(file.places)
+        for (missing <- wanted.find(file.places(_) < 0)) {
+          throw Usage(
+            s"${split.path} does not have the job's columns: it lacks '${names(missing)}', and " +
+              s"has ${Words.some(file.header)}. For a title above the header, set the input " +
+              "option skipRows; to read every file by position, set enforceSchema=true.")
+        }
+        file.rows.map { row =>
+          if (row.leavesRange) {
+            throw Usage(
+              s"${split.path} has a quoted cell that runs over several lines, so it cannot be " +
+                "read in ranges. Set the input option multiLine=true.")
+          }
+          row.fault.fold(convert(row, places))(TextFormat.bad(row.line, _))
+        } ++ TextFormat.ending(file.lines)
+      }
+  }
+
+  /** `None` if the split has no rows. */
+  def open(files: TextFiles, parser: CsvParser, split: Split): Option[CsvFile] = {
+    val hasHeader = CsvDialect.hasHeader(options)
+    files.open(split)(top => if (hasHeader) parser.header(top) else None).map { case (top, lines) =>
+      for (header <- top; fault <- header.fault) throw Usage(s"The header of ${split.path} $fault.")
+      val byName = top.filter(_ => !options.flag("enforceSchema").contains(true))
+      val header = byName.fold(names)(CsvDialect.namesOf)
+      val places = if (header == names) names.indices else names.indices.map(placeIn(header))
+      val rows = parser.rows(lines, Some(header.size + (if (endsRows) 1 else 0)))
+      CsvFile(header, places, lines, if (endsRows) rows.map(checkEnd) else rows)
+    }
+  }
+
+  private def checkEnd(row: CsvRow): CsvRow =
+    if (row.fault.nonEmpty || row.endsWithSeparator) row
+    else row.copy(fault = Some("has more cells than the header"))
+
+  /** Case matters only where it has to. A column with no name stands for the one in its place. */
+  private def placeIn(header: Seq[String])(column: Int): Int = Seq(
+    header.indexOf(names(column)),
+    header.indexWhere(_.equalsIgnoreCase(names(column))),
+    if (header.lift(column).contains(s"_c$column")) column else -1
+  ).find(_ >= 0).getOrElse(-1)
+}
+
+private[files] object CsvFormat {
+  val LocaleCure =
+    "set the input option locale: de-DE or fr-FR for decimal commas, en-US for commas between " +
+      "thousands; in a schema, such a column must be a decimal"
+}
+
+/** @param places where each of the job's columns is in a row, or -1 */
+private[files] final case class CsvFile(
+    header: Seq[String],
+    places: IndexedSeq[Int],
+    lines: Lines,
+    rows: Iterator[CsvRow])

@@ -1,0 +1,99 @@
+package io.tfscore
+package ml
+
+import java.io.ByteArrayOutputStream
+import java.nio.charset.StandardCharsets.UTF_8
+import java.nio.file.Files
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{FileSystem, FileUtil, Path}
+import org.apache.hadoop.io.IOUtils
+import org.apache.spark.ml.util.{DefaultParamsReadable, MLReader, MLWriter}
+import org.apache.spark.sql.SparkSession
+
+import internal.bridge.{Json, Scratch, Usage}
+import internal.hadoop.Environment
+
+/** A saved stage's files, and the `modelPath`, `version` and `tokenizer` that they stand for. */
+private[tfscore] final case class SavedCopy(
+    path: String,
+    choice: (Option[String], Option[Long]),
+    tokenizer: Option[String])
+
+/** A saved stage is Spark's `metadata/`, the model under `model/`, and a manifest. */
+private object Stage {
+  val FormatVersion = 1
+  val Manifest = "tfscore.json"
+
+  def conf(spark: SparkSession): Configuration = Environment(spark).hadoopConf
+
+  def qualified(path: String, conf: Configuration): Path =
+    new Path(path).getFileSystem(conf).makeQualified(new Path(path))
+}
+
+private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) extends MLWriter {
+  // Read before an overwrite removes anything.
+  private lazy val model = stage.model(sparkSession).loaded.ref
+
+  override def save(path: String): Unit = {
+    val conf = Stage.conf(sparkSession)
+    val sources = (model.root +: model.companions.map(_._2)).map(Stage.qualified(_, conf))
+    if (sources.exists(source => s"$source/".startsWith(s"${Stage.qualified(path, conf)}/"))) {
+      throw Usage(
+        "This stage reads its model from the folder that it would replace; save elsewhere.")
+    }
+    super.save(path)
+  }
+
+  override protected def saveImpl(path: String): Unit = {
+    val conf = Stage.conf(sparkSession)
+    val files = new Path(path).getFileSystem(conf)
+    def inStage(file: String) =
+      s"model/${file.stripPrefix(model.root).stripPrefix("/")}".stripSuffix("/")
+
+    params.session(sparkSession).save(path)
+    // Beside the copy, the tokenizer is found unasked.
+    val companions = model.companions.map { case (name, file) => file -> s"model/$name" }
+    for ((file, copy) <- model.files.map(file => file -> inStage(file)) ++ companions) {
+      val from = new Path(file)
+      FileUtil.copy(from.getFileSystem(conf), from, files, new Path(path, copy), false, conf)
+    }
+    val manifest =
+      Json.obj(
+        "formatVersion" -> Stage.FormatVersion,
+        "model" -> inStage(model.path))
+    val out = files.create(new Path(path, Stage.Manifest))
+    try out.write(manifest.toString.getBytes(UTF_8))
+    finally out.close()
+  }
+}
+
+private[tfscore] final class StageReader extends MLReader[TfScoreModel] {
+  override def load(path: String): TfScoreModel = {
+    val conf = Stage.conf(sparkSession)
+    val folder = Stage.qualified(path, conf)
+    val files = folder.getFileSystem(conf)
+    val file = new Path(folder, Stage.Manifest)
+    if (!files.exists(file)) {
+      throw Usage(
+        s"${folder.toUri.getPath} is not a saved TfScoreModel: it has no ${Stage.Manifest}.")
+    }
+    val bytes = new ByteArrayOutputStream
+    IOUtils.copyBytes(files.open(file), bytes, 4096, true)
+    val manifest = Json.parse(new String(bytes.toByteArray, UTF_8))
+    val found = manifest.path("formatVersion").asInt
+    if (found != Stage.FormatVersion) {
+      throw Usage(
+        s"${folder.toUri.getPath} was saved in format $found, but this tfscore reads format " +
+          s"${Stage.FormatVersion}; upgrade tfscore.")
+    }
+    val stage = new DefaultParamsReadable[TfScoreModel] {}.read.session(sparkSession).load(path)
+    // Saving a pipeline in place deletes its folder before any stage is asked to write.
+    val copy = new Path(Files.createTempDirectory(Scratch.localDir, "stage-").toUri)
+    val local = FileSystem.getLocal(conf).getRaw
+    FileUtil.copy(files, new Path(folder, "model"), local, new Path(copy, "model"), false, conf)
+    val model = new Path(copy, manifest.path("model").asText)
+    stage.saved = Some(SavedCopy(model.toString, stage.choice, stage.get(stage.tokenizer)))
+    stage
+  }
+}

@@ -1,0 +1,15 @@
+package org.apache.spark.sql.tfscoreinternal
+
+import com.fasterxml.jackson.core.JsonFactory
+import org.apache.spark.sql.catalyst.json.{JacksonParser, JSONOptions}
+import org.apache.spark.sql.types.StructType
+
+/** Spark's JSON parsers under a reader's options, whose class Spark 3.5 keeps to its package. */
+final class JsonParsers(values: Map[String, String], timeZone: String) {
+  private val options = new JSONOptions(values, timeZone, "_corrupt_record")
+
+  def factory: JsonFactory = options.buildJsonFactory()
+
+  /** Takes an object for a row, and an array of them for rows. */
+  def ofRows(columns: StructType): JacksonParser = new JacksonParser(columns, options, true, Nil)
+}

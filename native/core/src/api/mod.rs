@@ -1,0 +1,236 @@
+//! The questions that the JVM asks outside a task. Scala's `bridge` is the other side.
+//!
+//! A missing field is an error, and so is an unknown one. An `Option` is a field that may be null.
+
+mod first_records;
+mod instances;
+mod lookup;
+mod replies;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use self::lookup::Lookup;
+use self::replies::{
+    DescribedFiles, Inspection, LoadedModel, PlanSummary, Planned, TensorFlowInfo,
+};
+use crate::backend::{onnx, tensorflow};
+use crate::base::schema;
+use crate::base::settings::Runtime;
+use crate::base::storage::Entry;
+use crate::model::{self, ModelRef};
+use crate::plan::options::{LOADING, Options};
+use crate::plan::{End, Job, Plan};
+use crate::source::{self, SourceSpec};
+use crate::task::{Counters, Host};
+use crate::{Error, Result};
+
+type Strings = BTreeMap<String, String>;
+
+/// What the JVM sends.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Message {
+    /// A question that any process would answer alike.
+    Lookup(Lookup),
+    /// A question about files, models or the process.
+    Request {
+        /// The driver or the executor that asks.
+        runtime: Box<Runtime>,
+        /// What it asks.
+        request: Box<Request>,
+    },
+}
+
+/// Scala's `Request` has a method for each.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[allow(missing_docs, reason = "Scala's methods have the documentation")]
+pub enum Request {
+    Load {
+        path: String,
+        options: Options,
+    },
+    InspectModel {
+        path: String,
+        options: Options,
+    },
+    InspectRecords {
+        files: Vec<Entry>,
+    },
+    DetectFormat {
+        files: Vec<Entry>,
+    },
+    DescribeFiles {
+        files: Vec<Entry>,
+        format: String,
+        options: Strings,
+        #[serde(deserialize_with = "Option::deserialize")]
+        schema: Option<Value>,
+    },
+    PlanTasks {
+        source: SourceSpec,
+        files: Vec<Entry>,
+        #[serde(deserialize_with = "Option::deserialize")]
+        shards: Option<usize>,
+        parallelism: usize,
+        max_task_bytes: u64,
+    },
+    Plan {
+        #[serde(deserialize_with = "Option::deserialize")]
+        model: Option<ModelRef>,
+        schema: Value,
+        #[serde(deserialize_with = "Option::deserialize")]
+        source: Option<SourceSpec>,
+        writes: bool,
+        options: Options,
+    },
+    TryFirstRecords {
+        plan: Plan,
+        files: Vec<Entry>,
+    },
+    Prune {
+        plan: Plan,
+        outputs: Vec<String>,
+    },
+    PartNames {
+        plan: Plan,
+        count: usize,
+    },
+    CheckTotals {
+        plan: Plan,
+        counters: Counters,
+    },
+    PredictInstances {
+        model: ModelRef,
+        instances: Vec<Value>,
+        options: Options,
+    },
+    Explain {
+        model: ModelRef,
+    },
+    LocateTensorFlow {},
+    LoadTensorFlow {},
+    LoadOnnxRuntime {},
+    Preload {
+        model: ModelRef,
+    },
+    ReleaseModels {},
+    CacheStats {},
+}
+
+/// Answers a request.
+pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result<Value> {
+    let (storage, limits) = (&*host, runtime.limits()?);
+    Ok(match request {
+        Request::Load { path, options } => {
+            let model = model::describe(storage, &path, &options.group(LOADING)?)?;
+            let (table, summary) = (model.table(), model.summary());
+            json!(LoadedModel { model: model.model_ref(), table, summary })
+        }
+        Request::InspectModel { path, options } => {
+            let explain = |model: &ModelRef| model::explain(storage, model, &runtime);
+            let found = model::inspect(storage, &path, &options.group(LOADING)?, explain)?;
+            json!(found.map(Inspection::from))
+        }
+        Request::InspectRecords { files } => {
+            json!(Inspection::from(source::inspect(storage, &files, &limits)?))
+        }
+        Request::DetectFormat { files } => json!(source::detect_format(storage, &files)?),
+        Request::DescribeFiles { files, format, options, schema } => {
+            let found =
+                source::describe(storage, &files, &format, &options, schema.as_ref(), &limits)?;
+            let schema = schema::to_spark(found.schema.fields());
+            json!(DescribedFiles { source: found.spec, schema })
+        }
+        Request::PlanTasks { source, files, shards, parallelism, max_task_bytes } => {
+            let tasks =
+                source::plan_tasks(storage, &source, &files, shards, parallelism, max_task_bytes)?;
+            json!(tasks)
+        }
+        Request::Plan { model, schema, source, writes, options } => {
+            let model = model.map(|model| model::recall(storage, &model)).transpose()?;
+            let end = if writes { End::Files } else { End::Beside };
+            let schema = schema::from_spark(&schema)?;
+            let job = Job { model: model.as_deref(), schema, source, end, options: &options };
+            let plan = Plan::new(job, storage, &limits)?;
+            let (bindings, warnings) = (plan.bindings(), &plan.warnings);
+            json!(Planned { plan: PlanSummary::new(&plan, &limits), bindings, warnings })
+        }
+        Request::TryFirstRecords { plan, files } => {
+            json!(first_records::check(&plan, &files, host, limits)?)
+        }
+        Request::Prune { mut plan, outputs } => {
+            plan.prune(&outputs);
+            json!(PlanSummary::new(&plan, &limits))
+        }
+        Request::PartNames { plan, count } => {
+            let sinks = plan.sink.iter();
+            sinks.flat_map(|sink| (0..count).map(|index| sink.part_name(index, count))).collect()
+        }
+        Request::CheckTotals { plan, counters } => json!(check_totals(&plan, &counters)?),
+        Request::PredictInstances { model, instances, options } => {
+            let model = model::recall(storage, &model)?;
+            json!(instances::predict(&model, &instances, &options, runtime, host)?)
+        }
+        Request::Explain { model } => json!(model::explain(storage, &model, &runtime)?),
+        Request::LocateTensorFlow {} => tensorflow::locate(&runtime)?,
+        Request::LoadTensorFlow {} => {
+            let library = tensorflow::load(&runtime)?;
+            json!(TensorFlowInfo { library, cpu_features: cpu_features() })
+        }
+        Request::LoadOnnxRuntime {} => json!(onnx::runtime::version(&runtime)?),
+        Request::Preload { model } => json!(drop(model::acquire(storage, &model, &runtime)?)),
+        Request::ReleaseModels {} => json!(model::release_idle()),
+        Request::CacheStats {} => model::cache_stats(),
+    })
+}
+
+/// What no single task can see: too many bad rows in all, or no good one.
+fn check_totals(plan: &Plan, totals: &Counters) -> Result<()> {
+    if let Some(excess) = plan.tolerance.excess(totals.failed_rows) {
+        return Err(Error::Failed(excess));
+    }
+    let Counters { input_rows, null_rows, failed_rows, apart_rows, .. } = *totals;
+    if apart_rows > 0 {
+        log::warn!(
+            "A result of this model depends on the rest of its batch, so {apart_rows} rows ran in \
+             calls of their own, which is slower. The executors' logs name the output."
+        );
+    }
+    if plan.scoring.is_none() || input_rows == 0 || input_rows > null_rows + failed_rows {
+        return Ok(());
+    }
+    // A void column says that it is all null, so null results are no sign of a wrong feed.
+    let columns = plan.columns()?;
+    let is_void = |name| columns.field_with_name(name).is_ok_and(|f| f.data_type().is_null());
+    let feeds = plan.scoring.iter().flat_map(|scoring| &scoring.feeds);
+    if failed_rows == 0 && feeds.flat_map(|feed| feed.columns()).any(|(name, _)| is_void(name)) {
+        return Ok(());
+    }
+    Err(Error::Failed(format!(
+        "None of the {input_rows} rows was scored: {null_rows} had a null or missing input, and \
+         {failed_rows} failed (on_error=fail shows why). Check the feeds: {}.",
+        plan.bindings().join("; ")
+    )))
+}
+
+/// The vector instructions that decide TensorFlow's speed, of those that this CPU has.
+fn cpu_features() -> Vec<&'static str> {
+    #[cfg(target_arch = "x86_64")]
+    let features = [
+        ("sse4.2", is_x86_feature_detected!("sse4.2")),
+        ("avx", is_x86_feature_detected!("avx")),
+        ("avx2", is_x86_feature_detected!("avx2")),
+        ("fma", is_x86_feature_detected!("fma")),
+        ("avx512f", is_x86_feature_detected!("avx512f")),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let features = [("neon", cfg!(target_feature = "neon"))];
+    features.into_iter().filter(|(_, present)| *present).map(|(name, _)| name).collect()
+}

@@ -1,0 +1,45 @@
+//! TensorFlow's C library, found and loaded at run time.
+//!
+//! Whatever calls the library takes a [`Library`], or something made from one, as proof that it
+//! is loaded.
+#![allow(unsafe_code)]
+
+mod callable;
+mod config;
+mod fragment;
+pub mod images;
+mod library;
+mod locate;
+mod model;
+mod ops;
+mod session;
+mod setup;
+mod shapes;
+mod status;
+mod tensor;
+mod thread;
+
+use serde_json::{Value, json};
+
+pub(crate) use config::Config;
+pub(crate) use library::{Library, keep_freed_buffers, return_freed_memory};
+pub(crate) use model::{Export, TensorFlow};
+pub(crate) use session::{Call, Session};
+pub(crate) use setup::Setup;
+pub(crate) use status::Failure;
+
+use crate::Result;
+use crate::base::settings::Runtime;
+
+/// Where TensorFlow is, as `{path, files, foundBy}`, without loading it.
+pub fn locate(runtime: &Runtime) -> Result<Value> {
+    Ok(locate::find(runtime)?.to_json())
+}
+
+/// Loads TensorFlow if need be, and describes it as [`locate()`] does, with its `version`.
+pub fn load(runtime: &Runtime) -> Result<Value> {
+    let library = Library::get(runtime)?;
+    let mut description = library.location.to_json();
+    description["version"] = json!(library.version);
+    Ok(description)
+}

@@ -1,0 +1,168 @@
+//! The evidence from calls that ran both ways, and the verdict on it.
+
+use std::time::Duration;
+
+use crate::Error;
+use crate::base::rounding;
+use crate::base::tensor::{DType, Tensor};
+
+/// Another engine rounds every layer differently, not only the last. Sound translations of deep
+/// networks were up to 6.5 times as far from TensorFlow as one float32 computation may be.
+const LAYERS_OF_ROUNDING: f64 = 10.0;
+const FEWEST_CALLS: usize = 4;
+/// Cheap calls are compared for longer, and so are those whose times are close.
+const MOST_CALLS: usize = 32;
+const ENOUGH_TIME: Duration = Duration::from_millis(100);
+const CLOSE_RACE: std::ops::Range<f64> = 0.85..1.15;
+const MOST_FAILURES: usize = 3;
+const MOST_FAILED_ROWS: usize = 256;
+/// Past this share of the results' own size, a lower precision has broken the model.
+const GROSS_DISTANCE: f64 = 0.3;
+/// So many values make a distance that one unlucky row does not decide.
+const ENOUGH_VALUES: usize = 64;
+
+/// Why the candidate has won, or why it has lost.
+pub type Verdict = Result<String, String>;
+
+/// Fails on a difference beyond rounding. Otherwise, tells whether every output had a value.
+pub fn compare(expected: &[Tensor], found: &[Tensor]) -> Result<bool, String> {
+    for (index, (expected, found)) in expected.iter().zip(found).enumerate() {
+        let layers = if expected.dtype == DType::Float32 { LAYERS_OF_ROUNDING } else { 1.0 };
+        let multiple = rounding::difference_by_row(expected, found) / layers;
+        if multiple > 1.0 {
+            return Err(format!(
+                "the translation's output {index} differs by {multiple:.1} times what rounding explains"
+            ));
+        }
+    }
+    Ok(expected.iter().all(|tensor| !tensor.shape.contains(&0)))
+}
+
+#[derive(Default)]
+pub struct Trial {
+    /// The reference's time and the candidate's, of each call on which they agreed.
+    times: Vec<(Duration, Duration)>,
+    failures: usize,
+    /// The calls with an empty output, which prove nothing.
+    empty: usize,
+}
+
+impl Trial {
+    /// The candidate failed a call that the reference served.
+    pub fn add_failure(&mut self, error: &Error) -> Option<Verdict> {
+        self.failures += 1;
+        (self.failures >= MOST_FAILURES).then(|| Err(format!("the translation failed: {error}")))
+    }
+
+    pub fn add(
+        &mut self,
+        agreement: Result<bool, String>,
+        times: (Duration, Duration),
+        must_be_faster: bool,
+    ) -> Option<Verdict> {
+        match agreement {
+            Ok(true) => self.times.push(times),
+            Ok(false) => {
+                self.empty += 1;
+                let reason = "an output is too often empty to be compared";
+                return (self.empty > MOST_CALLS * (1 + self.times.len()))
+                    .then(|| Err(reason.into()));
+            }
+            Err(reason) => return Some(Err(reason)),
+        }
+        let calls = self.times.len();
+        let spent: Duration = self.times.iter().skip(1).map(|times| times.0).sum();
+        let speed = self.speed().filter(|_| calls >= FEWEST_CALLS)?;
+        let is_unclear =
+            spent < ENOUGH_TIME || CLOSE_RACE.contains(&speed) && calls < 3 * FEWEST_CALLS;
+        match must_be_faster {
+            true if is_unclear && calls < MOST_CALLS => None,
+            true if speed <= 1.0 => {
+                Some(Err(format!("the translation ran at {speed:.2}x its speed")))
+            }
+            _ => Some(Ok(format!(
+                "{calls} calls gave the model's results, at {speed:.2}x the speed"
+            ))),
+        }
+    }
+
+    /// The candidate's speed over the reference's, less the calls that flatter each most.
+    fn speed(&self) -> Option<f64> {
+        let ratio = |times: &(Duration, Duration)| times.0.div_duration_f64(times.1);
+        let mut times = self.times.clone();
+        times.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
+        let dropped = times.len().div_ceil(8);
+        let kept = times.get(dropped..times.len() - dropped).filter(|kept| !kept.is_empty())?;
+        Some(ratio(&(kept.iter().map(|t| t.0).sum(), kept.iter().map(|t| t.1).sum())))
+    }
+}
+
+/// How far approximate results lie from the model's own, output by output.
+#[derive(Default)]
+pub struct Distance {
+    /// For each output, the sums of squares of the errors and of the model's values.
+    squares: Vec<(f64, f64)>,
+    values: usize,
+    calls: usize,
+    failures: usize,
+}
+
+impl Distance {
+    /// An output that is no float is weighed so that it is gross once that share of rows differs.
+    pub fn between(expected: &[Tensor], found: &[Tensor]) -> Self {
+        let squares = |(expected, found): (&Tensor, &Tensor)| {
+            let rows = expected.shape.first().copied().unwrap_or(0);
+            match (rounding::floats(expected), rounding::floats(found)) {
+                _ if expected.shape != found.shape => (1.0, 1.0),
+                (Some(left), Some(right)) => {
+                    let pairs = left.into_iter().zip(right).filter(|(a, _)| a.is_finite());
+                    pairs
+                        .fold((0.0, 0.0), |sums, (a, b)| (sums.0 + (a - b).powi(2), sums.1 + a * a))
+                }
+                _ => {
+                    let changed = (0..rows).filter(|row| expected.row(*row) != found.row(*row));
+                    (changed.count() as f64 * GROSS_DISTANCE, rows as f64)
+                }
+            }
+        };
+        let values = expected.iter().map(|tensor| tensor.shape.iter().product()).min().unwrap_or(0);
+        let squares = expected.iter().zip(found).map(squares).collect();
+        Self { squares, values, calls: 1, failures: 0 }
+    }
+
+    /// The candidate failed a row that the reference served. That matters only if it serves none.
+    pub fn add_failure(&mut self, error: &Error) -> Option<Verdict> {
+        self.failures += 1;
+        (self.calls == 0 && self.failures >= MOST_FAILED_ROWS)
+            .then(|| Err(format!("the translation failed: {error}")))
+    }
+
+    pub fn add(&mut self, call: &Self) -> Option<Verdict> {
+        self.squares.resize(call.squares.len(), (0.0, 0.0));
+        for (sums, more) in self.squares.iter_mut().zip(&call.squares) {
+            *sums = (sums.0 + more.0, sums.1 + more.1);
+        }
+        (self.values, self.calls) = (self.values + call.values, self.calls + 1);
+        let distance = self.relative()?;
+        let evidence = format!(
+            "its results lie {:.1}% of their size from the float ones, over {} calls",
+            distance * 100.0,
+            self.calls
+        );
+        let has_enough = self.values >= ENOUGH_VALUES || self.calls >= MOST_CALLS;
+        if distance > if has_enough { GROSS_DISTANCE } else { 3.0 * GROSS_DISTANCE } {
+            return Some(Err(evidence));
+        }
+        (has_enough && self.calls >= FEWEST_CALLS).then_some(Ok(evidence))
+    }
+
+    /// The worst output's error, as a share of its size, both by the Euclidean norm.
+    pub fn relative(&self) -> Option<f64> {
+        let share = |(errors, sizes): &(f64, f64)| match (errors / sizes).sqrt() {
+            _ if *errors == 0.0 => 0.0,
+            share if share.is_nan() => f64::INFINITY,
+            share => share,
+        };
+        self.squares.iter().map(share).reduce(f64::max)
+    }
+}

@@ -1,0 +1,81 @@
+//! The messages of an ONNX model, generated from `proto/onnx.proto`.
+
+#[allow(missing_docs, clippy::large_enum_variant, clippy::enum_variant_names)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/onnx.rs"));
+}
+
+pub use generated::*;
+use tensor_proto::{DataLocation, DataType};
+use tensor_shape_proto::{Dimension, dimension};
+
+use crate::base::tensor::{DType, Elements, Shape, Tensor};
+
+/// The element types that cross to ONNX Runtime and back.
+const TYPES: [(DType, DataType); 13] = [
+    (DType::Float32, DataType::Float),
+    (DType::Float64, DataType::Double),
+    (DType::Float16, DataType::Float16),
+    (DType::BFloat16, DataType::Bfloat16),
+    (DType::Bool, DataType::Bool),
+    (DType::Int8, DataType::Int8),
+    (DType::Int16, DataType::Int16),
+    (DType::Int32, DataType::Int32),
+    (DType::Int64, DataType::Int64),
+    (DType::UInt8, DataType::Uint8),
+    (DType::UInt16, DataType::Uint16),
+    (DType::UInt32, DataType::Uint32),
+    (DType::UInt64, DataType::Uint64),
+];
+
+/// ONNX's number for a type of real numbers, integers or booleans.
+pub fn type_code(dtype: DType) -> Option<i32> {
+    TYPES.iter().find(|(ours, _)| *ours == dtype).map(|(_, theirs)| *theirs as i32)
+}
+
+/// The inverse of [`type_code`].
+pub fn dtype_of(code: i32) -> Option<DType> {
+    TYPES.iter().find(|(_, theirs)| *theirs as i32 == code).map(|(ours, _)| *ours)
+}
+
+impl TensorProto {
+    /// A constant with a copy of its elements. Shapes, axes and the like must be given so, since
+    /// ONNX Runtime reads them before it looks at external ones.
+    pub fn inline(name: &str, tensor: &Tensor) -> Option<Self> {
+        let Elements::Plain(bytes) = &tensor.elements else { return None };
+        Some(Self { raw_data: Some(bytes.to_vec()), ..Self::header(name, tensor)? })
+    }
+
+    /// A constant whose elements are handed to the session under the same name.
+    pub fn external(name: &str, tensor: &Tensor) -> Option<Self> {
+        // The format wants a file's name. It is never opened.
+        let location = StringStringEntryProto { key: "location".into(), value: "weights".into() };
+        Some(Self {
+            external_data: vec![location],
+            data_location: DataLocation::External as i32,
+            ..Self::header(name, tensor)?
+        })
+    }
+
+    fn header(name: &str, tensor: &Tensor) -> Option<Self> {
+        Some(Self {
+            name: name.to_owned(),
+            dims: tensor.shape.iter().map(|size| *size as i64).collect(),
+            data_type: type_code(tensor.dtype)?,
+            ..Self::default()
+        })
+    }
+}
+
+impl ValueInfoProto {
+    /// Declares a value's type, and as much of its shape as is known.
+    pub fn tensor(name: &str, dtype: DType, shape: &Shape) -> Option<Self> {
+        let dim = |size: &Option<usize>| Dimension {
+            value: size.map(|size| dimension::Value::DimValue(size as i64)),
+        };
+        let shape =
+            shape.as_ref().map(|sizes| TensorShapeProto { dim: sizes.iter().map(dim).collect() });
+        let tensor_type = Some(type_proto::Tensor { elem_type: type_code(dtype)?, shape });
+        Some(Self { name: name.to_owned(), r#type: Some(TypeProto { tensor_type }) })
+    }
+}

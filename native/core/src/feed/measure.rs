@@ -1,0 +1,94 @@
+//! How long the rows of a fed batch are, and whether they differ.
+
+use std::ops::Range;
+
+use super::fed::{Fed, Input};
+use crate::base::tensor::Elements;
+
+impl Fed<'_> {
+    /// For each row, the bytes of its strings, its tokens, and the items of its sparse and ragged
+    /// inputs. It is empty if there are no such inputs.
+    pub fn lengths(&self) -> Vec<usize> {
+        let mut lengths = Vec::new();
+        for input in self.inputs_with_length() {
+            lengths.resize(self.null.len(), 0);
+            lengths.iter_mut().enumerate().for_each(|(row, length)| *length += input.length(row));
+        }
+        lengths
+    }
+
+    /// The places among `rows` of the shortest and the longest, input by input, each once.
+    pub fn extremes(&self, rows: &[usize]) -> Vec<usize> {
+        let mut places = Vec::new();
+        for input in self.inputs_with_length() {
+            let length = |place: &usize| input.length(rows[*place]);
+            let ends = [(0..rows.len()).min_by_key(length), (0..rows.len()).max_by_key(length)];
+            if let [Some(shortest), Some(longest)] = ends
+                && length(&shortest) < length(&longest)
+            {
+                let new: Vec<_> =
+                    [shortest, longest].into_iter().filter(|at| !places.contains(at)).collect();
+                places.extend(new);
+            }
+        }
+        places
+    }
+
+    /// How many values a row gives its dense inputs.
+    pub fn numbers(&self, row: usize) -> usize {
+        let dense = self.inputs.iter().filter(|(_, input)| matches!(input, Input::Dense { .. }));
+        dense.filter_map(|(_, input)| input.values(row)).map(|(_, span)| span.len()).sum()
+    }
+
+    /// Whether two rows give the model different values.
+    pub fn differ(&self, one: usize, other: usize) -> bool {
+        self.inputs.iter().any(|(port, input)| {
+            let width = port.dtype.plain().width().unwrap_or(1);
+            let bytes = |row| match input.values(row)? {
+                (Elements::Plain(all), span) => Some(&all[span.start * width..span.end * width]),
+                (Elements::Strings(all), span) => Some(&all.value_data()[string_bytes(all, &span)]),
+            };
+            bytes(one) != bytes(other)
+        })
+    }
+
+    fn inputs_with_length(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().map(|(_, input)| input).filter(|input| match input {
+            Input::Constant(_) => false,
+            Input::Dense { elements, filler, .. } => {
+                filler.is_some() || matches!(elements, Elements::Strings(_))
+            }
+            Input::Entries { elements, .. } => elements.is_some(),
+        })
+    }
+}
+
+fn string_bytes(strings: &arrow::array::BinaryArray, span: &Range<usize>) -> Range<usize> {
+    let offsets = strings.value_offsets();
+    offsets[span.start] as usize..offsets[span.end] as usize
+}
+
+impl Input {
+    /// All its elements, and those of a row.
+    fn values(&self, row: usize) -> Option<(&Elements, Range<usize>)> {
+        match self {
+            Self::Constant(_) => None,
+            Self::Dense { rows, elements, .. } => Some((elements, rows.span(row))),
+            Self::Entries { entries, elements, .. } => {
+                Some((elements.as_ref()?, entries.items(row, entries.depth())))
+            }
+        }
+    }
+
+    fn length(&self, row: usize) -> usize {
+        match (self.values(row), self) {
+            (Some((Elements::Strings(all), span)), Self::Dense { .. }) => {
+                string_bytes(all, &span).len()
+            }
+            (Some((Elements::Strings(all), span)), _) => {
+                span.len() + string_bytes(all, &span).len()
+            }
+            (values, _) => values.map_or(0, |(_, span)| span.len()),
+        }
+    }
+}

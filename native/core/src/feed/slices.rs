@@ -1,0 +1,38 @@
+//! Cutting a batch by what its images will take once decoded, which their bytes do not show.
+
+use std::ops::Range;
+
+use arrow::array::RecordBatch;
+
+use super::evaluate::Context;
+use super::term::Term;
+use super::text::Texts;
+use super::{Feed, Tools};
+use crate::Result;
+
+/// Runs of rows whose images fit the limit on a batch; a larger row goes alone.
+pub fn slices(feeds: &[Feed], batch: &RecordBatch, tools: &Tools) -> Result<Vec<Range<usize>>> {
+    let mut images = Vec::new();
+    for feed in feeds {
+        images.extend(feed.terms().filter_map(|term| match term {
+            Term::Image(image) => Some((image, feed.port.dtype)),
+            _ => None,
+        }));
+    }
+    let mut counts = vec![0; if images.is_empty() { 0 } else { batch.num_rows() }];
+    let texts = Texts::default();
+    for (image, dtype) in images {
+        image.count_values(&Context::new(batch, tools, &texts, dtype), &mut counts)?;
+    }
+    let most = tools.limits.batch_bytes.value as usize / size_of::<f32>();
+    let (mut slices, mut start, mut total) = (Vec::new(), 0, 0_usize);
+    for (row, count) in counts.into_iter().enumerate() {
+        if row > start && total.saturating_add(count) > most {
+            slices.push(start..row);
+            (start, total) = (row, 0);
+        }
+        total = total.saturating_add(count);
+    }
+    slices.push(start..batch.num_rows());
+    Ok(slices)
+}

@@ -1,0 +1,152 @@
+//! `tokenize`, and the masks and token types that go with it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow::array::{BinaryArray, Int64Array};
+use serde::{Deserialize, Serialize};
+
+use super::Tools;
+use super::dense::{Dense, Shapes};
+use super::evaluate::Context;
+use super::term::Term;
+use crate::base::faults::Faults;
+use crate::model::Tokens;
+use crate::{Error, Result};
+
+/// Tokenizing a text whole takes about so many times its size.
+const MEMORY_A_BYTE: u64 = 100;
+
+/// A text or a pair of them in each row.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Text {
+    pub first: Term,
+    pub second: Option<Term>,
+    /// The longest length, if the spec states it.
+    pub stated: Option<usize>,
+    /// The length of the input, if that is fixed.
+    pub declared: Option<usize>,
+}
+
+/// What a feed takes of each token.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum TokenPart {
+    Ids,
+    Mask,
+    Types,
+}
+
+impl TokenPart {
+    /// The value of padding.
+    pub fn filler(self, tools: &Tools) -> Result<i64> {
+        Ok(if self == Self::Ids { tools.tokenizer()?.pad_id().into() } else { 0 })
+    }
+}
+
+pub struct Tokenized {
+    /// None for a null or a bad row.
+    pub rows: Vec<Option<Tokens>>,
+    null: Vec<bool>,
+}
+
+/// The texts of a batch that have been tokenized, since several inputs take parts of each.
+#[derive(Default)]
+pub struct Texts(RefCell<Vec<(Text, Rc<Tokenized>)>>);
+
+impl Texts {
+    /// The rows of which some text was cut at the longest length, each once.
+    pub fn truncated(&self) -> Vec<usize> {
+        let mut rows = Vec::new();
+        for (_, text) in self.0.borrow().iter() {
+            let is_cut = |row: &usize| text.rows[*row].as_ref().is_some_and(|all| all.is_cut);
+            rows.extend((0..text.rows.len()).filter(is_cut));
+        }
+        rows.sort_unstable();
+        rows.dedup();
+        rows
+    }
+}
+
+impl Text {
+    /// The most tokens of a row.
+    pub fn longest(&self, of_model: Option<usize>) -> Option<usize> {
+        self.stated.or(self.declared.into_iter().chain(of_model).min())
+    }
+
+    pub fn evaluate(
+        &self,
+        part: TokenPart,
+        context: &Context,
+        faults: &mut Faults,
+    ) -> Result<Dense> {
+        let tokenized = self.tokenized(context, faults)?;
+        let (mut values, mut spans) = (Vec::new(), vec![0]);
+        for tokens in &tokenized.rows {
+            let (ids, types) = tokens.as_ref().map_or_else(Default::default, |tokens| {
+                (tokens.ids.as_slice(), tokens.type_ids.as_slice())
+            });
+            match part {
+                TokenPart::Ids => values.extend(ids.iter().copied().map(i64::from)),
+                TokenPart::Mask => values.resize(values.len() + ids.len(), 1),
+                TokenPart::Types => values.extend(types.iter().copied().map(i64::from)),
+            }
+            spans.push(values.len());
+        }
+        let shapes = Shapes::flat(spans.windows(2).map(|span| span[1] - span[0]).collect());
+        Ok(Dense::new(Arc::new(Int64Array::from(values)), spans, shapes, tokenized.null.clone()))
+    }
+
+    fn tokenized(&self, context: &Context, faults: &mut Faults) -> Result<Rc<Tokenized>> {
+        if let Some((_, known)) = context.texts.0.borrow().iter().find(|(text, _)| text == self) {
+            return Ok(Rc::clone(known));
+        }
+        let (first, mut null) = context.strings(&self.first, faults)?;
+        let second = self.second.as_ref().map(|term| context.strings(term, faults)).transpose()?;
+        if let Some((_, also)) = &second {
+            null.iter_mut().zip(also).for_each(|(null, also)| *null |= also);
+        }
+        let (second, mut rows) = (second.map(|(texts, _)| texts), Vec::new());
+        for (row, is_null) in null.iter().enumerate() {
+            let is_good = !is_null && !faults.has(row);
+            let encode = || self.encode(&first, second.as_ref(), row, context.tools);
+            rows.push(match is_good.then(encode).transpose() {
+                Err(Error::Rejected(reason)) => {
+                    faults.add(row, || reason);
+                    None
+                }
+                other => other?,
+            });
+        }
+        let tokenized = Rc::new(Tokenized { rows, null });
+        context.texts.0.borrow_mut().push((self.clone(), Rc::clone(&tokenized)));
+        Ok(tokenized)
+    }
+
+    fn encode(
+        &self,
+        first: &BinaryArray,
+        second: Option<&BinaryArray>,
+        row: usize,
+        tools: &Tools,
+    ) -> Result<Tokens> {
+        let first = as_text(first.value(row))?;
+        let second = second.map(|texts| as_text(texts.value(row))).transpose()?;
+        let tokenizer = tools.tokenizer()?;
+        let longest = self.longest(tokenizer.longest());
+        if longest.is_none() {
+            let bytes = (first.len() + second.map_or(0, str::len)) as u64;
+            let what = || format!("the memory to tokenize all of these {bytes} bytes");
+            tools.limits.tensor_bytes.check(bytes * MEMORY_A_BYTE, what).map_err(|error| {
+                Error::Rejected(format!("{error}, or state a length, as in tokenize(column, 512)"))
+            })?;
+        }
+        tokenizer.encode(first, second, longest).map_err(Error::Rejected)
+    }
+}
+
+fn as_text(bytes: &[u8]) -> Result<&str> {
+    std::str::from_utf8(bytes).map_err(|error| {
+        Error::Rejected(format!("the text is not UTF-8 from byte {} on", error.valid_up_to()))
+    })
+}

@@ -1,0 +1,168 @@
+//! What is known of whether the rows of a call affect each other, and when to look again.
+
+use std::time::Duration;
+
+/// Repeated checks take at most this share of the model's time.
+const CHECKS_SHARE: f64 = 0.005;
+/// Within a task, checks come when the work has doubled, and then at this interval.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Every call is checked until so many rows have passed: any one may be unchanged by chance.
+const FIRST_ROWS: usize = 16;
+/// A costly model stops at this time instead, after the rows most likely to show it.
+pub(crate) const FIRST_ROWS_TIME: Duration = Duration::from_millis(250);
+
+/// What a call of several rows is like.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extent {
+    pub rows: usize,
+    /// The lengths of its rows, where strings or lists give them one.
+    pub shortest: usize,
+    pub longest: usize,
+    /// Whether its rows differ at all.
+    pub is_varied: bool,
+}
+
+impl Extent {
+    fn spread(&self) -> usize {
+        self.longest - self.shortest
+    }
+}
+
+/// The furthest that the calls which passed a check went.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Checked {
+    rows: usize,
+    shortest: usize,
+    spread: usize,
+    pub is_varied: bool,
+}
+
+/// How a row is run by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Lone {
+    #[default]
+    Untried,
+    /// In a call of one.
+    Single,
+    /// Beside a copy of itself, since the model cannot take one row, as after a bare `tf.squeeze`.
+    Doubled,
+}
+
+/// What padding does to the results of tokenized text.
+#[derive(Clone, Debug)]
+pub(crate) enum Padded {
+    /// The mask hides it. For each fetch, these are the axes of a row that run over its tokens.
+    Hidden(Vec<Vec<usize>>),
+    /// It changes them.
+    Felt,
+}
+
+/// Rows that never share a call.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Apart {
+    /// Those of at most this length; all, where rows have none.
+    pub up_to_length: usize,
+    /// What to tell the user.
+    pub warning: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Evidence {
+    pub lone: Lone,
+    pub apart: Option<Apart>,
+    pub padded: Option<Padded>,
+    pub checked: Option<Checked>,
+    /// The results of shared calls that have been handed on.
+    pub rows_released: u64,
+    rows_passed: usize,
+    checking: Duration,
+    work: Duration,
+    work_at_last_check: Duration,
+    last_check: Duration,
+}
+
+impl Evidence {
+    /// How many rows a check should run alone, if that is cheap.
+    pub fn rows_owed(&self) -> usize {
+        if self.checking < FIRST_ROWS_TIME {
+            FIRST_ROWS.saturating_sub(self.rows_passed)
+        } else {
+            0
+        }
+    }
+
+    /// Whether the results of a call must be checked before they leave.
+    pub fn needs_check(&self, call: &Extent, is_first_of_task: bool) -> bool {
+        let Some(checked) = self.checked else { return true };
+        let goes_further = call.rows >= 4 * checked.rows
+            || call.shortest < checked.shortest
+            || call.spread() > 2 * checked.spread
+            || call.is_varied && (!checked.is_varied || self.rows_owed() > 0);
+        let since = self.work - self.work_at_last_check;
+        let is_due = is_first_of_task || since >= self.work_at_last_check.min(LONGEST_INTERVAL);
+        goes_further || is_due && since.mul_f64(CHECKS_SHARE) > self.last_check
+    }
+
+    /// Notes a call of which so many rows `passed` a check, and what that cost.
+    pub fn add_check(&mut self, call: &Extent, passed: usize, cost: Duration) {
+        let Extent { rows, shortest, is_varied, .. } = *call;
+        let new = Checked { rows, shortest, spread: call.spread(), is_varied };
+        // Rows that are all alike show nothing of how large a call may be.
+        let old = self.checked.filter(|old| old.is_varied || !is_varied).unwrap_or(new);
+        self.checked = Some(Checked {
+            rows: old.rows.max(rows),
+            shortest: old.shortest.min(shortest),
+            spread: old.spread.max(new.spread),
+            is_varied: old.is_varied,
+        });
+        if is_varied {
+            (self.rows_passed, self.checking) = (self.rows_passed + passed, self.checking + cost);
+        }
+        (self.work_at_last_check, self.last_check) = (self.work, cost);
+    }
+
+    pub fn add_work(&mut self, time: Duration) {
+        self.work += time;
+    }
+
+    /// The length up to which rows run apart.
+    pub fn apart_up_to(&self) -> Option<usize> {
+        self.apart.as_ref().map(|apart| apart.up_to_length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CALL: Extent = Extent { rows: 64, shortest: 10, longest: 20, is_varied: true };
+
+    #[test]
+    fn a_call_that_goes_further_than_any_checked_one_is_checked() {
+        let mut evidence = Evidence::default();
+        assert!(evidence.needs_check(&CALL, false));
+        evidence.add_check(&CALL, 16, Duration::from_secs(1));
+        let calls = [
+            CALL,
+            Extent { rows: 256, ..CALL },
+            Extent { shortest: 9, ..CALL },
+            Extent { longest: 31, ..CALL },
+        ];
+        assert_eq!(calls.map(|call| evidence.needs_check(&call, true)), [false, true, true, true]);
+    }
+
+    #[test]
+    fn checks_go_on_at_under_a_hundredth_of_the_work() {
+        let (call, check) = (Duration::from_millis(100), Duration::from_millis(30));
+        let (mut evidence, mut checks) = (Evidence::default(), Vec::new());
+        for index in 0..10_000 {
+            evidence.add_work(call);
+            if evidence.needs_check(&CALL, index % 10 == 0) {
+                evidence.add_check(&CALL, 16, check);
+                checks.push(index);
+            }
+        }
+        assert!(check * checks.len() as u32 <= call * 100 && checks.last() > Some(&9900));
+    }
+}

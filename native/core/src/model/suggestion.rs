@@ -1,0 +1,129 @@
+//! The feeds and fetches that `tfscore inspect` suggests, from the look of a signature.
+
+use crate::base::tensor::{DType, Layout, Port};
+
+/// The flags of a command, and what the user must still decide.
+#[derive(Default)]
+pub(super) struct Suggestion {
+    pub flags: Vec<(&'static str, String)>,
+    pub notes: Vec<String>,
+}
+
+/// What the files beside a model allow.
+pub(super) struct Companions {
+    pub has_tokenizer: bool,
+    /// How many classes have names.
+    pub labels: Option<usize>,
+}
+
+pub(super) fn suggest(inputs: &[Port], outputs: &[Port], beside: &Companions) -> Suggestion {
+    let mut all = Suggestion::default();
+    let is_text = beside.has_tokenizer && inputs.iter().any(|port| port.key == "input_ids");
+    let (mut by_name, mut keep) = (Vec::new(), "ID");
+    for port @ Port { key, .. } in inputs {
+        let spec = match (key.as_str(), image_feed(port)) {
+            ("input_ids", _) if is_text => "tokenize(TEXT)".to_owned(),
+            ("attention_mask" | "token_type_ids", _) if is_text => continue,
+            (_, Some(spec)) if inputs.len() == 1 => {
+                keep = "_file";
+                all.notes.push(format!(
+                    "INPUT is a folder of images, whose pixels run from 0 to 255. If the model was \
+                     trained on others, scale them: normalize({spec}, MEAN, STD)."
+                ));
+                spec
+            }
+            _ if inputs.len() == 1 && is_features(port) => {
+                all.notes.push(
+                    "COLUMNS are the features in the model's order, or one array of them.".into(),
+                );
+                "concat(COLUMNS)".to_owned()
+            }
+            _ => {
+                by_name.push(key);
+                continue;
+            }
+        };
+        all.flags.push(("feed", format!("{key}={spec}")));
+    }
+    if let Some(key) = by_name.first() {
+        all.notes.push(format!(
+            "An input takes the column of its name; for another, add --feed {key}=COLUMN."
+        ));
+    }
+    let fetches = outputs.iter().filter_map(|port| fetch(port, is_text, beside.labels));
+    all.flags.extend(fetches.map(|fetch| ("fetch", fetch)));
+    all.flags.push(("keep", keep.to_owned()));
+    all
+}
+
+fn dense_shape(port: &Port) -> &[Option<usize>] {
+    let is_dense = matches!(port.layout, Layout::Dense(_));
+    port.shape.as_deref().filter(|_| is_dense).unwrap_or_default()
+}
+
+fn is_float(port: &Port) -> bool {
+    matches!(port.dtype, DType::Float32 | DType::Float64 | DType::Float16 | DType::BFloat16)
+}
+
+fn is_features(port: &Port) -> bool {
+    is_float(port) && matches!(dense_shape(port), [_, Some(2..)])
+}
+
+fn image_feed(port: &Port) -> Option<String> {
+    let [_, height, width, Some(1 | 3 | 4)] = dense_shape(port) else { return None };
+    let spec = match height.and(*width) {
+        _ if !is_float(port) && port.dtype != DType::UInt8 => return None,
+        None => "decode_image(content)",
+        Some(_) if is_float(port) => "resize(decode_image(content))",
+        Some(_) => "cast(resize(decode_image(content)))",
+    };
+    Some(spec.to_owned())
+}
+
+/// Without any, every output is fetched as it is.
+fn fetch(port: &Port, is_text: bool, labels: Option<usize>) -> Option<String> {
+    match (port.key.as_str(), dense_shape(port)) {
+        ("last_hidden_state", [_, _, _]) if is_text => {
+            Some("embedding=l2_normalize(mean_pool(last_hidden_state))".to_owned())
+        }
+        ("logits", [_, Some(classes @ 2..)]) if labels == Some(*classes) => {
+            Some("label=label(argmax(logits))".to_owned())
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A size of 0 stands for an unknown one.
+    fn port(key: &str, dtype: DType, sizes: &[usize]) -> Port {
+        let shape = Some(sizes.iter().map(|size| Some(*size).filter(|size| *size > 0)).collect());
+        Port { key: key.to_owned(), dtype, shape, layout: Layout::Dense(format!("{key}:0")) }
+    }
+
+    fn flags(inputs: &[Port], outputs: &[Port], has_tokenizer: bool) -> Vec<String> {
+        let all = suggest(inputs, outputs, &Companions { has_tokenizer, labels: Some(2) });
+        all.flags.iter().map(|(flag, value)| format!("{flag} {value}")).collect()
+    }
+
+    #[test]
+    fn a_lone_input_gets_the_feed_of_its_shape() {
+        let of = |dtype, sizes: &[usize]| flags(&[port("x", dtype, sizes)], &[], false);
+        let image = ["feed x=resize(decode_image(content))", "keep _file"];
+        assert_eq!(of(DType::Float32, &[0, 224, 224, 3]), image);
+        assert_eq!(of(DType::UInt8, &[1, 0, 0, 3]), ["feed x=decode_image(content)", "keep _file"]);
+        assert_eq!(of(DType::Float32, &[0, 12]), ["feed x=concat(COLUMNS)", "keep ID"]);
+        assert_eq!(of(DType::String, &[0]), ["keep ID"]);
+    }
+
+    #[test]
+    fn text_is_tokenized_only_where_there_is_a_tokenizer() {
+        let inputs = ["attention_mask", "input_ids"].map(|key| port(key, DType::Int32, &[0, 0]));
+        let logits = [port("logits", DType::Float32, &[0, 2])];
+        let (label, keep) = ("fetch label=label(argmax(logits))", "keep ID");
+        assert_eq!(flags(&inputs, &logits, true), ["feed input_ids=tokenize(TEXT)", label, keep]);
+        assert_eq!(flags(&inputs, &logits, false), [label, keep]);
+    }
+}

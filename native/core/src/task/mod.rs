@@ -1,0 +1,201 @@
+//! One Spark task's run of the line, a batch at a time, on the task's own thread.
+
+mod counters;
+mod host;
+mod ipc;
+mod output;
+mod pace;
+mod parsed;
+mod scorer;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use serde::Deserialize;
+
+pub use self::counters::Counters;
+use self::counters::timed;
+use self::host::Metered;
+pub use self::host::{Channel, Host};
+use self::output::Output;
+use self::pace::Pace;
+use self::parsed::Parsed;
+use self::scorer::Scorer;
+use crate::base::batch::{Batch, Origins, bytes_of};
+use crate::base::faults::Faults;
+use crate::base::settings::Runtime;
+use crate::plan::{Plan, Scoring};
+use crate::source::{self, Source, Split};
+use crate::{Error, Result};
+
+/// What a task is to do.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TaskSpec {
+    /// The job.
+    pub plan: Plan,
+    /// The executor.
+    pub runtime: Runtime,
+    /// Spark's name for this attempt, for the log.
+    pub task_id: String,
+    /// The index of the partition.
+    pub partition: usize,
+    /// The task's files, if it has any. Where the plan has no source, the JVM parses them.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub splits: Option<Vec<Split>>,
+}
+
+/// A running task.
+pub struct Task {
+    host: Arc<Metered>,
+    partition: usize,
+    columns: SchemaRef,
+    source: Option<Box<dyn Source>>,
+    parsed: Option<Parsed>,
+    scorer: Option<Scorer>,
+    output: Output,
+    encoder: ipc::Encoder,
+    pace: Pace,
+    counters: Counters,
+}
+
+impl Task {
+    /// Opens the source and the sink. The model is loaded when a row needs it.
+    pub fn open(spec: TaskSpec, host: Arc<dyn Host>) -> Result<Self> {
+        crate::backend::tensorflow::keep_freed_buffers();
+        let TaskSpec { plan, runtime, partition, splits, .. } = spec;
+        let (columns, limits) = (plan.columns()?, runtime.limits()?);
+        let tolerant = plan.tolerance.is_tolerant();
+        let metered = Metered::new(host.clone());
+        let open = |spec, splits| {
+            source::open(metered.clone(), spec, splits, columns.clone(), tolerant, limits)
+        };
+        let (source, parsed) = match (&plan.source, splits) {
+            (Some(spec), Some(splits)) => (Some(open(spec, splits)?), None),
+            (_, splits) => (None, splits.map(|splits| Parsed::new(&columns, splits))),
+        };
+        let output = Output::new(&plan, &columns, &metered)?;
+        let sorts_text = plan.scoring.as_ref().is_some_and(Scoring::tokenizes);
+        let scorer = plan.scoring.map(|scoring| Scorer::new(scoring, runtime, host, tolerant));
+        Ok(Self {
+            host: metered,
+            partition,
+            columns,
+            source,
+            parsed,
+            scorer: scorer.transpose()?,
+            encoder: ipc::Encoder::new(&output.schema)?,
+            output,
+            pace: Pace::new(limits.batch_bytes.value as usize, sorts_text),
+            counters: Counters::default(),
+        })
+    }
+
+    /// How many rows the next batch should have.
+    pub fn rows_wanted(&self) -> usize {
+        self.pace.rows_wanted(self.scorer.as_ref().map_or(1, Scorer::call_rows))
+    }
+
+    /// Takes an IPC message. Unless the task writes a file, returns one with as many rows.
+    pub fn push(&mut self, message: &[u8]) -> Result<Option<&[u8]>> {
+        let schema = self.parsed.as_ref().map_or(&self.columns, |parsed| &parsed.schema);
+        let rows = timed(&mut self.counters.decode_nanos, || ipc::decode(message, schema))?;
+        let rows = match self.parsed.as_mut().map(|parsed| parsed.batch(&rows)) {
+            Some(batch) => self.process(batch?)?,
+            None => self.push_rows(rows)?,
+        };
+        if self.output.is_file() { Ok(None) } else { self.encode(&rows).map(Some) }
+    }
+
+    /// Takes instances that have the plan's columns, and returns their results.
+    pub fn push_instances(&mut self, columns: RecordBatch) -> Result<RecordBatch> {
+        let origins = Origins::Instances { first_row: self.counters.input_rows };
+        self.process(Batch { columns, origins, errors: Vec::new(), lost_bytes: 0 })
+    }
+
+    fn push_rows(&mut self, columns: RecordBatch) -> Result<RecordBatch> {
+        let (partition, first_row) = (self.partition, self.counters.input_rows);
+        let origins = Origins::Partition { partition, first_row };
+        self.process(Batch { columns, origins, errors: Vec::new(), lost_bytes: 0 })
+    }
+
+    /// The next rows of the task's files, as an IPC message.
+    pub fn pull(&mut self) -> Result<Option<&[u8]>> {
+        let Some(batch) = self.read()? else { return Ok(None) };
+        let rows = self.process(batch)?;
+        self.encode(&rows).map(Some)
+    }
+
+    /// If the task writes a file, reads whatever is left and completes the file.
+    pub fn finish(&mut self) -> Result<Counters> {
+        while self.output.is_file()
+            && let Some(batch) = self.read()?
+        {
+            self.process(batch)?;
+        }
+        timed(&mut self.counters.encode_nanos, || self.output.finish())?;
+        Ok(self.counters())
+    }
+
+    /// What it has done so far.
+    pub fn counters(&self) -> Counters {
+        let (read_nanos, write_nanos) = (self.host.read_nanos.get(), self.host.write_nanos.get());
+        Counters {
+            read_nanos,
+            write_nanos,
+            // Sources and sinks wait for storage while they are timed.
+            decode_nanos: self.counters.decode_nanos.saturating_sub(read_nanos),
+            encode_nanos: self.counters.encode_nanos.saturating_sub(write_nanos),
+            ..self.counters.clone()
+        }
+    }
+
+    fn read(&mut self) -> Result<Option<Batch>> {
+        let (rows, bytes) = (self.rows_wanted(), self.pace.batch_bytes);
+        let Some(source) = &mut self.source else { return Ok(None) };
+        timed(&mut self.counters.decode_nanos, || source.next_batch(rows, bytes))
+    }
+
+    fn encode(&mut self, rows: &RecordBatch) -> Result<&[u8]> {
+        let encoder = &mut self.encoder;
+        timed(&mut self.counters.encode_nanos, move || encoder.encode(rows))
+    }
+
+    fn process(&mut self, mut batch: Batch) -> Result<RecordBatch> {
+        let host = &self.host.host;
+        if host.is_cancelled().map_err(Error::io("the task"))? {
+            return Err(Error::Cancelled);
+        }
+        let (start, counters) = (Instant::now(), &mut self.counters);
+        let mut faults = Faults::default();
+        faults.extend(batch.errors.drain(..));
+        let score = |scorer: &mut Scorer| scorer.score(&batch.columns, &mut faults, counters);
+        let scored = self.scorer.as_mut().map(score).transpose()?.unwrap_or_default();
+        self.output.refuse_excess(&batch, &faults, counters.failed_rows)?;
+
+        let rows = self.output.assemble(&batch, &scored.columns, &faults)?;
+        let left_out = self.output.left_out(&rows, &mut faults);
+        self.output.refuse_excess(&batch, &faults, counters.failed_rows)?;
+        timed(&mut counters.encode_nanos, || self.output.write(&batch, &rows, &left_out, &faults))?;
+
+        let count = rows.num_rows();
+        let nulls =
+            scored.null.iter().enumerate().filter(|(row, null)| **null && !faults.has(*row));
+        counters.input_rows += count as u64;
+        counters.rows += (count - left_out.len()) as u64;
+        counters.null_rows += nulls.count() as u64;
+        let truncated = scored.truncated.iter().filter(|row| !faults.has(**row));
+        counters.truncated_rows += truncated.filter(|row| !scored.null[**row]).count() as u64;
+        counters.failed_rows += faults.len() as u64;
+        counters.lost_bytes += batch.lost_bytes;
+        if count > 0 {
+            let bytes = batch.columns.columns().iter().map(bytes_of).sum::<Result<usize>>()?;
+            self.pace.observe(count, bytes + scored.bytes, start.elapsed());
+        }
+        host.progress(counters.input_rows, self.host.bytes_read.get())
+            .map_err(Error::io("the task"))?;
+        Ok(rows)
+    }
+}

@@ -1,0 +1,276 @@
+//! The calls of one batch: cutting them, timing them, and halving those that the model rejects.
+
+use std::sync::MutexGuard;
+use std::time::{Duration, Instant};
+
+use super::lengths::Lengths;
+use super::results::{Output, Results};
+use super::tokens::{self, TOKENS_A_ROW};
+use super::{Loaded, Scorer, Seen};
+use crate::backend::{CallContext, Threads};
+use crate::base::batch::bytes_of;
+use crate::base::faults::Faults;
+use crate::base::sync::lock;
+use crate::base::tensor::Tensor;
+use crate::feed::Fed;
+use crate::fetch::{Fetch, Padding};
+use crate::model::Learned;
+use crate::model::evidence::Lone;
+use crate::model::tuner::Timing;
+use crate::plan::Scoring;
+use crate::task::counters::{Counters, timed};
+use crate::{Error, Result};
+
+pub(super) struct Calls<'a> {
+    scorer: &'a Scorer,
+    loaded: &'a Loaded,
+    pub scoring: &'a Scoring,
+    pub fed: &'a Fed<'a>,
+    pub lengths: Lengths,
+    /// If calls are padded, the axes of each fetch's rows that run over the tokens.
+    pub token_axes: Option<Vec<Vec<usize>>>,
+    faults: &'a mut Faults,
+    counters: &'a mut Counters,
+    results: Results,
+    pub seen: Seen,
+    threads: Threads,
+    /// The part of the current call's time that went into checks.
+    pub checking: Duration,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(
+        scorer: &'a Scorer,
+        loaded: &'a Loaded,
+        fed: &'a Fed<'a>,
+        faults: &'a mut Faults,
+        counters: &'a mut Counters,
+    ) -> Self {
+        let Scorer { scoring, seen, .. } = scorer;
+        Self {
+            scorer,
+            loaded,
+            scoring,
+            fed,
+            lengths: Lengths::new(fed, scoring.mixing.pads),
+            token_axes: None,
+            faults,
+            counters,
+            results: Results::new(scoring.fetches.len()),
+            seen: *seen,
+            threads: Threads::Caller,
+            checking: Duration::ZERO,
+        }
+    }
+
+    pub fn learned(&self) -> MutexGuard<'a, Learned> {
+        lock(&self.loaded.learned)
+    }
+
+    /// Whether the rows of a call are padded, by the model or by us.
+    pub fn pads(&self) -> bool {
+        self.scoring.mixing.pads || self.token_axes.is_some()
+    }
+
+    /// The length up to which rows run apart.
+    fn apart_up_to(&self) -> Option<usize> {
+        let known = self.scoring.mixing.combined_by.as_ref().map(|_| usize::MAX);
+        known.or_else(|| self.learned().evidence.apart_up_to())
+    }
+
+    /// Scores `rows`. If some task finds meanwhile that rows affect each other, it starts again.
+    pub fn run(mut self, mut rows: Vec<usize>) -> Result<(Results, Seen)> {
+        if self.apart_up_to() != Some(usize::MAX) {
+            self.choose_padding(&rows)?;
+        }
+        let apart = loop {
+            let apart = self.apart_up_to();
+            let runs_apart = |row: &mut usize| Some(self.lengths.of(*row)) <= apart;
+            let mut together = rows.clone();
+            let alone: Vec<_> = together.extract_if(.., runs_apart).collect();
+            alone.iter().try_for_each(|row| self.run_or_bisect(&[*row]))?;
+            for group in self.fed.group_by_shape(together, self.token_axes.is_some()) {
+                self.run_group(group, apart)?;
+            }
+            if self.apart_up_to() == apart {
+                break alone.len();
+            }
+            self.results = Results::new(self.scoring.fetches.len());
+            rows.retain(|row| !self.faults.has(*row));
+        };
+        self.counters.add_scored(self.results.rows(), self.loaded.prepared.callable.status());
+        let mut learned = self.learned();
+        learned.evidence.rows_released += self.results.shared_rows as u64;
+        if let Some(found) = learned.evidence.apart.as_ref().filter(|_| apart > 0) {
+            self.counters.apart_rows += apart as u64;
+            if !std::mem::replace(&mut self.seen.warning, true) {
+                log::warn!("{}", found.warning);
+            }
+        }
+        Ok((self.results, self.seen))
+    }
+
+    fn run_group(&mut self, mut rows: Vec<usize>, apart: Option<usize>) -> Result<()> {
+        self.lengths.order(&mut rows);
+        let tokens = &self.fed.tokens;
+        if !tokens.is_empty() {
+            rows.sort_by_key(|row| tokens[*row]);
+        }
+        let tokens_in = |rows: &[usize]| rows.iter().map(|row| tokens[*row]).sum::<usize>();
+        let is_by_tokens = !tokens.is_empty() && self.scoring.batch_size.is_none();
+        let mut tokens_left = if is_by_tokens { tokens_in(&rows) } else { 0 };
+        let mut rows = &rows[..];
+        while !rows.is_empty() && self.apart_up_to() == apart && !self.has_stopped() {
+            let status = self.loaded.prepared.callable.status();
+            let mut learned = self.learned();
+            learned.follow(status.engine);
+            let choice = learned.tuner.choice(if is_by_tokens {
+                tokens_left / TOKENS_A_ROW
+            } else {
+                rows.len()
+            });
+            // A model that changes state must see no row twice, so only a call of one can show
+            // that its outputs have a batch axis.
+            let starts_alone =
+                !self.scoring.deterministic && learned.evidence.lone == Lone::Untried;
+            drop(learned);
+            let most = match starts_alone {
+                true => 1,
+                false if is_by_tokens => self.fitting_tokens(rows, choice.rows * TOKENS_A_ROW),
+                false => self.fitting_tokens(&rows[..choice.rows.min(rows.len())], usize::MAX),
+            };
+            let call;
+            (call, rows) = rows.split_at(self.lengths.fitting(&rows[..most]));
+            (self.threads, self.checking) = (choice.threads, Duration::ZERO);
+            let start = Instant::now();
+            self.run_or_bisect(call)?;
+            let time = start.elapsed().saturating_sub(self.checking);
+            let work = call.len() * (1 + self.fed.numbers(call[0])) + self.lengths.work(call);
+            let mut timing = Timing { rows: call.len(), work, time };
+            if is_by_tokens {
+                // Rows are whole, so a call that is over half full counts as a full one.
+                let own = tokens_in(call);
+                let is_full = 2 * own > choice.rows * TOKENS_A_ROW;
+                timing.rows = if is_full { choice.rows } else { own.div_ceil(TOKENS_A_ROW).max(1) };
+                (timing.work, tokens_left) = (own + call.len(), tokens_left - own);
+            }
+            let is_typical =
+                !status.is_on_trial && self.loaded.prepared.callable.status() == status;
+            let mut learned = self.learned();
+            learned.evidence.add_work(time);
+            if is_typical {
+                learned.tuner.record(choice, timing);
+            }
+        }
+        Ok(())
+    }
+
+    /// How many of the first `rows` may share a call, as far as their tokens go.
+    fn fitting_tokens(&self, rows: &[usize], budget: usize) -> usize {
+        if self.fed.tokens.is_empty() || self.scoring.fixed_batch.is_some() {
+            return rows.len();
+        }
+        tokens::fitting(rows.iter().map(|row| self.fed.tokens[*row]), budget)
+    }
+
+    fn has_stopped(&self) -> bool {
+        !self.scorer.tolerant && !self.faults.is_empty()
+    }
+
+    /// When the model rejects a call, halves it until only the guilty rows are left.
+    fn run_or_bisect(&mut self, rows: &[usize]) -> Result<()> {
+        if self.has_stopped() {
+            return Ok(());
+        }
+        match if let [row] = rows { self.call_alone(*row) } else { self.call(rows) } {
+            Ok(outputs) => {
+                if rows.len() > 1 {
+                    self.check(rows, &outputs)?;
+                }
+                for Output { tensors, column, .. } in &outputs {
+                    // A call of text is bounded by its tokens, so only what is kept counts.
+                    self.results.bytes += match self.scoring.tokenizes() {
+                        true => bytes_of(column)?,
+                        false => tensors.iter().map(Tensor::bytes).sum(),
+                    };
+                }
+                self.results.add(rows, outputs, &self.scoring.fetches, self.faults);
+                self.scorer.check_outputs(self.results.bytes)
+            }
+            Err(rejected @ Error::Rejected(_)) if rows.len() == 1 => {
+                self.faults.add(rows[0], || rejected.to_string());
+                Ok(())
+            }
+            Err(Error::Rejected(_)) => {
+                let (first, second) = rows.split_at(rows.len() / 2);
+                self.run_or_bisect(first)?;
+                self.run_or_bisect(second)
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    /// Calls the model with `rows`, and with copies of the last if it takes a fixed number.
+    pub fn call(&mut self, rows: &[usize]) -> Result<Vec<Output>> {
+        let filled: Vec<usize>;
+        let rows = match self.scoring.fixed_batch {
+            Some(size) if size > rows.len() => {
+                filled = [rows, &vec![rows[rows.len() - 1]; size - rows.len()]].concat();
+                &filled
+            }
+            _ => rows,
+        };
+        let inputs = timed(&mut self.counters.decode_nanos, || self.fed.tensors(rows));
+        let tensors = self.run_model(&inputs, rows.first() != rows.last())?;
+        let start = Instant::now();
+        let outputs = tensors.into_iter().enumerate().map(|(at, own)| self.output(at, own, rows));
+        let outputs = outputs.collect();
+        self.counters.encode_nanos += start.elapsed().as_nanos() as u64;
+        outputs
+    }
+
+    /// Calls the model with made-up inputs, whose results are only compared.
+    pub fn call_with(&mut self, inputs: &[Tensor], rows: usize) -> Result<Vec<Output>> {
+        let output = |(fetch, tensors): (&Fetch, Vec<Tensor>)| {
+            Ok(Output { column: fetch.column(&tensors, rows)?, tensors, trim: None })
+        };
+        self.scoring.fetches.iter().zip(self.run_model(inputs, false)?).map(output).collect()
+    }
+
+    /// The tensors of each fetch.
+    fn run_model(&mut self, inputs: &[Tensor], is_divisible: bool) -> Result<Vec<Vec<Tensor>>> {
+        let host = &self.scorer.host;
+        let is_cancelled = || host.is_cancelled().map_err(Error::io("the task"));
+        let context =
+            CallContext { threads: self.threads, is_cancelled: &is_cancelled, is_divisible };
+        context.check_cancelled()?;
+        self.counters.batches += 1;
+        let run = || self.loaded.prepared.callable.call(inputs, &context);
+        let mut tensors = self.counters.time_model(run)?.into_iter();
+        let counts = self.scoring.fetches.iter().map(|fetch| fetch.port.layout.tensors().len());
+        Ok(counts.map(|count| tensors.by_ref().take(count).collect()).collect())
+    }
+
+    fn output(&self, index: usize, tensors: Vec<Tensor>, rows: &[usize]) -> Result<Output> {
+        let fetch = &self.scoring.fetches[index];
+        let trim = self.trim(index, &tensors[0], rows)?;
+        let column = match &trim {
+            Some(trim) => trim.column(fetch, &tensors[0])?,
+            None => {
+                let padding = self.fixed_padding(fetch, &tensors[0], rows);
+                fetch.column_of_padded(&tensors, rows.len(), padding.as_ref())?
+            }
+        };
+        Ok(Output { tensors, column, trim })
+    }
+
+    /// How a feed filled up `rows` to the length that an output has.
+    fn fixed_padding(&self, fetch: &Fetch, output: &Tensor, rows: &[usize]) -> Option<Padding> {
+        let width = *output.shape.get(usize::from(fetch.batched))?;
+        let inputs = self.scoring.pooled_from.get(&fetch.column);
+        let (_, padding) = self.fed.paddings().find(|(key, padding)| {
+            padding.width == width && inputs.is_none_or(|keys| keys.iter().any(|at| at == key))
+        })?;
+        Some(Padding { width, lengths: rows.iter().map(|row| padding.lengths[*row]).collect() })
+    }
+}

@@ -1,0 +1,237 @@
+//! Holds each result to what the model gives for its row alone.
+
+use std::time::Instant;
+
+use arrow::array::BinaryArray;
+
+use super::calls::Calls;
+use super::longer;
+use super::results::Output;
+use crate::base::rounding;
+use crate::base::tensor::{Elements, Tensor};
+use crate::fetch::Fetch;
+use crate::model::evidence::{Apart, Extent, FIRST_ROWS_TIME, Lone};
+use crate::{Error, Result, usage};
+
+/// The most rows of a call that are run alone for being the shortest or the longest.
+const MOST_EXTREMES: usize = 6;
+/// So many times the usual rounding may still be rounding, in a deep or ill-conditioned graph.
+const DOUBTFUL: f64 = 30.0;
+/// Padding changes the order of a masked model's sums, and so its rounding.
+const PADDED_ROUNDING: f64 = 10.0;
+/// The most made-up neighbours that a row is given.
+const MOST_LONGER: usize = 64;
+/// The rows that give an output's usual size.
+const SAMPLED_ROWS: usize = 15;
+
+/// Why rows must run apart, and up to which length.
+type Finding = Option<(String, usize)>;
+
+impl Calls<'_> {
+    /// The row's own result. A model that cannot take one row is given it twice.
+    pub fn call_alone(&mut self, row: usize) -> Result<Vec<Output>> {
+        let lone = self.learned().evidence.lone;
+        let error = match self.call(&[row; 2][..if lone == Lone::Doubled { 2 } else { 1 }]) {
+            Ok(outputs) if lone == Lone::Untried => return self.learn_lone(Lone::Single, outputs),
+            Err(error) if lone == Lone::Untried && self.scoring.may_repeat_rows() => error,
+            result => return result,
+        };
+        // Three copies too, since an output with no batch axis may have two values by chance.
+        match self.call(&[row; 2]).and_then(|outputs| self.call(&[row; 3]).and(Ok(outputs))) {
+            Ok(outputs) => self.learn_lone(Lone::Doubled, outputs),
+            Err(Error::Cancelled) => Err(Error::Cancelled),
+            // The row is bad in any call, whatever else was wrong with a call of one.
+            Err(rejected @ Error::Rejected(_)) => Err(rejected),
+            Err(_) => Err(error),
+        }
+    }
+
+    /// Refuses an output that gives the copies of one row different results: no row owns them.
+    fn learn_lone(&mut self, lone: Lone, outputs: Vec<Output>) -> Result<Vec<Output>> {
+        for (fetch, output) in self.compared(&outputs).filter(|_| self.scoring.deterministic) {
+            let copies = output.column.len();
+            let differs = |copy: &usize| difference(fetch, output, *copy, output) > DOUBTFUL;
+            if 2 * (1..copies).filter(differs).count() >= copies {
+                let key = &fetch.port.key;
+                return Err(usage!(
+                    "The output '{key}' differs between {copies} copies of one row, so its first \
+                     axis is not the batch. Leave it out of fetch, or export the model with a free \
+                     batch size and fetch unbatched({key})."
+                ));
+            }
+        }
+        self.learned().evidence.lone = lone;
+        Ok(outputs)
+    }
+
+    fn compared<'o>(&self, outputs: &'o [Output]) -> impl Iterator<Item = (&Fetch, &'o Output)> {
+        self.scoring.fetches.iter().zip(outputs).filter(|(fetch, _)| fetch.batched)
+    }
+
+    /// If it is time, runs some of a call's rows alone, and notes whether that changes a result.
+    pub fn check(&mut self, rows: &[usize], together: &[Output]) -> Result<()> {
+        let (shortest, longest) = self.lengths.range(rows);
+        let other = rows.iter().rposition(|row| self.fed.differ(rows[0], *row));
+        let extent = Extent { rows: rows.len(), shortest, longest, is_varied: other.is_some() };
+        let is_first_of_task = !std::mem::replace(&mut self.seen.shared_call, true);
+        let learned = self.learned();
+        let is_first = learned.evidence.checked.is_none_or(|checked| !checked.is_varied);
+        if !self.scoring.deterministic || !learned.evidence.needs_check(&extent, is_first_of_task) {
+            return Ok(());
+        }
+        let owed = if extent.is_varied { learned.evidence.rows_owed() } else { 0 };
+        drop(learned);
+        let start = Instant::now();
+        let mut places = self.fed.extremes(rows);
+        if places.len() < 2 {
+            places = vec![0, other.unwrap_or(rows.len() - 1)];
+        }
+        places.truncate(MOST_EXTREMES);
+        let spread = (0..rows.len()).step_by(rows.len().div_ceil(owed.max(1)));
+        let more =
+            spread.filter(|place| !places.contains(place)).take(owed.saturating_sub(places.len()));
+        let (mut finding, mut passed) = (None, 0);
+        for place in
+            places.iter().copied().chain(more.take_while(|_| start.elapsed() < FIRST_ROWS_TIME))
+        {
+            finding = self.probe(rows, together, place)?;
+            if finding.is_some() {
+                break;
+            }
+            passed += 1;
+        }
+        if finding.is_none() && is_first && self.scoring.mixing.pads {
+            finding = self.probe_with_longer(rows[places[0]], rows[places[1]])?;
+        }
+        self.checking += start.elapsed();
+        let evidence = &mut self.learned().evidence;
+        match finding {
+            None => evidence.add_check(&extent, passed, start.elapsed()),
+            Some((cause, up_to_length)) if evidence.apart_up_to() < Some(up_to_length) => {
+                let warning = warning(&cause, up_to_length, evidence.rows_released);
+                evidence.apart = Some(Apart { up_to_length, warning });
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    fn probe(&mut self, rows: &[usize], together: &[Output], place: usize) -> Result<Finding> {
+        let (row, length) = (rows[place], self.lengths.of(rows[place]));
+        let alone = match self.call_alone(row) {
+            Err(Error::Rejected(_)) => {
+                return Ok(Some((
+                    "The model rejects a row alone that it takes among others".to_owned(),
+                    length,
+                )));
+            }
+            other => other?,
+        };
+        let Some((key, most)) = self.largest_difference(together, place, &alone) else {
+            return Ok(None);
+        };
+        // Copies of the row go through the same kernels as its neighbours did. If they give the
+        // very same bits, only the size of the call mattered, and by no more than rounding.
+        if most <= DOUBTFUL && !self.pads() {
+            let copies = self.call(&vec![row; rows.len()])?;
+            let mut pairs = self.compared(together).zip(&copies);
+            if pairs.all(|((fetch, a), b)| a.row(fetch, place) == b.row(fetch, place)) {
+                return Ok(None);
+            }
+        }
+        // An empty row is a case of its own, and says nothing of the others.
+        Ok(Some((depends(&key), if length == 0 { 0 } else { usize::MAX })))
+    }
+
+    /// Bytes are not tokens, so real rows may all have been padded by nothing. This gives `row`
+    /// neighbours that are surely longer: `other`, with one of its inputs in a longer form.
+    fn probe_with_longer(&mut self, row: usize, other: usize) -> Result<Finding> {
+        let (inputs, start) = (self.fed.tensors(&[row, other]), Instant::now());
+        let mut forms: Vec<_> = inputs.iter().map(longer_forms).collect();
+        let mut alone = None;
+        for turn in 0..MOST_LONGER * inputs.len() {
+            let (round, position) = (turn / inputs.len(), turn % inputs.len());
+            let Some(longer) = forms[position].next() else { continue };
+            let mut inputs = inputs.clone();
+            inputs[position] = longer;
+            let together = match self.call_with(&inputs, 2) {
+                Err(Error::Cancelled) => return Err(Error::Cancelled),
+                Err(_) => continue,
+                Ok(together) => together,
+            };
+            let own = alone.take().map_or_else(|| self.call_alone(row), Ok)?;
+            if let Some((key, _)) = self.largest_difference(&together, 0, alone.insert(own)) {
+                let up_to_length = if self.lengths.of(row) == 0 { 0 } else { usize::MAX };
+                return Ok(Some((depends(&key), up_to_length)));
+            }
+            if round > 0 && start.elapsed() > FIRST_ROWS_TIME {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// The output that differs most between a row of a call and that row alone, if beyond rounding.
+    pub fn largest_difference(
+        &self,
+        together: &[Output],
+        place: usize,
+        alone: &[Output],
+    ) -> Option<(String, f64)> {
+        let all = self.compared(together).zip(alone);
+        let all = all
+            .map(|((fetch, together), alone)| (fetch, difference(fetch, together, place, alone)));
+        let allowed = if self.pads() { PADDED_ROUNDING } else { 1.0 };
+        let (fetch, most) = all.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|at| at.1 > allowed)?;
+        Some((fetch.port.key.clone(), most))
+    }
+}
+
+/// How far a row of `together` is from the first of `alone`, as a multiple of rounding.
+fn difference(fetch: &Fetch, together: &Output, place: usize, alone: &Output) -> f64 {
+    let magnitude = |parts: &[Tensor]| parts.iter().map(rounding::magnitude).fold(0.0, f64::max);
+    let (expected, found) = (alone.row(fetch, 0), together.row(fetch, place));
+    if expected.len() != found.len() {
+        return f64::INFINITY;
+    }
+    // A row near zero rounds as the usual row does, and one huge row must not hide the others.
+    let rows = together.column.len();
+    let sampled = (0..rows).step_by(rows.div_ceil(SAMPLED_ROWS));
+    let mut sizes: Vec<_> = sampled.map(|row| magnitude(&together.row(fetch, row))).collect();
+    sizes.sort_by(f64::total_cmp);
+    let scale = magnitude(&expected).max(sizes[sizes.len() / 2]);
+    expected.iter().zip(&found).map(|(a, b)| rounding::difference(a, b, scale)).fold(0.0, f64::max)
+}
+
+/// An input of two rows, with the longest string of the second in each of its longer forms.
+fn longer_forms(input: &Tensor) -> impl Iterator<Item = Tensor> {
+    let strings: Vec<&[u8]> = match &input.elements {
+        Elements::Strings(all) if input.shape.first() == Some(&2) => all.iter().flatten().collect(),
+        _ => Vec::new(),
+    };
+    let longest = (strings.len() / 2..strings.len()).max_by_key(|at| strings[*at].len());
+    let forms = longest.map(|at| longer::forms(strings[at]).map(move |form| (at, form)));
+    forms.into_iter().flatten().map(move |(place, form)| {
+        let all = (0..strings.len()).map(|at| if at == place { &form[..] } else { strings[at] });
+        Tensor { elements: Elements::Strings(BinaryArray::from_iter_values(all)), ..input.clone() }
+    })
+}
+
+fn depends(key: &str) -> String {
+    format!("The output '{key}' depends on the rest of its batch")
+}
+
+fn warning(cause: &str, up_to_length: usize, rows_released: u64) -> String {
+    let rows = if up_to_length == usize::MAX { "each row" } else { "each such row" };
+    let mut text = format!(
+        "{cause}, so {rows} runs in a call of its own, which is slower. If the model pads its \
+         rows, give it a fixed length or a mask."
+    );
+    if rows_released > 0 {
+        text += &format!(
+            " This showed only after {rows_released} rows had shared calls on this executor; to be \
+             sure of those, score again with batch_size=1."
+        );
+    }
+    text
+}

@@ -1,0 +1,182 @@
+//! Scoring one batch: its good rows go through the model in calls, and come back in their order.
+
+mod calls;
+mod independence;
+mod lengths;
+mod longer;
+mod results;
+mod tokens;
+
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat;
+
+use self::calls::Calls;
+use self::results::Results;
+use super::counters::{Counters, timed};
+use super::host::Host;
+use crate::Result;
+use crate::base::batch::bytes_of;
+use crate::base::faults::Faults;
+use crate::base::settings::{Limits, Runtime};
+use crate::base::sync::lock;
+use crate::feed::{self, Fed, Tools};
+use crate::model::tuner::Tuner;
+use crate::model::{self, Learned, Model, Prepared, Tokenizer};
+use crate::plan::Scoring;
+
+pub struct Scorer {
+    scoring: Scoring,
+    runtime: Runtime,
+    limits: Limits,
+    host: Arc<dyn Host>,
+    tolerant: bool,
+    /// Loaded for the first good row, so that an empty partition costs nothing.
+    loaded: Option<Loaded>,
+    tokenizer: Option<Arc<Tokenizer>>,
+    seen: Seen,
+}
+
+struct Loaded {
+    prepared: Arc<Prepared>,
+    learned: Arc<Mutex<Learned>>,
+    /// Keeps the model in the cache.
+    _model: Option<Arc<Model>>,
+}
+
+/// What has happened in this task.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    shared_call: bool,
+    warning: bool,
+}
+
+/// The fetched columns of a batch; a null or a bad row is null in each.
+#[derive(Default)]
+pub struct Scored {
+    pub columns: Vec<ArrayRef>,
+    /// Whether each row had a null input.
+    pub null: Vec<bool>,
+    /// The rows whose text was cut at the longest length.
+    pub truncated: Vec<usize>,
+    /// The size of the tensors that the batch took and gave.
+    pub bytes: usize,
+}
+
+impl Scorer {
+    pub fn new(
+        scoring: Scoring,
+        runtime: Runtime,
+        host: Arc<dyn Host>,
+        tolerant: bool,
+    ) -> Result<Self> {
+        let limits = runtime.limits()?;
+        let (loaded, tokenizer, seen) = Default::default();
+        Ok(Self { scoring, runtime, limits, host, tolerant, loaded, tokenizer, seen })
+    }
+
+    /// The most rows of the next call.
+    pub fn call_rows(&self) -> usize {
+        match &self.loaded {
+            Some(loaded) => lock(&loaded.learned).tuner.rows_wanted(),
+            None => self.scoring.batch_size.unwrap_or(1),
+        }
+    }
+
+    /// Unless bad rows are tolerated, it stops at the first that it adds to `faults`.
+    pub fn score(
+        &mut self,
+        batch: &RecordBatch,
+        faults: &mut Faults,
+        counters: &mut Counters,
+    ) -> Result<Scored> {
+        if self.tokenizer.is_none() && self.scoring.tokenizes() {
+            let acquired = Tokenizer::acquire(&*self.host, &self.scoring.model, &self.runtime)?;
+            self.tokenizer = Some(acquired);
+        }
+        let slices = feed::slices(&self.scoring.feeds, batch, &self.tools())?;
+        if slices.len() == 1 {
+            return self.score_slice(batch, faults, counters);
+        }
+        let (mut all, mut pieces, mut output_bytes) = (Scored::default(), Vec::new(), 0);
+        for Range { start, end } in slices {
+            let mut own = Faults::default();
+            (start..end).for_each(|row| {
+                faults.reason(row).into_iter().for_each(|why| own.add(row - start, || why.into()));
+            });
+            let scored = self.score_slice(&batch.slice(start, end - start), &mut own, counters)?;
+            own.iter().for_each(|(row, why)| faults.add(start + row, || why.to_owned()));
+            if !self.tolerant && !own.is_empty() {
+                return Ok(Scored::default());
+            }
+            output_bytes += scored.columns.iter().map(bytes_of).sum::<Result<usize>>()?;
+            self.check_outputs(output_bytes)?;
+            all.null.extend(scored.null);
+            all.truncated.extend(scored.truncated.iter().map(|row| start + row));
+            all.bytes += scored.bytes;
+            pieces.push(scored.columns);
+        }
+        for fetch in 0..self.scoring.fetches.len() {
+            let arrays: Vec<_> = pieces.iter().map(|columns| columns[fetch].as_ref()).collect();
+            all.columns.push(concat(&arrays)?);
+        }
+        Ok(all)
+    }
+
+    fn tools(&self) -> Tools<'_> {
+        Tools { runtime: &self.runtime, limits: self.limits, tokenizer: self.tokenizer.as_deref() }
+    }
+
+    fn check_outputs(&self, bytes: usize) -> Result<()> {
+        let what = || "The size in bytes of the outputs of one batch".to_owned();
+        self.limits.tensor_bytes.check(bytes as u64, what)
+    }
+
+    /// Scores rows whose feeds can all be held at once.
+    fn score_slice(
+        &mut self,
+        batch: &RecordBatch,
+        faults: &mut Faults,
+        counters: &mut Counters,
+    ) -> Result<Scored> {
+        let (feeds, tools) = (&self.scoring.feeds, self.tools());
+        let fed = timed(&mut counters.decode_nanos, || Fed::new(feeds, batch, &tools, faults))?;
+        let mut good: Vec<usize> = (0..batch.num_rows()).filter(|row| !fed.null[*row]).collect();
+        if !faults.is_empty() {
+            good.retain(|row| self.tolerant && !faults.has(*row));
+        }
+        let mut results = Results::new(self.scoring.fetches.len());
+        if !good.is_empty() && !self.scoring.fetches.is_empty() {
+            let loaded = self.loaded.take().map_or_else(|| self.load(), Ok)?;
+            (results, self.seen) = Calls::new(self, &loaded, &fed, faults, counters).run(good)?;
+            self.loaded = Some(loaded);
+        }
+        let bytes = fed.bytes + results.bytes;
+        let finish = || results.in_order(&self.scoring.fetches, batch.num_rows(), faults);
+        let columns = timed(&mut counters.encode_nanos, finish)?;
+        Ok(Scored { columns, null: fed.null, truncated: fed.truncated, bytes })
+    }
+
+    fn load(&self) -> Result<Loaded> {
+        let Scoring { model, feeds, fetches, .. } = &self.scoring;
+        let model = model::acquire(&*self.host, model, &self.runtime)?;
+        let fetched: Vec<_> =
+            fetches.iter().flat_map(|fetch| fetch.port.layout.tensors()).collect();
+        let prepared = model.prepare(&feed::tensor_names(feeds), &fetched)?;
+        Ok(Loaded { _model: Some(model), ..self.use_of(prepared) })
+    }
+
+    fn use_of(&self, prepared: Arc<Prepared>) -> Loaded {
+        let Scoring { feeds, fetches, batch_size, .. } = &self.scoring;
+        let specs: Vec<_> = feeds.iter().map(|feed| &feed.spec).collect();
+        let batched: Vec<_> = fetches.iter().map(|fetch| fetch.batched).collect();
+        let tuner = Tuner::new(*batch_size, self.runtime.executor_cores > 1);
+        let learned = prepared.learned(format!("{specs:?} {batched:?} {batch_size:?}"), tuner);
+        Loaded { prepared, learned, _model: None }
+    }
+}

@@ -1,0 +1,240 @@
+"""Cases for products, convolutions, pools and norms, and for what is fused."""
+
+import math
+import string
+
+import tensorflow as tf
+
+from tests.engine.cases import CASES, case, raw
+
+
+@case
+def product(g):
+    (m, k, n), flags = g.shape(3, 3), (g.flip(), g.flip())
+    x = g.input([*g.shape(0, 2), *[m, k][:: -1 if flags[0] else 1]])
+    shape = [k, n][:: -1 if flags[1] else 1]
+    return tf.matmul(x, g.pick(g.weights(*shape), g.input(shape), g.input([1, *shape])), *flags)
+
+
+@case
+def dense_layer(g):
+    x = g.input([*g.shape(1, 3), 6], known=[-1])
+    y = tf.tensordot(x, g.weights(6, 9), 1) + g.weights(9)
+    return g.pick(tf.nn.relu, tf.tanh, tf.nn.relu6)((y - g.weights(9)) * g.weights(9) / 3.0)
+
+
+@case
+def flattened_image(g):
+    x = g.input([2, 4, 5, 3], known=[1, 2, 3])
+    x = tf.nn.conv2d(x, g.weights(3, 3, 3, g.pick(6, 16, 32)), 1, "SAME")
+    count = math.prod(x.shape[1:])
+    return tf.reshape(x, [g.pick(-1, tf.shape(x)[0]), count]) @ g.weights(count, 7)
+
+
+@case
+def einsum(g):
+    equations = "abc,cde->abde abcd,cde->abe aecd,abcd->acbe acbe,aecd->abcd ...a,ab->...b ab,ab->a"
+    equations += (
+        " ...ab,...cb->...ac a,b->ba abc,dcb->da abc,ade->abcde abc->cab ab,b->a abc,abc->b"
+    )
+    sizes, results = {label: g.between(2, 4) for label in string.ascii_lowercase}, []
+    for equation in equations.split():
+        terms = equation.split("->")[0].replace("...", "yz").split(",")
+        shapes = [[sizes[label] for label in term] for term in terms]
+        operands = [g.input(shapes[0]), *(g.pick(g.input(s), g.weights(*s)) for s in shapes[1:])]
+        results.append(raw.Einsum(inputs=operands, equation=equation))
+    return results
+
+
+def epilogue(g, y):
+    """What may follow a convolution."""
+    channels = y.shape[-1]
+    if g.flip():
+        y = tf.nn.bias_add(y, g.weights(channels))
+    if g.flip():
+        gain, offset, mean, spread = (g.weights(channels) for _ in range(4))
+        if y.shape.rank == 4 and g.flip():
+            norm = tf.compat.v1.nn.fused_batch_norm
+            y = norm(y, gain, offset, mean, spread**2, is_training=False)[0]
+        else:
+            y = tf.nn.batch_normalization(y, mean, spread**2, offset, gain, 1e-3)
+    return g.pick(tf.identity, tf.nn.relu, tf.nn.relu6, tf.nn.leaky_relu, tf.tanh, hard_sigmoid)(y)
+
+
+def hard_sigmoid(x):
+    return tf.nn.relu6(x + 3.0) / 6.0
+
+
+def geometry(g, rank):
+    kernel = [g.between(1, 3) for _ in range(rank)]
+    strides, dilations = g.pick((1, 1), (2, 1), (1, 2))
+    # TensorFlow wraps a dilated 3-D convolution in ops that are not covered.
+    dilations = 1 if rank == 3 else dilations
+    return kernel, {"strides": strides, "dilations": dilations, "padding": g.pick("SAME", "VALID")}
+
+
+def convolve(g, rank):
+    x, (kernel, options) = g.image(rank=rank), geometry(g, rank)
+    weights = g.weights(*kernel, x.shape[-1], g.pick(1, 6, 16, 24))
+    return epilogue(g, tf.nn.convolution(x, weights, **options))
+
+
+for _rank in (1, 2, 3):
+    CASES[f"convolution_{_rank}d"] = lambda g, rank=_rank: convolve(g, rank)
+
+
+@case
+def padded_convolution(g):
+    x, pads = g.image(), [[0, 0], *g.values([2, 2], "int32", 0, 3).tolist(), [0, 0]]
+    weights, stride = g.weights(3, 2, x.shape[-1], 12), g.between(1, 3)
+    padded = tf.pad(x, pads)
+    return padded, tf.nn.conv2d(padded, weights, stride, "VALID"), tf.nn.conv2d(x, weights, 2, pads)
+
+
+@case
+def dilated_by_blocks(g):
+    rank = g.between(1, 2)
+    x = g.image(rank=rank)
+    weights = g.weights(*[3] * rank, x.shape[-1], 8)
+    padding, rate = g.pick("SAME", "VALID"), [g.between(2, 3)] * rank
+    return tf.compat.v1.nn.convolution(x, weights, padding, dilation_rate=rate, name="dilated")
+
+
+@case
+def depthwise(g):
+    x, (kernel, options) = g.image(), geometry(g, 2)
+    weights, stride = g.weights(*kernel, x.shape[-1], g.pick(1, 1, 2)), options["strides"]
+    y = tf.nn.depthwise_conv2d(
+        x, weights, [1, stride, stride, 1], options["padding"], dilations=[options["dilations"]] * 2
+    )
+    return epilogue(g, y)
+
+
+@case
+def grouped(g):
+    groups, inputs, outputs = g.pick(2, 3, 8, 16), g.pick(1, 2, 4, 16), g.pick(1, 4, 16)
+    weights = g.weights(3, 3, inputs, groups * outputs)
+    return epilogue(g, tf.nn.conv2d(g.image(groups * inputs), weights, g.between(1, 2), "SAME"))
+
+
+@case
+def transposed(g):
+    x, kernel, stride = g.image(), g.between(1, 4), g.between(1, 3)
+    padding, sizes = g.pick("SAME", "VALID"), tf.shape(x)
+    more = 0 if padding == "SAME" else max(kernel - stride, 0)
+    shape = [sizes[0], sizes[1] * stride + more, sizes[2] * stride + more, 5]
+    return tf.nn.conv2d_transpose(
+        x, g.weights(kernel, kernel, 5, x.shape[-1]), shape, stride, padding
+    )
+
+
+@case
+def pool(g):
+    rank, kernel = g.between(1, 3), g.between(2, 3)
+    options = kernel, g.between(1, kernel), g.pick("SAME", "VALID")
+    x = g.image(rank=rank)
+    return tf.nn.max_pool(x, *options), tf.nn.avg_pool(x, *options)
+
+
+@case
+def global_pool(g):
+    rank = g.between(1, 2)
+    x, over = g.image(rank=rank), list(range(1, rank + 1))
+    return tf.reduce_mean(x, over, g.flip()), tf.reduce_max(x, over, g.flip())
+
+
+@case
+def blocks_of_a_network(g):
+    x = g.image(rank=g.between(1, 2))
+    rank, channels = x.shape.rank - 2, x.shape[-1]
+
+    def layer(x, size):
+        return tf.nn.convolution(x, g.weights(*[size] * rank, channels, channels), padding="SAME")
+
+    summed = tf.nn.relu(layer(x, 3) + g.weights(channels) + x)
+    excited = summed * tf.sigmoid(layer(tf.reduce_mean(summed, range(1, rank + 1), True), 1))
+    joined = tf.concat([excited * 0.5 - layer(x, 1), x], -1)
+    return epilogue(g, (joined - g.weights(2 * channels)) * g.weights(2 * channels))
+
+
+@case
+def resize(g):
+    x, sizes = g.image(), g.sizes([g.between(1, 30), g.between(1, 30)])
+    if None not in x.shape[1:] and g.flip():
+        sizes = [2 * x.shape[1], 4 * x.shape[2]]
+    mode = g.pick({}, {"align_corners": True}, {"half_pixel_centers": True})
+    return [
+        op(images=x, size=sizes, **mode) for op in (raw.ResizeBilinear, raw.ResizeNearestNeighbor)
+    ]
+
+
+@case
+def pixels(g):
+    x = g.input([2, 4, 6, 8], known=[-1])
+    normalized = tf.nn.lrn(x, g.between(1, 3), 2.0, 0.1, 0.75)
+    return tf.nn.depth_to_space(x, 2), tf.nn.space_to_depth(x, 2), normalized
+
+
+@case
+def batch_norm(g):
+    vectors = [g.weights(3) for _ in range(4)]
+    options = {"is_training": g.flip(), "data_format": g.pick("NHWC", "NCHW")}
+    if options["is_training"]:
+        vectors = vectors[:2]
+    vectors[-1] = vectors[-1] ** 2
+    return tf.compat.v1.nn.fused_batch_norm(g.input([2, 3, 4, 3]), *vectors, **options)[0]
+
+
+# Each of these must become the one node that it names.
+def fused(op):
+    def register(function):
+        function.fused = op
+        return case(function)
+
+    return register
+
+
+@fused("Gelu")
+def gelu(g):
+    x = g.input([5, 9])
+    return g.pick(
+        lambda: tf.nn.gelu(x),
+        lambda: x * (0.5 * (1.0 + tf.math.erf(x / tf.sqrt(2.0)))),
+        lambda: 0.5 * x * (tf.math.erf(x * 0.7071067811865476) + 1.0),
+    )()
+
+
+@fused("TanhGelu")
+def tanh_gelu(g):
+    x = g.input([5, 9])
+    return g.pick(
+        lambda: tf.nn.gelu(x, approximate=True),
+        lambda: 0.5 * x * (1.0 + tf.tanh(x * 0.7978845608 * (1.0 + 0.044715 * x * x))),
+        lambda: x * (0.5 * (1.0 + tf.tanh(tf.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))),
+    )()
+
+
+@fused("Swish")
+def swish(g):
+    x = g.input()
+    return g.pick(lambda: tf.nn.silu(x), lambda: tf.sigmoid(1.702 * x) * x)()
+
+
+@fused("HardSwish")
+def hard_swish(g):
+    x = g.input()
+    return x * tf.nn.relu6(x + 3.0) * (1 / 6)
+
+
+@fused("LayerNorm")
+def layer_norm(g):
+    x, gain, offset = g.input([*g.shape(1, 2), 24], known=[-1]), g.weights(24), g.weights(24)
+    mean, variance = tf.nn.moments(x, [-1], keepdims=True)
+    inverse = tf.math.rsqrt(variance + 1e-6) * gain
+    spread = tf.sqrt(tf.reduce_mean(tf.square(x - mean), -1, True) + 1e-5)
+    return g.pick(
+        lambda: tf.nn.batch_normalization(x, mean, variance, offset, gain, 1e-12),
+        lambda: x * inverse + (-mean * inverse + offset),
+        lambda: gain * ((x - mean) / spread) + offset,
+        lambda: (x - mean) * inverse + offset,
+    )()

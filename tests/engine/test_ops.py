@@ -1,0 +1,64 @@
+"""Each translated op against TensorFlow, on ordinary values and on edge values."""
+
+import os
+import zlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.engine import layer_cases, op_cases  # noqa: F401  (they fill CASES)
+from tests.engine.cases import CASES, Graph
+
+SEEDS = int(os.environ.get("TFSCORE_TEST_SEEDS", "4"))
+# Its optimiser would fuse a grouped convolution into a kernel that cannot run one.
+AS_WRITTEN = tf.compat.v1.ConfigProto()
+AS_WRITTEN.graph_options.rewrite_options.disable_meta_optimizer = True
+EDGES = {"f": [np.nan, np.inf, -np.inf, 0.0, -1.0, 3e38], "i": [-1, 0, 5, -7]}
+
+
+def edge_calls(g):
+    """The ordinary call with an edge value in one element, for each input, and with no rows."""
+    values = list(g.feeds.values())
+    for index in g.random.permutation(len(values))[:4]:
+        for edge in EDGES.get(values[index].dtype.kind, []):
+            changed = values[index].copy()
+            changed.flat[g.random.integers(changed.size)] = edge
+            yield [*values[:index], changed, *values[index + 1 :]]
+    yield [value[:0] if fed.shape[:1] == [None] else value for fed, value in g.feeds.items()]
+
+
+def assert_equal(found, expected, place):
+    for at, (ours, theirs) in enumerate(zip(found, map(np.asarray, expected), strict=True)):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), f"{place}, output {at}"
+        if theirs.dtype.kind == "f":
+            largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+            np.testing.assert_allclose(ours, theirs, 0, 1e-5 * largest, err_msg=f"{place}, {at}")
+        else:
+            np.testing.assert_array_equal(ours, theirs, err_msg=f"{place}, output {at}")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_op_equals_tensorflow_or_leaves_the_call_to_it(name, translator, tmp_path):
+    for seed in range(SEEDS):
+        g = Graph([zlib.crc32(name.encode()), seed])
+        with tf.Graph().as_default() as graph:
+            outputs = tf.nest.flatten(CASES[name](g))
+        model = tmp_path / f"{seed}.pb"
+        model.write_bytes(graph.as_graph_def(add_shapes=True).SerializeToString())
+        calls = [list(g.feeds.values()), *edge_calls(g)]
+        names = [[tensor.name for tensor in tensors] for tensors in (g.feeds, outputs)]
+        # Without blocks is how other processors run.
+        stages, results = translator.run(
+            model, *names, calls, mustPay=False, isBlocked=seed % 4 < 3
+        )
+
+        assert [stage["engine"] for stage in stages] == ["onnxruntime"], f"seed {seed}: {stages}"
+        if op := getattr(CASES[name], "fused", None):
+            assert stages[0]["ops"] == {op: 1}, f"seed {seed}"
+        assert not isinstance(results[0], str), f"seed {seed}: {results[0]}"
+        with tf.compat.v1.Session(graph=graph, config=AS_WRITTEN) as session:
+            for index, (call, found) in enumerate(zip(calls, results, strict=True)):
+                if not isinstance(found, str):
+                    expected = session.run(outputs, dict(zip(g.feeds, call, strict=True)))
+                    assert_equal(found, expected, f"seed {seed}, call {index}")

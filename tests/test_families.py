@@ -1,0 +1,41 @@
+"""Every family of keras.applications equals TensorFlow, and runs in ONNX Runtime."""
+
+import pkgutil
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+
+import tfscore
+from tests.support import families
+
+pytestmark = pytest.mark.all
+
+
+def test_no_family_is_left_out():
+    import keras
+    from keras.src import applications
+
+    covered = {getattr(keras.applications, name).__module__ for name in families.KERAS_3}
+    modules = pkgutil.iter_modules(applications.__path__, f"{applications.__name__}.")
+    assert covered == {each.name for each in modules if not each.name.endswith("utils")}
+
+
+@pytest.mark.parametrize("name", families.EXPORTS)
+def test_a_stock_export_runs_in_onnx_runtime(spark, tmp_path, name):
+    folder = families.exported(name)
+    expected = np.load(folder / "expected.npy")
+    tolerance = 1e-4 * np.abs(expected).max()
+    assert expected.std(axis=0).max() > 50 * tolerance, "the rows' results are too alike"
+
+    model = tfscore.load(folder / "model", engine="onnxruntime")
+    options = {"output_format": "parquet", "batch_size": len(expected) // 8}
+    # The first job also runs TensorFlow, to check the translation, and returns its results.
+    for output in "first", "second":
+        report = model.predict_files(folder / "rows.parquet", tmp_path / output, **options)
+
+    found = pyarrow.parquet.read_table(tmp_path / "second")
+    np.testing.assert_allclose(found.column(0).to_pylist(), expected, rtol=0, atol=tolerance)
+    share = report.onnxruntime_seconds / report.model_seconds
+    print(f"{name}: {share:.1%} of {report.model_seconds:.2f} s")
+    assert share >= 0.95, model.explain()

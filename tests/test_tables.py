@@ -1,0 +1,111 @@
+"""No job harms a table, and none takes a table's files for its rows."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import tfscore
+from tests.support import commands
+from tests.support.jobs import TEXT, contents, write_shards
+
+MODES = ["error", "overwrite", "append", "resume"]
+LOGS = {
+    "a Delta table": "_delta_log/00000000000000000000.json",
+    "an Iceberg table": "metadata/00001-a.gz.metadata.json",
+    "a Hudi table": ".hoodie/hoodie.properties",
+    "a streaming query": "_spark_metadata/0",
+}
+
+
+@pytest.fixture(scope="module")
+def model(spark, lookup):
+    return tfscore.load(lookup)
+
+
+def check_refusals(model, table, kind, tmp_path):
+    """`table` is the only entry of its parent, and has files in `data/day=1`."""
+    source, before = write_shards(tmp_path / "source", count=1), contents(table.parent)
+    (tmp_path / "link").symlink_to(table / "data")
+    for output in [table, table.parent, table / "data/day=1", table / "a/b", tmp_path / "link/new"]:
+        for mode in MODES:
+            with pytest.raises(tfscore.TfScoreError, match=rf"{kind}.*model\.predict\(df\)\.write"):
+                model.predict_files(source, output, mode=mode)
+            assert contents(table.parent) == before
+    for path in [table, table.parent, table / "data", table / "data/*/*", tmp_path / "link"]:
+        with pytest.raises(tfscore.TfScoreError, match=f"{kind}.*Read it with spark"):
+            model.predict_files(path, tmp_path / "out")
+
+
+@pytest.mark.parametrize("kind", LOGS)
+def test_a_table_is_neither_an_output_nor_an_input(spark, model, tmp_path, kind):
+    table = tmp_path / "lake" / "table"
+    write_shards(table / "data" / "day=1", count=1)
+    (table / LOGS[kind]).parent.mkdir()
+    (table / LOGS[kind]).write_text("{}")
+    check_refusals(model, table, kind, tmp_path)
+    with pytest.raises(tfscore.TfScoreError, match=kind):
+        model.write(spark.sql("SELECT 1L x"), table, mode="overwrite")
+
+
+@pytest.mark.all
+def test_real_delta_and_iceberg_tables_are_byte_for_byte_the_same(model, tmp_path):
+    uv, libraries = Path(sys.executable).with_name("uv"), tmp_path / "libraries"
+    wanted = ["deltalake==1.7.0", "pyiceberg[sql-sqlite]==0.12.0"]
+    commands.run(
+        uv,
+        "pip",
+        "install",
+        "--native-tls",
+        "--python",
+        sys.executable,
+        "--target",
+        libraries,
+        *wanted,
+    )
+    program = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        import deltalake, pyarrow as pa
+        from pyiceberg.catalog.sql import SqlCatalog
+        rows, home = pa.table({"x": [1, 2], "day": [1, 2]}), sys.argv[2]
+        for mode in ["error", "overwrite"]:
+            deltalake.write_deltalake(f"{home}/delta/lake/t", rows, partition_by="day", mode=mode)
+        catalog = SqlCatalog("c", uri=f"sqlite:///{home}/catalog.db")
+        catalog.create_namespace("n")
+        table = catalog.create_table("n.t", rows.schema, f"file://{home}/iceberg/lake/t")
+        table.append(rows)
+        table.overwrite(rows)
+        print(0)
+    """
+    commands.python(program, libraries, tmp_path)
+    for name, kind in [("delta", "a Delta table"), ("iceberg", "an Iceberg table")]:
+        table = tmp_path / name / "lake" / "t"
+        write_shards(table / "data" / "day=1", count=1)
+        check_refusals(model, table, kind, tmp_path / name)
+    with pytest.raises(tfscore.TfScoreError, match="a Delta table"):
+        model.predict_files(
+            tmp_path / "delta/source", tmp_path / "delta/lake/t/day=2", mode="append"
+        )
+
+
+def test_a_folder_named_metadata_is_no_table(model, tmp_path):
+    write_shards(tmp_path / "in" / "metadata", count=1)
+    assert model.predict_files(tmp_path / "in", tmp_path / "out", **TEXT).rows == 50
+
+
+def test_partition_folders_are_not_mixed_with_flat_files(spark, model, conf, tmp_path):
+    out, rows = tmp_path / "out", spark.sql("SELECT 1L id, 1L x")
+    model.predict(rows).selectExpr("id", "y", "1 day").write.partitionBy("day").parquet(str(out))
+    before, options = contents(out), {"keep": ["id"], "output_format": "parquet"}
+    conf("spark.sql.sources.partitionOverwriteMode", "DYNAMIC")
+    for mode in ["append", "overwrite"]:
+        with pytest.raises(tfscore.TfScoreError, match=r'day=1.*partitionBy\("day"\)'):
+            model.write(rows, out, mode=mode, **options)
+        assert contents(out) == before
+    for mode in ["error", "overwrite", "append"]:
+        model.write(rows, out / "day=2", mode=mode, **options)
+    assert sorted(row.day for row in spark.read.parquet(str(out)).collect()) == [1, 2, 2]
+    conf("spark.sql.sources.partitionOverwriteMode", "static")
+    model.write(rows, out, mode="overwrite", **options)
+    assert spark.read.parquet(str(out)).columns == ["id", "y"]
