@@ -1,15 +1,17 @@
-"""The process of one contender: it starts its own Spark, then runs its job whenever asked."""
+"""A host's process: it starts its own Spark, then runs contenders' jobs whenever it is asked."""
 
+import json
 import os
 import shutil
 import sys
 import time
+import traceback
 
 import numpy as np
 from pyspark.sql import SparkSession
 
 import tfscore
-from benchmarks import HOME
+from benchmarks import HOME, files, peers
 from benchmarks.workloads import WORKLOADS
 
 SETTINGS = {
@@ -19,39 +21,65 @@ SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.shuffle.partitions": "2",
     "spark.sql.warehouse.dir": str(HOME / "warehouse"),
+    # One task a core, however many files a job reads, so that no core waits for a last task.
+    "spark.sql.files.maxPartitionBytes": "64g",
     "spark.driver.extraClassPath": f"{HOME}/jars/*",
 }
 
 
-def serve(name, index, replies):
-    contender = WORKLOADS[name].contenders[index]
-    builder = SparkSession.builder.master(contender.master)
-    spark = tfscore.configure(builder.config(map={**SETTINGS, **contender.settings})).getOrCreate()
-    output = HOME / "output" / f"{name}-{index}"
-    job = None
-    print("ready", file=replies, flush=True)
-    for command in sys.stdin:
-        if command.strip() == "run":
-            shutil.rmtree(output, ignore_errors=True)
-            started = time.perf_counter()
-            job = job or contender.start(spark, output)
-            job.run()
-            reply = time.perf_counter() - started
-        elif job.result:
-            reply = HOME / f"result-{index}.npy"
-            np.save(reply, job.result())
-        else:
-            reply = "none"
-        print(reply, file=replies, flush=True)
-    spark.stop()
-    shutil.rmtree(output, ignore_errors=True)
+class Server:
+    """Each public method is a request."""
+
+    def __init__(self, master, settings):
+        self.spark, self.jobs = None, {}
+        if master:
+            builder = SparkSession.builder.master(master).config(map={**SETTINGS, **settings})
+            self.spark = tfscore.configure(builder).getOrCreate()
+        self.output = HOME / "output" / str(os.getpid())
+
+    def run(self, workload, contender, copies):
+        """The seconds of one run. The first includes loading the model."""
+        inputs = files.repeated(WORKLOADS[workload].data, copies)
+        shutil.rmtree(self.output, ignore_errors=True)
+        (chosen,) = [each for each in WORKLOADS[workload].contenders() if each.name == contender]
+        started = time.perf_counter()
+        if (workload, contender) not in self.jobs:
+            self.jobs[workload, contender] = chosen.start(self.spark, self.output)
+        self.jobs[workload, contender].run(inputs)
+        return time.perf_counter() - started
+
+    def result(self, workload, contender):
+        """Where the result for one copy of the input is, if the job has one."""
+        job, path = self.jobs.pop((workload, contender)), self.output.with_suffix(".npy")
+        if job.result is None:
+            return None
+        shutil.rmtree(self.output, ignore_errors=True)
+        path.parent.mkdir(exist_ok=True)
+        np.save(path, job.result(WORKLOADS[workload].data))
+        return str(path)
+
+    def keep_workers(self):
+        """Spark ends Python workers after an idle minute, and new ones would start cold."""
+        peers.to_nothing(self.spark.range(0, 1, 1, 1).mapInArrow(iter, "id long"))
+
+
+def serve(server, replies):
+    print(json.dumps({"value": "ready"}), file=replies, flush=True)
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        try:
+            reply = {"value": getattr(server, method)(*arguments)}
+        except Exception as error:
+            traceback.print_exc()
+            reply = {"error": type(error).__name__}
+        print(json.dumps(reply), file=replies, flush=True)
+    if server.spark:
+        server.spark.stop()
+    shutil.rmtree(server.output, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 2:
-        WORKLOADS[sys.argv[1]].prepare()
-    else:
-        # Whatever else prints goes to the log.
-        with os.fdopen(os.dup(1), "w") as stream:
-            os.dup2(2, 1)
-            serve(sys.argv[1], int(sys.argv[2]), stream)
+    # Whatever else prints goes to the log.
+    with os.fdopen(os.dup(1), "w") as stream:
+        os.dup2(2, 1)
+        serve(Server(*json.loads(sys.argv[1])), stream)

@@ -1,141 +1,148 @@
-"""Runs the contenders of a workload in turn, and checks that their results agree."""
+"""Times the contenders of a workload in interleaved rounds, and checks that their results agree."""
 
-import contextlib
 import json
-import os
+import re
 import subprocess
 import sys
-import threading
+import time
 
 import numpy as np
-import psutil
 
-from benchmarks import HOME, ROOT
+from benchmarks import ROOT, environment
+from benchmarks.hosts import ContenderError
 
-# After the cold run. On busy cores the JVM takes this long to compile what is hot.
-WARM_UP_SECONDS, MOST_WARM_UP_RUNS = 8, 8
-ENVIRONMENT = {
-    "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), str(ROOT)]),
-    "PYSPARK_PYTHON": sys.executable,
-    "SPARK_LOCAL_IP": "127.0.0.1",
-    "TF_CPP_MIN_LOG_LEVEL": "2",
-    "TF_ENABLE_ONEDNN_OPTS": "1",
-}
+# After its cold run, a contender runs for this many times the length of a timed run.
+WARM_UP = 1.25
+LONGEST_CHOICE_SECONDS = 20
+IDLE_SECONDS = 45
+CHOICE = re.compile(rb" (?:runs|stays) on (ONNX Runtime|TensorFlow): ")
 
 
-class Process:
-    """A contender's process."""
+class Entry:
+    """A contender's runs of one workload, and its figures. After a failure it runs no more."""
 
-    def __init__(self, name, index):
-        self.log = HOME / f"{name}-{index}.log"
-        with self.log.open("w") as log:
-            self.child = subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.contender", name, str(index)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                env={**os.environ, **ENVIRONMENT},
-            )
-        self.peak_bytes = 0
-        self._reply()
-
-    def ask(self, command):
-        print(command, file=self.child.stdin, flush=True)
-        return self._reply()
-
-    def _reply(self):
-        if reply := self.child.stdout.readline().strip():
-            return reply
-        raise SystemExit(f"A contender failed; its log is {self.log}")
-
-    def run_watching_memory(self):
-        done = threading.Event()
-
-        def watch():
-            while not done.wait(0.1):
-                self.peak_bytes = max(self.peak_bytes, tree_bytes(self.child.pid))
-
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
-            return float(self.ask("run"))
-        finally:
-            done.set()
-            watcher.join()
-
-    def close(self):
-        self.child.stdin.close()
-        self.child.wait()
-
-
-def tree_bytes(pid):
-    """The resident memory of a process and its descendants; mapped libraries count once."""
-    root, sizes = psutil.Process(pid), []
-    for process in [root, *root.children(recursive=True)]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            sizes.append(process.memory_info())
-    return sum(size.rss - size.shared for size in sizes) + max(size.shared for size in sizes)
-
-
-def measure(name, workload, repeats):
-    """The figures of each contender, and then of the bare model."""
-    prepare = [sys.executable, "-m", "benchmarks.contender", name]
-    subprocess.run(prepare, env={**os.environ, **ENVIRONMENT}, check=True, stdout=sys.stderr)
-    runs = [measure_one(name, workload, i, repeats) for i in range(len(workload.contenders))]
-    check_agreement(workload, [result for _, result in runs])
-    return [figure for figure, _ in runs] + (bare_figures(workload) if workload.bare else [])
-
-
-def measure_one(name, workload, index, repeats):
-    """A contender's figures, and the path of its result.
-
-    Its runs follow each other at once: Spark ends a Python worker that has been idle for a minute,
-    and the next run would then import TensorFlow again.
-    """
-    contender = workload.contenders[index]
-    with contextlib.closing(Process(name, index)) as process:
-        cold, warm_up = process.run_watching_memory(), []
-        while sum(warm_up) < WARM_UP_SECONDS and len(warm_up) < MOST_WARM_UP_RUNS:
-            warm_up.append(process.run_watching_memory())
-        figure = {
+    def __init__(self, name, workload, contender, hosts):
+        self.name, self.workload, self.contender, self.hosts = name, workload, contender, hosts
+        self.process = hosts.running[contender.host.name]
+        self.figure = {
             "name": contender.name,
+            "note": contender.note,
             "is_floor": contender.is_floor,
-            "rows": workload.rows * contender.scale,
-            "cold": cold,
-            "peak_bytes": process.peak_bytes,
-            "seconds": [float(process.ask("run")) for _ in range(repeats)],
+            # The rows and the seconds of each timed run.
+            "runs": [],
         }
-        return figure, process.ask("result")
+        self.seconds_a_copy = self.ran_at = None
+
+    def attempt(self, step, *arguments):
+        if "fault" not in self.figure:
+            try:
+                return step(*arguments)
+            except ContenderError as error:
+                self.figure["fault"] = f"failed with {error}"
+        return None
+
+    def run(self, seconds, watches_memory=False):
+        """One run that should last about so long."""
+        self.hosts.keep_workers()
+        enough = round(seconds / self.seconds_a_copy) if seconds else 1
+        copies = self.contender.copies or max(1, enough)
+        request = "run", self.name, self.contender.name, copies
+        if watches_memory:
+            taken, peak = self.process.ask_watching_memory(*request)
+            self.figure["peak_bytes"] = max(peak, self.figure.get("peak_bytes", 0))
+        else:
+            taken = self.process.ask(*request)
+        self.seconds_a_copy, self.ran_at = taken / copies, time.monotonic()
+        return self.workload.rows * copies, taken
+
+    def warm_up(self, seconds):
+        is_fresh, logged = self.workload.is_fresh, self.process.log.stat().st_size
+        _, cold = self.run(0, is_fresh)
+        if is_fresh:
+            self.figure["cold"] = cold
+        if self.contender.is_cold_only:
+            return
+        _, spent = self.run(0, is_fresh)
+        while self.contender.chooses_engine and spent < LONGEST_CHOICE_SECONDS:
+            choice = CHOICE.search(self.process.log.read_bytes(), logged)
+            # One more run follows the choice, since those before it say little of the speed.
+            spent += self.run(seconds * 2 / 3, is_fresh)[1]
+            if choice:
+                self.figure["note"] = f"it chose {choice[1].decode()}"
+                break
+        while spent < WARM_UP * seconds:
+            spent += self.run(seconds * 2 / 3, is_fresh)[1]
+        self.figure["warm_up"] = spent
+
+    def wake(self):
+        """Workers that Spark ended during the others' cold runs start again here, untimed."""
+        if self.contender.host.has_python_workers and time.monotonic() - self.ran_at > IDLE_SECONDS:
+            self.process.ask("run", self.name, self.contender.name, self.contender.copies or 1)
+
+    def time(self, seconds):
+        self.figure["runs"].append(self.run(seconds))
+
+    def result(self):
+        self.hosts.keep_workers()
+        path = self.process.ask("result", self.name, self.contender.name)
+        return path and np.load(path)
 
 
-def check_agreement(workload, paths):
-    results = [
-        (c.name, np.load(path)) for c, path in zip(workload.contenders, paths) if path != "none"
-    ]
-    (first, expected), *others = results
-    if not others or not expected.std() > 0:
-        raise SystemExit(f"{workload.title}: there is nothing to compare")
-    for name, found in others:
-        # Each column is held to its own scale, so that ids do not loosen the check of scores.
-        allowed = 1e-4 * np.where(expected == expected.round(), 0, np.abs(expected)).max(axis=0)
-        if found.shape != expected.shape or not (np.abs(found - expected) <= allowed).all():
-            raise SystemExit(f"{workload.title}: the results of {name} and {first} differ")
+def measure(name, workload, contenders, hosts, rounds, seconds):
+    """The figures of each contender."""
+    if workload.is_fresh:
+        hosts.stop(contender.host.name for contender in contenders)
+    hosts.start(contender.host for contender in contenders)
+    entries = [Entry(name, workload, contender, hosts) for contender in contenders]
+    for entry in entries:
+        entry.attempt(entry.warm_up, seconds)
+    timed = [entry for entry in entries if not entry.contender.is_cold_only]
+    for entry in timed:
+        entry.attempt(entry.wake)
+    for number in range(rounds):
+        first = number % len(timed)
+        for entry in timed[first:] + timed[:first]:
+            entry.attempt(entry.time, seconds)
+    # Last, so that the results come from whatever was timed.
+    compare([(entry, entry.attempt(entry.result)) for entry in timed])
+    return [entry.figure for entry in entries]
 
 
-def bare_figures(workload):
+def compare(results):
+    exact = []
+    for entry, result in results:
+        if result is not None and entry.contender.closeness:
+            entry.figure["closeness"] = entry.contender.closeness(result)
+        elif result is not None:
+            exact.append((entry, result))
+    if len(exact) == 1:
+        exact[0][0].figure["fault"] = "has no other result to be compared with"
+    for entry, found in exact[1:]:
+        if not agree(exact[0][1], found):
+            entry.figure["fault"] = f"and {exact[0][0].contender.name} give different results"
+
+
+def agree(expected, found):
+    """Whole columns, such as ids, must be equal, and do not loosen the check of the others."""
+    is_whole = (expected == expected.round()).all(axis=0)
+    allowed = np.where(is_whole, 0, 1e-4 * np.abs(np.where(is_whole, 0, expected)).max())
+    is_telling = expected[..., 1:].std(axis=0).max() > allowed.max() or expected.ndim == 1
+    return is_telling and found.shape == expected.shape and (abs(found - expected) <= allowed).all()
+
+
+def bare_figures(folder):
+    """The floor of a model that is called in a loop, with no Spark."""
     program = ROOT / "target" / "release" / "examples" / "bare_session"
-    folder = HOME / workload.bare
     figures = []
-    for name, optimize in [("as exported", "false"), ("frozen", "true")]:
-        command = [program, folder / "model", folder / "calls", optimize, sys.executable]
-        found = json.loads(subprocess.check_output(command, env={**os.environ, **ENVIRONMENT}))
+    for name, engine in [("TensorFlow", "tensorflow"), ("ONNX Runtime", "onnxruntime")]:
+        command = [program, folder / "model", folder / "calls", engine, sys.executable]
+        found = json.loads(subprocess.check_output(command, env=environment()))
         figures.append(
             {
-                "name": f"bare Session::run, {name} (batch {found['batch']})",
+                "name": f"the model alone, {name}",
+                "note": f"batch {found['batch']}",
                 "is_floor": True,
-                "rows": workload.rows,
-                "seconds": [workload.rows / rate for rate in found["rowsPerSecond"]],
+                "runs": [(rate, 1) for rate in found["rowsPerSecond"]],
             }
         )
     return figures

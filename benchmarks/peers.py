@@ -1,159 +1,235 @@
-"""Scoring in Python workers and in TensorFlow Java, as someone who knows them would."""
+"""Ways to score a network, each as someone who knows it well would write it.
+
+A scorer is a function of the Spark session. It gives a function that turns a DataFrame of an `id`
+and the network's inputs into one of `id` and `score`, which is the whole output of a row, flat.
+"""
 
 import functools
+import math
 
 import numpy as np
-import pyarrow.parquet
+import pyarrow
 from pyspark.sql import DataFrame
 
 import tfscore
-from benchmarks.workload import Contender, Job
+from benchmarks import files
+from benchmarks.workload import Contender, Host, Job
 
-# A Python worker is kept between tasks, so each loads TensorFlow and the model once.
+# A Python worker is kept between tasks, so each loads its engine and the model once.
 
 
 @functools.cache
-def tensorflow():
-    """One thread a worker, since Spark already runs a worker a core."""
+def tensorflow(callers=1):
+    """One thread a caller, since there is already a caller a core."""
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(1)
-    tf.config.threading.set_inter_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(callers)
     return tf
 
 
-@functools.cache
-def loaded(path):
-    return tensorflow().saved_model.load(str(path))
+@functools.lru_cache(1)
+def loaded(path, callers):
+    return tensorflow(callers).saved_model.load(str(path))
 
 
-def signature(path):
-    return loaded(path).signatures["serving_default"]
+def signature(path, callers=1):
+    return loaded(path, callers).signatures["serving_default"]
 
 
-def records(files, **arguments):
+def call_tensorflow(network, callers=1):
+    tf, serve = tensorflow(callers), signature(network.model, callers)
+    return lambda x: serve(**{key: tf.constant(x[key]) for key in x})[network.output].numpy()
+
+
+@functools.lru_cache(1)
+def onnx_session(path):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    return onnxruntime.InferenceSession(path, options)
+
+
+def call_onnxruntime(network, _callers=1):
+    session = onnx_session(network.converted)
+    return lambda x: session.run(None, x)[0]
+
+
+# Each gives a function from a dict of arrays to the network's output.
+ENGINES = {"tensorflow": call_tensorflow, "onnxruntime": call_onnxruntime}
+
+
+def tensorflow_host(onednn, name="Python"):
+    return Host(f"{name}, oneDNN {onednn}", onednn=onednn, has_python_workers=True)
+
+
+def score_type(network):
+    return "float" if network.is_scalar else "array<float>"
+
+
+def as_scores(network, outputs):
+    return outputs.ravel() if network.is_scalar else outputs.reshape(len(outputs), -1)
+
+
+def fetch(network):
+    output = network.output
+    return {"score": f"squeeze({output})" if network.is_scalar else f"reshape({output}, -1)"}
+
+
+def with_tfscore(network, **options):
+    def score(_spark):
+        model = tfscore.load(network.model, **options)
+        return lambda df: model.predict(df, fetch=fetch(network)).select("id", "score")
+
+    return score
+
+
+def size_arrow_batches(spark, network, batch):
+    """Whole calls, of about 4 MB in all, and no more rows than Spark's default."""
+    row_bytes = 4 * sum(math.prod(shape) for shape in network.shapes.values())
+    calls = max(1, min(10_000, 4_000_000 // row_bytes) // batch)
+    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", calls * batch)
+
+
+def with_map_in_arrow(network, engine, batch):
+    shapes = network.shapes
+
+    def each_batch(batches):
+        call = ENGINES[engine](network)
+        for rows in batches:
+            x = {name: files.as_array(rows[name], shape) for name, shape in shapes.items()}
+            starts = range(0, len(rows), batch)
+            parts = [call({name: x[name][at : at + batch] for name in x}) for at in starts]
+            scores = files.as_column(as_scores(network, np.concatenate(parts)))
+            yield pyarrow.record_batch([rows["id"], scores], ["id", "score"])
+
+    def score(spark):
+        def scored(df):
+            size_arrow_batches(spark, network, batch)
+            return df.mapInArrow(each_batch, f"id long, score {score_type(network)}")
+
+        return scored
+
+    return score
+
+
+def with_predict_batch_udf(network, batch):
+    ((name, shape),) = network.shapes.items()
+
+    def make_predict():
+        call = call_tensorflow(network)
+        return lambda x: as_scores(network, call({name: x}))
+
+    def score(spark):
+        from pyspark.ml.functions import predict_batch_udf
+        from pyspark.sql.types import DataType
+
+        returns = DataType.fromDDL(score_type(network))
+        udf = predict_batch_udf(
+            make_predict, return_type=returns, batch_size=batch, input_tensor_shapes=[shape]
+        )
+
+        def scored(df):
+            size_arrow_batches(spark, network, batch)
+            return df.select("id", udf(name).alias("score"))
+
+        return scored
+
+    return score
+
+
+def with_tensorflow_java(network, batch):
+    def score(spark):
+        peer = spark._jvm.io.tfscore.benchmarks.TensorFlowJava
+        how = str(network.model), network.output, network.is_scalar, batch
+        return lambda df: DataFrame(peer.score(df._jdf, *how), spark)
+
+    return score
+
+
+def frame_job(score, data, compared=None):
+    """Starts a job that scores Parquet files like those of `data`, and keeps nothing."""
+
+    def start(spark, output):
+        scored, schema = score(spark), spark.read.parquet(str(data)).schema
+
+        def frame(inputs):
+            return scored(spark.read.schema(schema).parquet(str(inputs)))
+
+        def result(inputs):
+            frame(compared or inputs).write.parquet(str(output))
+            return files.scores_in(output)
+
+        return Job(lambda inputs: to_nothing(frame(inputs)), result)
+
+    return start
+
+
+def files_job(run, read):
+    """A job in which `run(inputs)` writes files, which `read()` reads."""
+
+    def result(inputs):
+        run(inputs)
+        return read()
+
+    return Job(run, result)
+
+
+def with_daft(network, engine, batch):
+    """Parquet to Parquet, on the threads of Daft's own engine."""
+    ((name, shape),) = network.shapes.items()
+
+    def start(_spark, output):
+        import daft
+
+        # Loads the model before two threads can ask for it at once.
+        ENGINES[engine](network, 2)
+
+        @daft.func.batch(return_dtype=daft.DataType.float32(), batch_size=batch)
+        def score(x):
+            call = ENGINES[engine](network, 2)
+            return as_scores(network, call({name: files.as_array(x.to_arrow(), shape)}))
+
+        def run(inputs):
+            rows = daft.read_parquet(f"{inputs}/*.parquet")
+            rows.select("id", score(rows[name]).alias("score")).write_parquet(str(output))
+
+        return files_job(run, lambda: files.scores_in(output))
+
+    return start
+
+
+def records(paths, **arguments):
     """With autotuning, the end of a loop often waits until 5, 10, 20 or 41 s after its start."""
     tf = tensorflow()
     options = tf.data.Options()
     options.autotune.enabled = False
-    return tf.data.TFRecordDataset(files, **arguments).with_options(options)
+    return tf.data.TFRecordDataset(paths, **arguments).with_options(options)
 
 
 def per_worker(spark, folder, work):
-    """A job that deals the files to two tasks, and calls `work(index, files)` in each."""
-    files = sorted(str(path) for path in folder.glob("part-*"))
-    tasks = spark.sparkContext.parallelize([(index, files[index::2]) for index in range(2)], 2)
-    return lambda: tasks.foreach(lambda task: work(*task))
+    """Shares the files between two tasks, and calls `work(index, paths)` in each."""
+    paths = [str(path) for path in files.parts(folder)]
+
+    def task(batches):
+        for index in (index for rows in batches for index in rows["id"].to_pylist()):
+            work(index, paths[index::2])
+        yield from ()
+
+    # Through mapInArrow, so that the host's warm workers run it.
+    to_nothing(spark.range(0, 2, 1, 2).mapInArrow(task, "id long"))
 
 
 def to_nothing(df):
     df.write.format("noop").mode("overwrite").save()
 
 
-def scores_in(folder):
-    table = pyarrow.parquet.read_table(folder).sort_by("id")
-    return np.column_stack([table["id"], table["score"]])
-
-
-def frame_job(score, data):
-    """Starts a job in which `score(df)` turns the Parquet rows (id, x) into (id, score)."""
-
-    def start(spark, output):
-        scored = score(spark)
-
-        def result():
-            scored(spark.read.parquet(str(data))).write.parquet(str(output))
-            return scores_in(output)
-
-        df = spark.read.parquet(str(data))
-        return Job(lambda: to_nothing(scored(df)), result)
-
-    return start
-
-
-def with_tfscore(model):
-    def score(_spark):
-        ours = tfscore.load(model)
-        return lambda df: ours.predict(df, fetch={"score": "squeeze(y)"}).select("id", "score")
-
-    return score
-
-
-def with_predict_batch_udf(model, batch, width=None):
-    def score(_spark):
-        from pyspark.ml.functions import predict_batch_udf
-        from pyspark.sql.types import FloatType
-
-        def make_predict():
-            tf, serve = tensorflow(), signature(model)
-            return lambda x: serve(x=tf.constant(x))["y"].numpy()[:, 0]
-
-        udf = predict_batch_udf(
-            make_predict,
-            return_type=FloatType(),
-            batch_size=batch,
-            input_tensor_shapes=width and [[width]],
-        )
-        return lambda df: df.select("id", udf("x").alias("score"))
-
-    return score
-
-
-def with_map_in_arrow(model, batch, width=None):
-    def each_batch(batches):
-        tf, serve = tensorflow(), signature(model)
-        for rows in batches:
-            x = (
-                rows["x"].flatten().to_numpy().reshape(-1, width)
-                if width
-                else rows["x"].to_pylist()
-            )
-            parts = [
-                serve(x=tf.constant(x[at : at + batch]))["y"] for at in range(0, len(x), batch)
-            ]
-            yield pyarrow.record_batch([rows["id"], np.concatenate(parts)[:, 0]], ["id", "score"])
-
-    return lambda _spark: lambda df: df.mapInArrow(each_batch, "id long, score float")
-
-
-def with_tensorflow_java(model, batch):
-    def score(spark):
-        peer = spark._jvm.io.tfscore.benchmarks.TensorFlowJava
-        return lambda df: DataFrame(peer.score(df._jdf, str(model), batch), spark)
-
-    return score
-
-
-def scan_floor(read):
+def scan_floor(file_format):
     """Reading the input, and nothing else."""
 
     def start(spark, _output):
-        df = read(spark.read)
-        return Job(lambda: to_nothing(df))
+        return Job(lambda inputs: to_nothing(spark.read.format(file_format).load(str(inputs))))
 
     return Contender("the scan alone", start, is_floor=True)
-
-
-def write_calls(folder, sizes, inputs):
-    """Saves `inputs(rows)`, a dict of arrays, as the calls that the bare model is timed with."""
-    tf = tensorflow()
-    for rows in sizes:
-        (folder / "calls" / str(rows)).mkdir(parents=True)
-        for key, value in inputs(rows).items():
-            proto = tf.io.serialize_tensor(tf.constant(value)).numpy()
-            (folder / "calls" / str(rows) / key).write_bytes(proto)
-
-
-def write_parquet(folder, columns, files=2):
-    """Equal files with row groups of 100,000 rows, as Spark would leave them."""
-    table = pyarrow.table(columns)
-    rows = len(table) // files
-    folder.mkdir()
-    for index in range(files):
-        path = folder / f"part-{index:05}.parquet"
-        pyarrow.parquet.write_table(table.slice(index * rows, rows), path, row_group_size=100_000)
-
-
-def as_lists(matrix):
-    offsets = np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.int32)
-    return pyarrow.ListArray.from_arrays(offsets, matrix.ravel())

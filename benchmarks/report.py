@@ -1,86 +1,156 @@
-"""The figures as tables and as a chart."""
+"""A run's figures as Markdown."""
 
+import re
 import statistics
+import textwrap
+
+from benchmarks.networks import NETWORKS
+from benchmarks.workloads import WORKLOADS, networks
+
+MEAN_TARGET, LEAST_CLOSENESS = 1.6, 0.99
+MOST_TRANSLATION_SECONDS, MOST_TRANSLATION_WEIGHTS = 5, 3
 
 
 def speed(figure):
-    return figure["rows"] / statistics.median(figure["seconds"])
+    return statistics.median(rows / seconds for rows, seconds in figure["runs"])
 
 
-def verdicts(workload, figures):
-    """For each target: whom it is against, the ratio that was measured, and whether it is met."""
-    ours = figures[0]
-    for target in workload.targets:
-        others = [figure for figure in figures if figure["name"] in target.others]
-        if target.of_memory:
-            other = min(others, key=lambda figure: figure["peak_bytes"])
-            ratio = ours["peak_bytes"] / other["peak_bytes"]
-            yield target, other["name"], ratio, ratio <= target.bound
-        else:
-            other = max(others, key=speed)
-            ratio = speed(ours) / speed(other)
-            yield target, other["name"], ratio, ratio >= target.bound
+# How each is read from a figure, and whether more is better.
+MEASURES = {
+    "speed": (speed, True),
+    "memory": (lambda figure: figure["peak_bytes"], False),
+    "cold start": (lambda figure: figure["cold"], False),
+}
 
 
-def table(workload, figures):
-    lines = [
-        f"### {workload.title} ({workload.rows:,} rows)",
-        "",
-        "| | Rows a second | Median s | Range s | Cold s | Peak MB | First row's speed over it |",
-        "|---|--:|--:|--:|--:|--:|--:|",
-    ]
-    for figure in figures:
-        seconds = figure["seconds"]
-        cells = [
-            f"floor: {figure['name']}" if figure["is_floor"] else figure["name"],
-            f"{speed(figure):,.0f}",
-            f"{statistics.median(seconds):.2f}",
-            f"{min(seconds):.2f} to {max(seconds):.2f}",
-            f"{figure['cold']:.1f}" if "cold" in figure else "",
-            f"{figure['peak_bytes'] / 1e6:,.0f}" if "peak_bytes" in figure else "",
-            f"{speed(figures[0]) / speed(figure):.2f}x",
-        ]
-        lines.append("| " + " | ".join(cells) + " |")
-    lines.append("")
-    for target, other, ratio, is_met in verdicts(workload, figures):
-        what, bound = ("memory", "at most") if target.of_memory else ("speed", "at least")
-        outcome = "met" if is_met else "**missed**"
-        lines.append(
-            f"- {ratio:.2f}x the {what} of {other}; target {bound} {target.bound:.3g}x: {outcome}."
-        )
-    return "\n".join(lines) + "\n"
+def sound(figures):
+    """Those that ran to the end with the right results, by name."""
+    return {figure["name"]: figure for figure in figures if "fault" not in figure}
 
 
-def chart(results, path):
-    """One panel a workload, with a bar a contender."""
-    import matplotlib as mpl
+def ratio(figures, contender, others, measure="speed"):
+    """A contender's figure over the best of the others', and who that is; None if they lack."""
+    figures, (value, more_is_better) = sound(figures), MEASURES[measure]
+    rivals = [figures[name] for name in others if name in figures]
+    if contender not in figures or not rivals:
+        return None
+    best = (max if more_is_better else min)(rivals, key=value)
+    return value(figures[contender]) / value(best), best["name"]
 
-    mpl.use("svg")
-    mpl.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tfscore", "font.size": 9})
-    from matplotlib import pyplot
 
-    panels = [
-        (workload, [figure for figure in figures if not figure["is_floor"]])
-        for workload, figures in results
-        if workload.bare or "tfrecord" in workload.title
-    ]
-    if not panels:
-        return
-    heights = [len(figures) + 0.6 for _, figures in panels]
-    canvas, axes = pyplot.subplots(
-        len(panels),
-        height_ratios=heights,
-        figsize=(8, 0.3 * sum(heights)),
-        squeeze=False,
-        layout="constrained",
+def row(*cells):
+    return "| " + " | ".join(cells) + " |"
+
+
+def rate(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def missed(is_met):
+    return "" if is_met else ", **missed**"
+
+
+def details(workloads):
+    """A line for each contender."""
+    yield row("", "Rows a second", "Range", "Ratio", "Settings")
+    yield "|---|--:|--:|--:|---|"
+    for name, figures in workloads.items():
+        yield row(f"**{WORKLOADS[name].title}**", *[""] * 4)
+        for figure in figures:
+            label = ("*floor:* " if figure["is_floor"] else "") + figure["name"]
+            if "fault" in figure:
+                yield row(f"{label} **{figure['fault']}**", *[""] * 4)
+            elif rates := sorted(rows / seconds for rows, seconds in figure["runs"]):
+                over = figure["name"] != "tfscore" and ratio(figures, "tfscore", [figure["name"]])
+                spread = f"{rate(rates[0])} to {rate(rates[-1])}"
+                over = f"{over[0]:.2f}x" if over else ""
+                yield row(label, rate(speed(figure)), spread, over, figure["note"])
+
+
+def the_networks(run):
+    yield row("Network", "MFLOP a row", "Share of peak", "Over TensorFlow", "Over ONNX Runtime")
+    yield "|---|--:|--:|--:|--:|"
+    rivals, gains = [(networks.TENSORFLOW_PEERS, 1.2), ([networks.BY_HAND], 1)], []
+    for name, figures in run["workloads"].items():
+        ratios = [ratio(figures, "tfscore", others) for others, _ in rivals]
+        if name in NETWORKS and all(ratios):
+            flops = NETWORKS[name].flops
+            share = flops * speed(sound(figures)["tfscore"]) / run["peak_flops"]
+            gains.append([gain for gain, _ in ratios])
+            cells = [f"{g:.2f}x{missed(g >= least)}" for g, (_, least) in zip(gains[-1], rivals)]
+            work = f"{flops / 1e6:,.0f}" if flops >= 1e7 else f"{flops / 1e6:.2f}"
+            yield row(NETWORKS[name].title, work, f"{share:.0%}", *cells)
+    if gains:
+        first, second = (statistics.geometric_mean(column) for column in zip(*gains))
+        means = f"{first:.2f}x{missed(first >= MEAN_TARGET)}", f"{second:.2f}x"
+        yield row(f"Geometric mean of {len(gains)}", "", "", *means)
+        yield row("*Target*", "", "", f"{MEAN_TARGET}x; none under 1.2x", "none under 1x")
+
+
+def other_targets(run):
+    yield row("Workload", "What", "Measured", "Target")
+    yield "|---|---|--:|---|"
+    for name, figures in run["workloads"].items():
+        workload = WORKLOADS[name]
+        for target in workload.targets:
+            if found := ratio(figures, target.contender, target.others, target.measure):
+                is_floor = MEASURES[target.measure][1]
+                is_met = found[0] >= target.bound if is_floor else found[0] <= target.bound
+                goal = f"at {'least' if is_floor else 'most'} {target.bound:.3g}x{missed(is_met)}"
+                what = f"{target.contender}: {target.measure} over {found[1]}"
+                yield row(workload.title, what, f"{found[0]:.2f}x", goal)
+        for figure in figures:
+            for what, value in figure.get("closeness", {}).items():
+                goal = f"at least {LEAST_CLOSENESS}{missed(value >= LEAST_CLOSENESS)}"
+                yield row(workload.title, f"{figure['name']}: {what}", f"{value:.4f}", goal)
+        yield from translation(name, sound(figures))
+
+
+def translation(name, figures):
+    """What a first job on ONNX Runtime costs beyond the same job on TensorFlow."""
+    plain, translated = (figures.get(contender) for contender in networks.FORCED.values())
+    if plain and translated:
+        network, seconds = NETWORKS[name], translated["cold"] - plain["cold"]
+        weights = (
+            translated["peak_bytes"] - plain["peak_bytes"]
+        ) / network.converted.stat().st_size
+        for what, value, most, unit in [
+            ("time", seconds, MOST_TRANSLATION_SECONDS, " s"),
+            ("memory, over the weights", weights, MOST_TRANSLATION_WEIGHTS, "x"),
+        ]:
+            goal = f"at most {most}{unit}{missed(value <= most)}"
+            yield row(network.title, f"translation: added {what}", f"{value:.1f}{unit}", goal)
+
+
+def starts(run):
+    yield row("Workload", "Contender", "First job, s", "Peak MB")
+    yield "|---|---|--:|--:|"
+    for name, figures in run["workloads"].items():
+        for figure in sound(figures).values():
+            if "cold" in figure:
+                cells = f"{figure['cold']:.1f}", f"{figure['peak_bytes'] / 1e6:,.0f}"
+                yield row(WORKLOADS[name].title, figure["name"], *cells)
+
+
+def summary(run):
+    yield textwrap.fill(
+        f"These are from one run of `make bench` on {run['hardware']}, with {run['software']}. "
+        f"Each contender ran {run['rounds']} times for about {run['seconds']:g} s. The two cores "
+        f"peak at {run['peak_flops'] / 1e9:.0f} GFLOP a second.",
+        120,
     )
-    for (axis,), (workload, figures) in zip(axes, panels):
-        speeds = [speed(figure) for figure in figures]
-        colours = ["#d9480f"] + ["#adb5bd"] * (len(figures) - 1)
-        bars = axis.barh([figure["name"] for figure in figures], speeds, color=colours)
-        axis.bar_label(bars, [f"{each:,.0f} rows/s" for each in speeds], padding=3)
-        axis.set(xticks=[], xlim=(0, max(speeds) * 1.25))
-        axis.set_title(workload.title, loc="left", fontweight="bold", fontsize=9)
-        axis.invert_yaxis()
-        axis.spines[["top", "right", "bottom"]].set_visible(False)
-    canvas.savefig(path, metadata={"Date": None})
+    tables = {
+        "The ten networks": the_networks,
+        "Other targets": other_targets,
+        "Cold start": starts,
+    }
+    for title, table in tables.items():
+        yield from ["", f"### {title}", "", *table(run)]
+
+
+def publish(run, page):
+    """Replaces what is between the page's two markers."""
+    lines = [*summary(run), "", "### Every contender", "", *details(run["workloads"])]
+    between = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
+    before, after = between.split(page.read_text())
+    page.write_text(before + "\n".join(lines) + "\n" + after)

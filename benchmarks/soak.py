@@ -14,7 +14,7 @@ from pyspark.sql import SparkSession
 import tfscore
 from benchmarks import HOME, peers
 from benchmarks.contender import SETTINGS
-from benchmarks.workload import made
+from benchmarks.files import made
 
 FOLDER = HOME / "soak"
 HEAP_MB, ALLOWED_GROWTH = 512, 0.05
@@ -29,10 +29,24 @@ def make(folder):
     tf = peers.tensorflow()
     from tests.support.models import export, export_mlp
 
-    def double(x):
-        return {"y": tf.strings.join([x, x]), "n": tf.strings.to_number(tf.strings.substr(x, 0, 1))}
+    def weights(*shape):
+        return tf.Variable(tf.random.stateless_normal(shape, [0, 0], stddev=0.1))
 
-    export(folder / "strings", double, x=tf.TensorSpec([None], tf.string))
+    first, second, kernel = weights(1, 256), weights(256, 64), weights(3, 1, 64)
+
+    def double(x):
+        """The strings stay in TensorFlow, and the network can leave it."""
+        digit = tf.strings.to_number(tf.strings.substr(x, 0, 1))[:, None]
+        n = tf.reduce_sum(tf.nn.relu(digit @ first) @ second, 1)
+        return {"y": tf.strings.join([x, x]), "n": n}
+
+    def attend(x):
+        steps = tf.nn.conv1d(x[..., None], kernel, 1, "SAME")
+        scores = tf.nn.softmax(tf.matmul(steps, steps, transpose_b=True))
+        return {"y": tf.reduce_mean(scores @ steps, 1)}
+
+    export(folder / "strings", double, [first, second], x=tf.TensorSpec([None], tf.string))
+    export(folder / "sequences", attend, [kernel], x=tf.TensorSpec([None, None]))
     for seed in range(MODELS):
         export_mlp(folder / f"mlp-{seed}", (4, 1024, 1024, 1), seed)
 
@@ -41,37 +55,50 @@ def strings(spark, rows, text="repeat(string(id), 40)", partitions=2):
     return spark.range(0, rows, 1, partitions).selectExpr(f"{text} AS x")
 
 
-def string_batches(spark):
+def string_batches(spark, load):
     """100,000 batches of strings, in and out"""
-    model, batches = tfscore.load(FOLDER / "strings"), 0
+    model, batches = load("strings"), 0
     for _ in range(ROUNDS):
         rows = strings(spark, 5000 * 16)
         batches += model.write(rows, FOLDER / "out", batch_size=16, mode="overwrite").batches
         yield batches
 
 
-def model_loads(spark):
+def varying_shapes(spark, load):
+    """10,000 calls, of thousands of shapes"""
+    model, calls = load("sequences"), 0
+    for index in range(ROUNDS):
+        # Each stretch of rows has a length of its own, and each round another size of stretch.
+        length = f"int(pmod(hash(id div {index + 1}, {index}), 300)) + 1"
+        rows = spark.range(0, 500 * (index + 1), 1, 2)
+        rows = rows.selectExpr(f"array_repeat(float(id % 7), {length}) AS x")
+        calls += model.write(rows, FOLDER / "out", batch_size=32, mode="overwrite").batches
+        yield calls
+
+
+def model_loads(spark, load):
     """200 loads of a 4 MB model"""
     rows = spark.range(0, 64, 1, 1).selectExpr("array_repeat(float(id), 4) AS x")
     before = loads_so_far(spark)
     for _ in range(ROUNDS):
         for index in [*range(MODELS)] * 2:
-            peers.to_nothing(tfscore.load(FOLDER / f"mlp-{index}").predict(rows))
+            peers.to_nothing(load(f"mlp-{index}").predict(rows))
         yield loads_so_far(spark) - before
 
 
 def loads_so_far(spark):
-    def scala_object(name):
-        return getattr(getattr(spark._jvm.io.tfscore.internal, f"{name}$"), "MODULE$")
+    def scala_object(package, name):
+        return getattr(getattr(package, f"{name}$"), "MODULE$")
 
-    runtime, no_fields = scala_object("Json").parse("{}"), spark._jvm.PythonUtils.toSeq([])
-    reply = scala_object("Engine").call("cacheStats", runtime, scala_object("NoFiles"), no_fields)
-    return reply.path("loads").asLong()
+    internal = spark._jvm.io.tfscore.internal
+    env = scala_object(internal.hadoop, "Environment").apply(spark._jsparkSession)
+    request = scala_object(internal.bridge, "Request").cacheStats()
+    return env.ask(request, spark._jvm.scala.Option.empty()).loads()
 
 
-def failed_tasks(spark):
+def failed_tasks(spark, load):
     """1,000 tasks that fail on a row that the model rejects"""
-    model, tracker = tfscore.load(FOLDER / "strings"), spark.sparkContext.statusTracker()
+    model, tracker = load("strings"), spark.sparkContext.statusTracker()
     scored = model.predict(strings(spark, 1000, "repeat(if(id < 999, '1', 'x'), 200)", 1))
     failed = 0
     for index in range(ROUNDS):
@@ -84,10 +111,10 @@ def failed_tasks(spark):
         yield failed
 
 
-def cancelled_tasks(spark):
+def cancelled_tasks(spark, load):
     """1,000 tasks that are cancelled while they score"""
     context, tracker = spark.sparkContext, spark.sparkContext.statusTracker()
-    scored = tfscore.load(FOLDER / "strings").predict(strings(spark, 1 << 40))
+    scored = load("strings").predict(strings(spark, 1 << 40))
 
     def run(group):
         context.setJobGroup(group, "")
@@ -112,11 +139,11 @@ def stages(tracker, group):
     return [stage for stage in found if stage]
 
 
-def large_partition(spark):
+def large_partition(spark, load):
     """MB of one partition, far larger than the heap"""
     rows, row_bytes = 2_500_000, 2000
     text = f"rpad(string(id), {row_bytes}, '.')"
-    scored = tfscore.load(FOLDER / "strings").predict(strings(spark, rows, text, 1))
+    scored = load("strings").predict(strings(spark, rows, text, 1))
     finished = threading.Event()
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(peers.to_nothing, scored)
@@ -128,6 +155,7 @@ def large_partition(spark):
 
 SCENARIOS = {
     "strings": string_batches,
+    "shapes": varying_shapes,
     "loads": model_loads,
     "failed": failed_tasks,
     "cancelled": cancelled_tasks,
@@ -135,10 +163,14 @@ SCENARIOS = {
 }
 
 
-def soak(spark, scenario):
+def soak(spark, scenario, engine):
     """Prints a scenario's line, and tells whether memory stayed flat."""
+
+    def load(name):
+        return tfscore.load(FOLDER / name, engine=engine)
+
     jvm = psutil.Process(spark._jvm.ProcessHandle.current().pid())
-    samples = [(count, jvm.memory_info().rss / 1e6) for count in scenario(spark)]
+    samples = [(count, jvm.memory_info().rss / 1e6) for count in scenario(spark, load)]
     counts, sizes = zip(*samples[len(samples) * WARM_UP_ROUNDS // ROUNDS - 1 :])
     start, end = statistics.median(sizes[:3]), statistics.median(sizes[-3:])
     growth = max(sizes) / start - 1
@@ -150,7 +182,10 @@ def soak(spark, scenario):
 def main():
     parser = argparse.ArgumentParser(prog="benchmarks.soak")
     parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; default: all")
-    names = parser.parse_args().scenarios or SCENARIOS
+    # Both engines run under the default, since strings stay in TensorFlow.
+    parser.add_argument("--engine", default="onnxruntime", help="the models' option `engine`")
+    arguments = parser.parse_args()
+    names = arguments.scenarios or SCENARIOS
     if unknown := set(names) - set(SCENARIOS):
         parser.error(f"no scenario is named {', '.join(unknown)}")
     made("soak", make)
@@ -168,7 +203,7 @@ def main():
     spark = tfscore.configure(builder).getOrCreate()
     print("| After warm-up | Done, with warm-up | MB at the start | MB at the end | Highest |")
     print("|---|--:|--:|--:|--:|")
-    is_flat = [soak(spark, SCENARIOS[name]) for name in names]
+    is_flat = [soak(spark, SCENARIOS[name], arguments.engine) for name in names]
     spark.stop()
     if not all(is_flat):
         raise SystemExit(f"Resident memory grew by more than {ALLOWED_GROWTH:.0%}.")

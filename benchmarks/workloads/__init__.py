@@ -1,18 +1,24 @@
 """Every workload, by the name that the command line takes."""
 
-from benchmarks.workloads import images, memory, mlp, mnist, records, sparse
+from benchmarks.networks import NETWORKS
+from benchmarks.workloads import memory, mnist, networks, photos, records, sentences, sparse
 
-WORKLOADS = {
+# ResNet-50 comes first, since it needs new hosts, and the others can then use them.
+USUAL = {
+    **{name: networks.over_a_frame(network) for name, network in NETWORKS.items()},
+    "photos": photos.TO_LABELS,
+    "sentences": sentences.TO_EMBEDDINGS,
+    "mlp-files": networks.MLP_FILES,
     "mnist": mnist.TO_TEXT,
-    "mlp": mlp.FRAME,
-    "mlp-files": mlp.FILES,
     "sparse": sparse.TO_GDMIX,
-    "resnet": images.RESNET,
-    "mobilenet": images.MOBILENET,
     "read-narrow": records.reading("narrow"),
     "read-wide": records.reading("wide"),
     "write-narrow": records.writing("narrow"),
     "write-wide": records.writing("wide"),
+}
+# The rest run only when they are named.
+WORKLOADS = {
+    **USUAL,
     "one-file": records.ONE_FILE,
     "memory": memory.LARGE_MODEL,
     "scaling": mnist.SCALING,

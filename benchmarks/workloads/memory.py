@@ -2,38 +2,50 @@
 
 import numpy as np
 
-from benchmarks import HOME, peers
-from benchmarks.workload import Contender, Target, Workload, made
+from benchmarks import peers
+from benchmarks.networks import Network
+from benchmarks.networks.prepare import export
+from benchmarks.workload import Contender, Host, Target, Workload
 
-ROWS, WIDTH, VOCABULARY, DIMENSIONS = 400_000, 8, 1_000_000, 125
-MODEL, DATA = HOME / "memory" / "model", HOME / "memory" / "data"
+WIDTH, VOCABULARY, DIMENSIONS = 8, 1_000_000, 125
 
 
-def make(_folder):
-    tf = peers.tensorflow()
-    from tests.support.models import export
+def make(folder, rows):
+    import tensorflow as tf
+
+    from tests.support import models
 
     table = tf.Variable(tf.random.stateless_uniform([VOCABULARY, DIMENSIONS], [0, 0]))
 
     def embed(x):
         return {"y": tf.reduce_mean(tf.gather(table, x), [1, 2])[:, None]}
 
-    export(MODEL, embed, [table], x=tf.TensorSpec([None, WIDTH], tf.int64))
-    tokens = np.random.default_rng(0).integers(0, VOCABULARY, (ROWS, WIDTH))
-    peers.write_parquet(DATA, {"id": np.arange(ROWS), "x": peers.as_lists(tokens)}, files=4)
+    models.export(folder / "model", embed, [table], x=tf.TensorSpec([None, WIDTH], tf.int64))
+    return {"x": np.random.default_rng(0).integers(0, VOCABULARY, (rows, WIDTH))}
 
 
-SCORERS = {
-    "tfscore": peers.with_tfscore(MODEL),
-    "predict_batch_udf": peers.with_predict_batch_udf(MODEL, 1024, WIDTH),
-}
+TABLE = Network("table", "A 500 MB model on 4 task slots", make, 200_000, (), "y", is_scalar=True)
+
+
+def contenders():
+    scorers = {
+        "tfscore": peers.with_tfscore(TABLE),
+        "predict_batch_udf": peers.with_predict_batch_udf(TABLE, 1024),
+    }
+    return [
+        Contender(
+            name, peers.frame_job(score, TABLE.data), Host(f"{name}, 4", "local[4]"), copies=2
+        )
+        for name, score in scorers.items()
+    ]
+
+
 LARGE_MODEL = Workload(
-    "A 500 MB model on 4 task slots",
-    ROWS,
-    lambda: made("memory", make),
-    [
-        Contender(name, peers.frame_job(how, DATA), master="local[4]")
-        for name, how in SCORERS.items()
-    ],
-    [Target(["predict_batch_udf"], 0.4, of_memory=True)],
+    TABLE.title,
+    TABLE.data,
+    TABLE.rows,
+    lambda: export(TABLE),
+    contenders,
+    [Target(["predict_batch_udf"], 0.4, "memory")],
+    is_fresh=True,
 )

@@ -3,13 +3,14 @@
 import numpy as np
 from pyspark.sql import DataFrame, functions
 
-from benchmarks import HOME, peers
-from benchmarks.workload import Contender, Job, Target, Workload, made
+from benchmarks import HOME, files, peers
+from benchmarks.workload import Contender, Host, Job, Target, Workload
 from benchmarks.workloads import mnist
 
 DISTINCT_ROWS = 10_000
 # The rows, and how many features of each kind a record has: int64, float, string, 8 floats.
-SHAPES = {"narrow": (4_000_000, (2, 1, 1, 0)), "wide": (200_000, (80, 80, 20, 20))}
+SHAPES = {"narrow": (1_000_000, (2, 1, 1, 0)), "wide": (40_000, (80, 80, 20, 20))}
+PROTOBUF = Host("protobuf-java")
 
 
 def make(folder):
@@ -40,8 +41,7 @@ def make(folder):
     repeated = {
         name: np.concatenate([values] * (rows // DISTINCT_ROWS)) for name, values in columns.items()
     }
-    arrays = {name: peers.as_lists(v) if v.ndim > 1 else v for name, v in repeated.items()}
-    peers.write_parquet(folder / "parquet", arrays)
+    files.write_parquet(folder / "parquet", repeated)
 
 
 def digest(df):
@@ -59,79 +59,83 @@ def read_with_tfscore(spark, folder, schema):
 
 
 def read_with_protobuf(spark, folder, schema):
-    files = sorted(str(path) for path in folder.glob("part-*"))
-    return DataFrame(peer(spark).read(spark._jsparkSession, files, schema.json()), spark)
+    paths = [str(path) for path in files.parts(folder)]
+    return DataFrame(peer(spark).read(spark._jsparkSession, paths, schema.json()), spark)
+
+
+def schema_of(spark, shape):
+    return spark.read.parquet(str(HOME / shape / "parquet")).schema
+
+
+def workload(verb, shape, data, ours, theirs, floors=()):
+    return Workload(
+        f"tfrecord {verb}, {shape} records",
+        HOME / shape / data,
+        SHAPES[shape][0],
+        lambda: files.made(shape, make),
+        lambda: [Contender("tfscore", ours), Contender("protobuf-java", theirs, PROTOBUF), *floors],
+        [Target(["protobuf-java"], 4)],
+    )
 
 
 def reading(shape):
-    def contender(name, read):
+    def starter(read):
         def start(spark, _output):
-            schema = spark.read.parquet(str(HOME / shape / "parquet")).schema
-            df = read(spark, HOME / shape / "records", schema)
-            return Job(lambda: peers.to_nothing(df), lambda: digest(df))
+            schema = schema_of(spark, shape)
+            return Job(
+                lambda inputs: peers.to_nothing(read(spark, inputs, schema)),
+                lambda inputs: digest(read(spark, inputs, schema)),
+            )
 
-        return Contender(name, start)
+        return start
 
-    return Workload(
-        f"tfrecord read, {shape} records",
-        SHAPES[shape][0],
-        lambda: made(shape, make),
-        [contender("tfscore", read_with_tfscore), contender("protobuf-java", read_with_protobuf)],
-        [Target(["protobuf-java"], 4)],
+    return workload(
+        "read", shape, "records", *map(starter, [read_with_tfscore, read_with_protobuf])
     )
 
 
 def writing(shape):
-    parquet = str(HOME / shape / "parquet")
-
-    def contender(name, write):
+    def starter(write):
         def start(spark, output):
-            df = spark.read.parquet(parquet)
-            return Job(
-                lambda: write(df, str(output)),
-                lambda: digest(read_with_protobuf(spark, output, df.schema)),
+            schema = schema_of(spark, shape)
+            return peers.files_job(
+                lambda inputs: write(spark.read.schema(schema).parquet(str(inputs)), str(output)),
+                lambda: digest(read_with_protobuf(spark, output, schema)),
             )
 
-        return Contender(name, start)
+        return start
 
-    return Workload(
-        f"tfrecord write, {shape} records",
-        SHAPES[shape][0],
-        lambda: made(shape, make),
-        [
-            contender("tfscore", lambda df, path: df.write.format("tfrecord").save(path)),
-            contender("protobuf-java", lambda df, path: peer(df.sparkSession).write(df._jdf, path)),
-            peers.scan_floor(lambda reader: reader.parquet(parquet)),
-        ],
-        [Target(["protobuf-java"], 4)],
-    )
+    ours = starter(lambda df, path: df.write.format("tfrecord").save(path))
+    theirs = starter(lambda df, path: peer(df.sparkSession).write(df._jdf, path))
+    return workload("write", shape, "parquet", ours, theirs, [peers.scan_floor("parquet")])
 
 
-COPIES = 11
+COPIES = 137
 
 
 def prepare_one_file():
     def concatenate(folder):
         with (folder / "part-00000").open("wb") as whole:
-            for shard in sorted(mnist.SHARDS.glob("part-*")) * COPIES:
+            for shard in files.parts(mnist.SHARDS) * COPIES:
                 whole.write(shard.read_bytes())
 
     mnist.prepare()
-    made("one-file", concatenate)
+    files.made("one-file", concatenate)
 
 
 def read_one_file(spark, _output):
     df = spark.read.format("tfrecord").load(str(HOME / "one-file"))
-    return Job(lambda: peers.to_nothing(df), lambda: digest(df))
+    return Job(lambda _: peers.to_nothing(df), lambda _: digest(df))
 
 
 ONE_FILE = Workload(
     "One 2 GB TFRecord file",
+    HOME / "one-file",
     mnist.ROWS * COPIES,
     prepare_one_file,
-    [
-        Contender("two cores", read_one_file),
-        Contender("one core", read_one_file, master="local[1]"),
+    lambda: [
+        Contender("tfscore", read_one_file, copies=1),
+        Contender("one core", read_one_file, Host("one core", "local[1]"), copies=1),
     ],
     [Target(["one core"], 1.7)],
 )

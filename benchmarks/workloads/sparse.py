@@ -6,10 +6,10 @@ import fastavro
 import numpy as np
 
 import tfscore
-from benchmarks import HOME, peers
-from benchmarks.workload import Contender, Job, Target, Workload, made
+from benchmarks import HOME, files, peers
+from benchmarks.workload import Contender, Target, Workload
 
-ROWS, DISTINCT_ROWS, SHARD_COUNT, FEATURES = 2_000_000, 50_000, 8, 100_000
+ROWS, DISTINCT_ROWS, SHARD_COUNT, FEATURES = 200_000, 50_000, 2, 100_000
 MODEL, SHARDS = HOME / "sparse" / "model", HOME / "sparse" / "shards"
 FIELDS = {
     "uid": "long",
@@ -62,7 +62,7 @@ def make(folder):
         values = np.ones(len(indices), np.float32)
         return {"indices": indices, "values": values, "shape": np.array([count, FEATURES])}
 
-    peers.write_calls(folder, [1024, 4096, 8192], call)
+    files.write_calls(folder, [1024, 4096, 8192], call)
 
 
 def scores_in(output):
@@ -77,8 +77,8 @@ def with_tfscore(_spark, output):
     model = tfscore.load(MODEL)
     x = f"sparse(global_indices, global_values, {FEATURES})"
     feed = {"indices": f"indices({x})", "values": f"values({x})", "shape": f"dense_shape({x})"}
-    return Job(
-        lambda: model.predict_files(SHARDS, output, feed=feed, layout="gdmix", shards=2),
+    return peers.files_job(
+        lambda inputs: model.predict_files(inputs, output, feed=feed, layout="gdmix", shards=2),
         lambda: scores_in(output),
     )
 
@@ -103,8 +103,8 @@ def step():
     return columns
 
 
-def scored_records(files):
-    for batch in peers.records(files, buffer_size=1 << 20).batch(4096).prefetch(2):
+def scored_records(paths):
+    for batch in peers.records(paths, buffer_size=1 << 20).batch(4096).prefetch(2):
         for uid, total, response, weight, score in zip(
             *(c.numpy().tolist() for c in step()(batch))
         ):
@@ -121,23 +121,27 @@ def with_tf_data(spark, output):
     fields = [{"name": name, "type": kind} for name, kind in FIELDS.items()]
     schema = {"type": "record", "name": "validation_result", "fields": fields}
 
-    def work(index, files):
+    def work(index, paths):
         output.mkdir(parents=True, exist_ok=True)
         with (output / f"part-{index:05}.avro").open("wb") as part:
-            fastavro.writer(part, fastavro.parse_schema(schema), scored_records(files))
+            fastavro.writer(part, fastavro.parse_schema(schema), scored_records(paths))
 
-    return Job(peers.per_worker(spark, SHARDS, work), lambda: scores_in(output))
+    return peers.files_job(
+        lambda inputs: peers.per_worker(spark, inputs, work), lambda: scores_in(output)
+    )
 
 
 TO_GDMIX = Workload(
     "Sparse linear model, TFRecords to GDMix Avro",
+    SHARDS,
     ROWS,
-    lambda: made("sparse", make),
-    [
+    lambda: files.made("sparse", make),
+    lambda: [
         Contender("tfscore", with_tfscore),
-        Contender("tf.data with fastavro", with_tf_data),
-        peers.scan_floor(lambda reader: reader.format("tfrecord").load(str(SHARDS))),
+        # oneDNN has no kernel for any of its ops.
+        Contender("tf.data with fastavro", with_tf_data, peers.tensorflow_host(onednn=True)),
+        peers.scan_floor("tfrecord"),
     ],
     [Target(["tf.data with fastavro"], 10)],
-    bare="sparse",
+    bare=HOME / "sparse",
 )
