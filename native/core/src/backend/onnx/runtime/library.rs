@@ -11,6 +11,7 @@ use std::{mem, ptr};
 use once_cell::sync::OnceCell;
 use ort_sys::{self as sys, OrtApi, OrtApiBase, OrtStatusPtr};
 
+use super::buffers;
 use crate::base::settings::Runtime;
 use crate::{Error, Result};
 
@@ -63,6 +64,7 @@ impl Library {
             let environment = Owned::new(api, api.ReleaseEnv, |out| {
                 (api.CreateEnv)(silent, c"tfscore".as_ptr(), out)
             })?;
+            buffers::register(api, environment.raw)?;
             let memory = Owned::new(api, api.ReleaseMemoryInfo, |out| {
                 let allocator = sys::OrtAllocatorType::OrtDeviceAllocator;
                 (api.CreateCpuMemoryInfo)(allocator, sys::OrtMemType::OrtMemTypeDefault, out)

@@ -1,6 +1,7 @@
 //! ONNX Runtime's C library, behind a safe [`Session`].
 #![allow(unsafe_code)]
 
+mod buffers;
 mod library;
 mod session;
 mod value;

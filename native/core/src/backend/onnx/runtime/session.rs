@@ -10,6 +10,7 @@ use std::{env, process, ptr};
 
 use ort_sys::{self as sys, OrtAllocator, OrtApi, OrtSession, OrtSessionOptions, OrtStatusPtr};
 
+use super::buffers::Buffers;
 use super::library::{Library, Owned, check};
 use super::value::{self, View};
 use crate::backend::subnormals;
@@ -27,8 +28,8 @@ const SETTINGS: [(&CStr, &CStr); 3] = [
     (c"session.intra_op.allow_spinning", c"0"),
     // This reaches the session's own threads. The caller's is ours to set.
     (c"session.set_denormal_as_zero", c"1"),
-    // The arena never shrinks, so weights that are repacked would stay in it twice.
-    (c"session.use_device_allocator_for_initializers", c"1"),
+    // Ours, in `buffers`.
+    (c"session.use_env_allocators", c"1"),
 ];
 
 thread_local! {
@@ -44,6 +45,7 @@ pub fn nanos_on_this_thread() -> u64 {
 pub struct Session {
     library: &'static Library,
     session: Owned<OrtSession>,
+    buffers: Buffers,
     inputs: Vec<CString>,
     outputs: Vec<CString>,
     /// The runs so far, if they are profiled.
@@ -96,7 +98,7 @@ impl Session {
             let inputs = ports(api, &session, api.SessionGetInputCount, api.SessionGetInputName)?;
             let outputs =
                 ports(api, &session, api.SessionGetOutputCount, api.SessionGetOutputName)?;
-            Ok(Self { library, session, inputs, outputs, profiled })
+            Ok(Self { library, session, buffers: Buffers::default(), inputs, outputs, profiled })
         }
     }
 
@@ -117,7 +119,7 @@ impl Session {
         // SAFETY: each array has the length given, and the session may be run by many threads.
         // Afterwards each result is null, or a finished value that is ours.
         unsafe {
-            let status = subnormals::as_zero(|| {
+            let run = || {
                 (api.Run)(
                     self.session.raw,
                     ptr::null(),
@@ -128,7 +130,8 @@ impl Session {
                     fetches.len(),
                     results.as_mut_ptr(),
                 )
-            });
+            };
+            let status = self.buffers.lend(|| subnormals::as_zero(run));
             NANOS.set(NANOS.get() + start.elapsed().as_nanos() as u64);
             let results: Vec<_> =
                 results.into_iter().map(|raw| Owned::adopt(raw, api.ReleaseValue)).collect();
@@ -160,6 +163,7 @@ fn options(api: &OrtApi, threads: usize) -> Result<Owned<OrtSessionOptions>, Str
         check(api, (api.SetIntraOpNumThreads)(options.raw, threads.clamp(1, 1024) as i32))?;
         // It would keep a plan for each set of shapes that it has ever seen.
         check(api, (api.DisableMemPattern)(options.raw))?;
+        check(api, (api.DisableCpuMemArena)(options.raw))?;
         for (key, value) in SETTINGS {
             check(api, (api.AddSessionConfigEntry)(options.raw, key.as_ptr(), value.as_ptr()))?;
         }

@@ -116,3 +116,15 @@ fn failures_are_errors_and_leave_the_session_usable() {
     assert!(matches!(session.run(&[]), Err(Error::Model(_))));
     assert_eq!(values(&session.run(&[w]).unwrap()[0]), [2.0, 4.0]);
 }
+
+#[test]
+fn a_tensor_beyond_all_memory_is_an_error() {
+    let integers = |values: Vec<i64>| Tensor {
+        dtype: DType::Int64,
+        shape: vec![values.len()],
+        elements: Elements::Plain(Buffer::from_vec(values)),
+    };
+    let session = open("Tile", &integers(vec![1 << 50]), &["y"], 1).unwrap();
+    assert!(matches!(session.run(&[floats(&[1], vec![1.0])]), Err(Error::Rejected(_))));
+    assert_eq!(session.run(&[floats(&[0], vec![])]).unwrap(), [floats(&[0], vec![])]);
+}

@@ -1,0 +1,162 @@
+//! The memory of a run's tensors.
+//!
+//! ONNX Runtime's arena is shared by a session's callers, so memory that is in one core's cache is
+//! next written by another. With no arena, each run faults its large tensors in again. So we give
+//! it an allocator that keeps a set of spare blocks for each caller.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, ThreadId};
+use std::{mem, ptr};
+
+use ort_sys::{OrtAllocator, OrtApi, OrtEnv, OrtMemoryInfo};
+
+use super::library::check;
+
+/// The room before a block's bytes, which keeps them as aligned as the library's own.
+const HEADER_BYTES: usize = 64;
+/// The first version of the C API whose allocators have `reserve`, and no later function.
+const ALLOCATOR_VERSION: u32 = 18;
+
+/// `OrtAllocator`, then our own field. The library's heap reports a lack of memory by a C++
+/// exception, which must pass through us: its callers do not check for null.
+#[repr(C)]
+struct Allocator {
+    version: u32,
+    allocate: unsafe extern "C-unwind" fn(*mut Allocator, usize) -> *mut c_void,
+    free: unsafe extern "C-unwind" fn(*mut Allocator, *mut c_void),
+    info: unsafe extern "C-unwind" fn(*const Allocator) -> *const OrtMemoryInfo,
+    reserve: unsafe extern "C-unwind" fn(*mut Allocator, usize) -> *mut c_void,
+    /// The library's plain allocator, which lives for good and has the functions alone.
+    heap: *mut Allocator,
+}
+
+/// Offers our allocator to the sessions of `environment`, for good.
+///
+/// # Safety
+/// `environment` is live, and of `api`.
+pub(super) unsafe fn register(api: &OrtApi, environment: *mut OrtEnv) -> Result<(), String> {
+    let mut heap = ptr::null_mut();
+    // SAFETY: `Allocator` starts as `OrtAllocator` does, and is never freed.
+    unsafe {
+        check(api, (api.GetAllocatorWithDefaultOptions)(&mut heap))?;
+        let (version, heap) = (ALLOCATOR_VERSION, heap.cast());
+        let ours = Box::new(Allocator { version, allocate, free, info, reserve, heap });
+        check(api, (api.RegisterAllocator)(environment, Box::into_raw(ours).cast::<OrtAllocator>()))
+    }
+}
+
+struct Header {
+    heap: *mut Allocator,
+    /// The block holds 2 to this power bytes, and may be used again. Weights have no class.
+    class: Option<u32>,
+}
+
+/// The owner of a header and the bytes after it.
+struct Block(*mut Header);
+
+// SAFETY: the heap takes a block back on any thread.
+unsafe impl Send for Block {}
+
+impl Block {
+    /// # Safety
+    /// `heap` is the library's plain allocator.
+    unsafe fn new(heap: *mut Allocator, bytes: usize, class: Option<u32>) -> Self {
+        // No heap has half the address space, and its own additions must not overflow.
+        let bytes = bytes.min(usize::MAX / 2) + HEADER_BYTES;
+        // SAFETY: the heap gives aligned memory of that size, or throws.
+        unsafe {
+            let header = ((*heap).allocate)(heap, bytes).cast::<Header>();
+            header.write(Header { heap, class });
+            Self(header)
+        }
+    }
+
+    fn into_bytes(self) -> *mut c_void {
+        mem::ManuallyDrop::new(self).0.wrapping_byte_add(HEADER_BYTES).cast()
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: the block is ours, and its header names the heap that it came from.
+        unsafe {
+            let heap = (*self.0).heap;
+            ((*heap).free)(heap, self.0.cast());
+        }
+    }
+}
+
+/// Spare blocks by class. The last of a class was freed last, and is the likeliest to be in cache.
+struct Spares(Vec<Vec<Block>>);
+
+thread_local! {
+    /// Those of the run that this thread is in.
+    static SPARES: RefCell<Option<Spares>> = const { RefCell::new(None) };
+}
+
+/// The spare blocks of a session's callers. There are as many sets as have been used at once.
+#[derive(Default)]
+pub(super) struct Buffers(Mutex<Vec<(ThreadId, Spares)>>);
+
+impl Buffers {
+    /// Runs `run` with a set of spare blocks: this thread's last, if no other has taken it.
+    pub fn lend<T>(&self, run: impl FnOnce() -> T) -> T {
+        let idle = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let caller = thread::current().id();
+        SPARES.set(Some({
+            let mut idle = idle();
+            match idle.iter().position(|(last, _)| *last == caller) {
+                Some(at) => idle.remove(at).1,
+                // The one that has lain idle longest is the least likely to be missed.
+                None if !idle.is_empty() => idle.remove(0).1,
+                None => Spares((0..usize::BITS).map(|_| Vec::new()).collect()),
+            }
+        }));
+        let result = run();
+        idle().extend(SPARES.take().map(|spares| (caller, spares)));
+        result
+    }
+}
+
+/// Applies `change` to the spare blocks of a class, if this thread is in a run.
+fn with_spares<T>(class: u32, change: impl FnOnce(&mut Vec<Block>) -> T) -> Option<T> {
+    let apply = |spares: &RefCell<Option<Spares>>| {
+        spares.borrow_mut().as_mut().map(|spares| change(&mut spares.0[class as usize]))
+    };
+    SPARES.try_with(apply).ok().flatten()
+}
+
+unsafe extern "C-unwind" fn allocate(this: *mut Allocator, bytes: usize) -> *mut c_void {
+    let class = bytes.checked_next_power_of_two().map(usize::ilog2);
+    // SAFETY: the library calls this on the allocator that `register` gave it.
+    unsafe {
+        match class.and_then(|class| Some((class, with_spares(class, Vec::pop)?))) {
+            Some((_, Some(spare))) => spare.into_bytes(),
+            Some((class, None)) => Block::new((*this).heap, 1 << class, Some(class)).into_bytes(),
+            None => reserve(this, bytes),
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn reserve(this: *mut Allocator, bytes: usize) -> *mut c_void {
+    // SAFETY: the library calls this on the allocator that `register` gave it.
+    unsafe { Block::new((*this).heap, bytes, None).into_bytes() }
+}
+
+unsafe extern "C-unwind" fn free(_: *mut Allocator, bytes: *mut c_void) {
+    if bytes.is_null() {
+        return;
+    }
+    let block = Block(bytes.wrapping_byte_sub(HEADER_BYTES).cast());
+    // SAFETY: the library frees only what we gave it, and a header lies before that.
+    if let Some(class) = unsafe { (*block.0).class } {
+        with_spares(class, |spares| spares.push(block));
+    }
+}
+
+unsafe extern "C-unwind" fn info(this: *const Allocator) -> *const OrtMemoryInfo {
+    // SAFETY: the library calls this on the allocator that `register` gave it.
+    unsafe { ((*(*this).heap).info)((*this).heap) }
+}
