@@ -102,6 +102,21 @@ def test_a_tensor_that_becomes_empty_does_not_end_the_process(g, frozen):
     assert "Reshape" in result
 
 
+@pytest.mark.parametrize("crop", [0, 1])
+def test_an_image_too_small_for_a_window_does_not_end_the_process(g, frozen, crop):
+    def build():
+        x = g.input([2, 20, 20, 16], known=[3])[:, crop:]
+        x = tf.nn.conv2d(x, g.weights(3, 3, 16, 16), 2, "SAME")
+        return tf.reduce_mean(tf.nn.max_pool2d(x, 3, 2, "VALID"), [1, 2])
+
+    _, results = frozen(build, [[g.values([1, height, 13, 16])] for height in (4, 1)])
+    assert all("Reshape" in result for result in results)
+
+
+def test_a_quotient_by_a_constant_has_tensorflows_last_bit(g, frozen):
+    frozen(lambda: tf.cast(g.feed(np.arange(900, dtype=np.float32) / 10) / 0.1, tf.int32))
+
+
 def test_a_region_with_little_work_stays_in_tensorflow(g, frozen):
     def build():
         x = tf.math.lgamma(g.input([5, 64], known=[1], low=1) * 2)

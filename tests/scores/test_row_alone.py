@@ -62,8 +62,62 @@ def test_dependence_is_found_in_every_type(tmp_path, dtype, function):
         np.testing.assert_array_equal(np.array(found, own.dtype), own)
 
 
+def mean_of_words(x):
+    """The mean number of a row's words, in which padding counts as 0."""
+    numbers = tf.strings.to_number(tf.strings.regex_replace(tf.strings.split(x), "w", ""))
+    return tf.reduce_mean(numbers.to_tensor(), 1)
+
+
 @pytest.mark.parametrize(
-    "is_large", [lambda x: tf.reduce_max(x) > 1000, lambda x: tf.reduce_any(x > 1000)]
+    "head",
+    [
+        lambda mean: {"y": tf.cast(mean > 12, tf.int64)},
+        lambda mean: {"y": tf.stack([mean, 0 * mean - 1e9], 1)},
+        lambda mean: {"y": mean, "drawn": mean + tf.random.normal(tf.shape(mean))},
+    ],
+    ids=["a label", "beside a masked logit", "beside a random output"],
+)
+def test_padding_is_found_behind_what_would_hide_it(tmp_path, head):
+    def network(x):
+        return head(mean_of_words(x))
+
+    rows, model = sentences(1000), model_of(tmp_path, network, x=tf.TensorSpec([None], tf.string))
+    np.testing.assert_allclose(scored(model, rows, batch_size=100), alone(network, rows), rtol=1e-5)
+
+
+def test_a_model_that_counts_its_calls_still_gives_each_row_its_own_result(tmp_path):
+    calls = tf.Variable(0)
+
+    def network(x):
+        calls.assign_add(1)
+        return {"y": mean_of_words(x)}
+
+    model = model_of(tmp_path, network, [calls], x=tf.TensorSpec([None], tf.string))
+    rows = sentences(50)
+    np.testing.assert_allclose(scored(model, rows, batch_size=20), alone(network, rows), rtol=1e-5)
+
+
+def test_a_list_that_is_seldom_longer_is_checked_beside_one_that_always_varies(spark, tmp_path):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        a, b = (tf.compat.v1.sparse_placeholder(tf.float32, [None, None]) for _ in "ab")
+        y = tf.reduce_sum(tf.sparse.to_dense(a), 1) + tf.reduce_mean(tf.sparse.to_dense(b), 1)
+        tf.compat.v1.saved_model.simple_save(session, str(tmp_path), {"a": a, "b": b}, {"y": y})
+    lengths = [1 + n * 7 % 29 for n in range(600)]
+    twos = [[2.0] * (4 if n == 555 else 3) for n in range(600)]
+    df = frame(spark, "a array<float>, b array<float>", [[1.0] * n for n in lengths], twos)
+    found = column(tfscore.load(tmp_path).predict(df, batch_size=50))
+    assert found == [length + 2 for length in lengths]
+
+
+@pytest.mark.parametrize(
+    "is_large",
+    [
+        lambda x: tf.reduce_max(x) > 1000,
+        lambda x: tf.reduce_any(x > 1000),
+        tf.function(lambda x: tf.reduce_max(x) > 1000, jit_compile=True),
+        lambda x: tf.reduce_max(tf.split(tf.stack([x, x], 1), 2, -1)[1]) > 1000,
+        lambda x: tf.reduce_max(tf.gather(tf.stack([x, x], 1), [1], axis=1)) > 1000,
+    ],
 )
 def test_the_graph_shows_dependence_that_only_a_rare_row_brings_out(spark, tmp_path, is_large):
     def rescaled(x):

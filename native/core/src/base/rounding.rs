@@ -5,6 +5,9 @@ use half::{bf16, f16};
 
 use super::tensor::{DType, Elements, Tensor};
 
+/// A value stands apart if it is at least this, and so many times the next.
+const OUTSTANDING: f64 = 1e3;
+
 /// The values of a floating-point tensor; a complex number is two.
 pub fn floats(tensor: &Tensor) -> Option<Vec<f64>> {
     let Elements::Plain(buffer) = &tensor.elements else { return None };
@@ -19,10 +22,21 @@ pub fn floats(tensor: &Tensor) -> Option<Vec<f64>> {
     })
 }
 
-/// The largest finite magnitude in a tensor of floats, and 0 for any other.
+/// The size that a tensor's floats round by, and 0 for any other tensor. It is the largest finite
+/// magnitude, less those that stand far above the rest, as a masked logit or a timestamp does.
 pub fn magnitude(tensor: &Tensor) -> f64 {
-    let values = floats(tensor).unwrap_or_default().into_iter();
-    values.filter(|value| value.is_finite()).fold(0.0, |most, value| value.abs().max(most))
+    let values = floats(tensor).unwrap_or_default();
+    let largest_under = |bound: f64| {
+        values.iter().map(|value| value.abs()).filter(|size| *size < bound).fold(0.0, f64::max)
+    };
+    let mut largest = largest_under(f64::INFINITY);
+    while largest >= OUTSTANDING {
+        match largest_under(largest / 10.0) {
+            next if next > 0.0 && next * OUTSTANDING <= largest => largest = next,
+            _ => break,
+        }
+    }
+    largest
 }
 
 /// The largest difference as a multiple of what rounding explains, so that up to 1 they agree.
@@ -45,7 +59,7 @@ pub fn difference(expected: &Tensor, found: &Tensor, scale: f64) -> f64 {
     let multiple = |(a, b): (f64, f64)| match (a - b).abs() {
         _ if a == b || a.is_nan() && b.is_nan() => 0.0,
         gap if gap.is_nan() => f64::INFINITY,
-        gap => gap / (tolerance * scale),
+        gap => gap / (tolerance * scale.max(a.abs().min(b.abs()))),
     };
     left.into_iter().zip(right).map(multiple).fold(0.0, f64::max)
 }
@@ -88,6 +102,12 @@ mod tests {
         assert!(!floats(&[1.0], &[f32::NAN]) && !floats(&[0.0], &[1e-9]));
         assert!(!floats(&[1.0], &[1.0, 1.0]));
         assert!(!agree(DType::Int64, &[1_i64 << 60], &[(1 << 60) + 1]));
+    }
+
+    #[test]
+    fn a_masked_logit_hides_no_difference_beside_it() {
+        assert!(agree(DType::Float32, &[1.0, -1e9_f32], &[1.0, -1.000_001e9]));
+        assert!(!agree(DType::Float32, &[1.0, -1e9_f32, -1e9], &[1.01, -1e9, -1e9]));
     }
 
     #[test]

@@ -17,21 +17,19 @@ impl Fed<'_> {
         lengths
     }
 
-    /// The places among `rows` of the shortest and the longest, input by input, each once.
-    pub fn extremes(&self, rows: &[usize]) -> Vec<usize> {
-        let mut places = Vec::new();
-        for input in self.inputs_with_length() {
+    /// Each input whose rows differ in length, but for the `known` ones: its position, and the
+    /// places among `rows` of its shortest and its longest.
+    pub fn extremes(&self, rows: &[usize], known: &[usize]) -> Vec<(usize, [usize; 2])> {
+        let inputs = self.inputs_with_length().enumerate().filter(|(at, _)| !known.contains(at));
+        let ends = |(position, input): (usize, &Input)| {
+            let first = input.length(*rows.first()?);
+            rows.iter().find(|row| input.length(**row) != first)?;
             let length = |place: &usize| input.length(rows[*place]);
-            let ends = [(0..rows.len()).min_by_key(length), (0..rows.len()).max_by_key(length)];
-            if let [Some(shortest), Some(longest)] = ends
-                && length(&shortest) < length(&longest)
-            {
-                let new: Vec<_> =
-                    [shortest, longest].into_iter().filter(|at| !places.contains(at)).collect();
-                places.extend(new);
-            }
-        }
-        places
+            let (shortest, longest) =
+                ((0..rows.len()).min_by_key(length)?, (0..rows.len()).max_by_key(length)?);
+            Some((position, [shortest, longest]))
+        };
+        inputs.filter_map(ends).collect()
     }
 
     /// How many values a row gives its dense inputs.

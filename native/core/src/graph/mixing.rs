@@ -48,6 +48,8 @@ pub struct Mixing {
     pub combined_by: Option<String>,
     /// Whether rows are padded to the longest, which costs memory and may change results.
     pub pads: bool,
+    /// Whether it multiplies a matrix for each row, as attention does, at the square of its length.
+    pub attends: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,8 +82,17 @@ impl Mixing {
             _ => None,
         });
         let functions = flat.def.library.iter().flat_map(|library| &library.function);
-        let mut all = flat.def.node.iter().chain(functions.flat_map(|at| &at.node_def));
-        Self { combined_by, pads: all.any(pads) }
+        let all = flat.def.node.iter().chain(functions.flat_map(|at| &at.node_def));
+        Self { combined_by, ..Self::among(all) }
+    }
+
+    /// What the kinds of a call's nodes show, where their order is not known.
+    pub fn among<'a>(nodes: impl Iterator<Item = &'a NodeDef>) -> Self {
+        nodes.fold(Self::default(), |found, node| Self {
+            pads: found.pads || pads(node),
+            attends: found.attends || node.op == "Einsum" || node.op.starts_with("BatchMatMul"),
+            ..found
+        })
     }
 }
 
@@ -129,6 +140,12 @@ impl<'a> Tracer<'a> {
         }
         let rank = self.shape(&node.input[0]).map(|sizes| sizes.len() as i64);
         Some(self.constant(node, position)?.iter().any(|axis| *axis == 0 || Some(-axis) == rank))
+    }
+
+    /// Whether the axes that `node` takes at `position` leave out the first of its input `of`.
+    fn spares_first_axis(&self, node: &NodeDef, position: usize, of: usize) -> Option<bool> {
+        let rank = self.shape(&node.input[of])?.len() as i64;
+        Some(self.constant(node, position)?.iter().all(|axis| *axis != 0 && *axis != -rank))
     }
 
     fn trace(&self, node: &'a NodeDef) -> Flow<'a> {
@@ -188,6 +205,7 @@ impl<'a> Tracer<'a> {
             "LookupTableFindV2" => keeps(is_rows(1)),
             "RaggedTensorToTensor" | "SparseToDense" => Some(false),
             "MatMul" if is_rows(0) && is_rows(1) => Some(true),
+            "Split" => keeps(is_rows(1) && self.spares_first_axis(node, 0, 1)?),
             _ if !is_rows(0) => None,
             "MatMul" => keeps(!flag("transpose_a")),
             _ if BY_ITEM.contains(&op) => Some(false),
@@ -200,6 +218,16 @@ impl<'a> Tracer<'a> {
             "ExpandDims" => keeps(self.constant(node, 1)? != [0]),
             "ConcatV2" => keeps(!self.names_first_axis(node, flows.len() - 1)?),
             "Pack" => keeps(number("axis") != 0),
+            "Unpack" => keeps(number("axis").rem_euclid(rank(&node.input[0])?.max(1) as i64) != 0),
+            "SplitV" | "GatherV2" => keeps(self.spares_first_axis(node, 2, 0)?),
+            "ReverseV2" => keeps(self.spares_first_axis(node, 1, 0)?),
+            "Tile" => keeps(self.constant(node, 1)?.first() == Some(&1)),
+            "Slice" => keeps(self.constant(node, 2)?.first() == Some(&-1)),
+            "Einsum" => {
+                let Some(Value::S(equation)) = attribute(node, "equation") else { return None };
+                let result = equation.iter().position(|byte| *byte == b'>')? + 1;
+                keeps(equation.first() == equation.get(result))
+            }
             "Transpose" => keeps(self.constant(node, 1)?.first() == Some(&0)),
             "Reshape" => keeps(match self.constant(node, 1) {
                 Some(sizes) => sizes.first() == Some(&-1),

@@ -16,7 +16,7 @@ use crate::codec::proto::{MetaGraphDef, OpDef, SignatureDef, TensorInfo};
 use crate::graph::mixing::Mixing;
 use crate::graph::passes::{FlatGraph, flatten};
 use crate::graph::purity::{Effect, is_placeholder};
-use crate::graph::{Graph, Walk, drop_constants};
+use crate::graph::{Graph, Walk, drop_compilation, drop_constants};
 use crate::graph::{signature, tensor_type};
 use crate::{Result, usage};
 
@@ -214,7 +214,12 @@ impl Description {
     /// How rows meet on the way to the tensors `fetched`. Each of `fed` has a batch axis or not.
     pub(crate) fn mixing(&self, fed: &[(&str, bool)], fetched: &[&str]) -> Mixing {
         let (fed, batched): (Vec<_>, Vec<_>) = fed.iter().copied().unzip();
-        self.flatten(&fed, fetched).map(|flat| Mixing::of(&flat, &batched)).unwrap_or_default()
+        let mut def = self.graph.def.clone();
+        drop_compilation(&mut def);
+        match flatten(&Graph::new(def), &|op| self.ops.get(op), &fed, fetched) {
+            Ok(flat) => Mixing::of(&flat, &batched),
+            Err(_) => Mixing::among(self.graph.walk(&fed, fetched).all_nodes()),
+        }
     }
 
     fn flatten(&self, fed: &[&str], fetched: &[&str]) -> Option<FlatGraph> {

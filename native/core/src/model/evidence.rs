@@ -9,6 +9,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Every call is checked until so many rows have passed: any one may be unchanged by chance.
 const FIRST_ROWS: usize = 16;
+/// The same for results such as labels, which most changes leave as they are.
+const FIRST_COARSE_ROWS: usize = 512;
 /// A costly model stops at this time instead, after the rows most likely to show it.
 pub(crate) const FIRST_ROWS_TIME: Duration = Duration::from_millis(250);
 
@@ -21,6 +23,8 @@ pub(crate) struct Extent {
     pub longest: usize,
     /// Whether its rows differ at all.
     pub is_varied: bool,
+    /// Whether none of its results is a float.
+    pub is_coarse: bool,
 }
 
 impl Extent {
@@ -73,6 +77,8 @@ pub(crate) struct Evidence {
     pub apart: Option<Apart>,
     pub padded: Option<Padded>,
     pub checked: Option<Checked>,
+    /// The positions of the inputs whose rows have passed a check at uneven lengths.
+    pub uneven_inputs: Vec<usize>,
     /// The results of shared calls that have been handed on.
     pub rows_released: u64,
     rows_passed: usize,
@@ -84,9 +90,10 @@ pub(crate) struct Evidence {
 
 impl Evidence {
     /// How many rows a check should run alone, if that is cheap.
-    pub fn rows_owed(&self) -> usize {
-        if self.checking < FIRST_ROWS_TIME {
-            FIRST_ROWS.saturating_sub(self.rows_passed)
+    pub fn rows_owed(&self, call: &Extent) -> usize {
+        if call.is_varied && self.checking < FIRST_ROWS_TIME {
+            let wanted = if call.is_coarse { FIRST_COARSE_ROWS } else { FIRST_ROWS };
+            wanted.saturating_sub(self.rows_passed)
         } else {
             0
         }
@@ -98,7 +105,7 @@ impl Evidence {
         let goes_further = call.rows >= 4 * checked.rows
             || call.shortest < checked.shortest
             || call.spread() > 2 * checked.spread
-            || call.is_varied && (!checked.is_varied || self.rows_owed() > 0);
+            || call.is_varied && (!checked.is_varied || self.rows_owed(call) > 0);
         let since = self.work - self.work_at_last_check;
         let is_due = is_first_of_task || since >= self.work_at_last_check.min(LONGEST_INTERVAL);
         goes_further || is_due && since.mul_f64(CHECKS_SHARE) > self.last_check
@@ -136,7 +143,8 @@ impl Evidence {
 mod tests {
     use super::*;
 
-    const CALL: Extent = Extent { rows: 64, shortest: 10, longest: 20, is_varied: true };
+    const CALL: Extent =
+        Extent { rows: 64, shortest: 10, longest: 20, is_varied: true, is_coarse: false };
 
     #[test]
     fn a_call_that_goes_further_than_any_checked_one_is_checked() {

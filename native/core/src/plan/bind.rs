@@ -54,6 +54,11 @@ impl Scoring {
         self.feeds.iter().try_for_each(|feed| feed.check_lengths(&tokenizer))
     }
 
+    /// Whether the graph combines rows, or pads them and cannot be run twice to see what that does.
+    pub fn runs_rows_apart(&self) -> bool {
+        self.mixing.combined_by.is_some() || self.mixing.pads && !self.deterministic
+    }
+
     /// Whether a call may hold copies of a row that nothing else asks for.
     pub fn may_repeat_rows(&self) -> bool {
         self.fixed_batch.is_none() && self.fetches.iter().all(|fetch| fetch.batched)
@@ -119,6 +124,13 @@ impl Binder<'_> {
                 "What is fetched depends on the rest of its batch, through {node}, so each row runs \
                  in a call of its own, which is slower. To batch it, keep that op within a row."
             ));
+        }
+        if mixing.pads && reach.effect.is_some() && batch_size != Some(1) {
+            warnings.push(
+                "The model pads its rows, and its results cannot be checked by running it twice, \
+                 so each row runs in a call of its own, which is slower."
+                    .to_owned(),
+            );
         }
         let pooled_from = self.pooled_from(&feeds, &requests);
         let fetch = |(column, request): (String, _)| Fetch::new(&column, request, batching);

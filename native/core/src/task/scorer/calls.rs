@@ -52,7 +52,7 @@ impl<'a> Calls<'a> {
             loaded,
             scoring,
             fed,
-            lengths: Lengths::new(fed, scoring.mixing.pads),
+            lengths: Lengths::new(fed, &scoring.mixing),
             token_axes: None,
             faults,
             counters,
@@ -74,7 +74,7 @@ impl<'a> Calls<'a> {
 
     /// The length up to which rows run apart.
     fn apart_up_to(&self) -> Option<usize> {
-        let known = self.scoring.mixing.combined_by.as_ref().map(|_| usize::MAX);
+        let known = self.scoring.runs_rows_apart().then_some(usize::MAX);
         known.or_else(|| self.learned().evidence.apart_up_to())
     }
 

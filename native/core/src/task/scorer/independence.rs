@@ -13,14 +13,19 @@ use crate::fetch::Fetch;
 use crate::model::evidence::{Apart, Extent, FIRST_ROWS_TIME, Lone};
 use crate::{Error, Result, usage};
 
-/// The most rows of a call that are run alone for being the shortest or the longest.
-const MOST_EXTREMES: usize = 6;
+/// The most inputs whose shortest and longest rows are run alone again.
+const MOST_UNEVEN_INPUTS: usize = 3;
 /// So many times the usual rounding may still be rounding, in a deep or ill-conditioned graph.
 const DOUBTFUL: f64 = 30.0;
 /// Padding changes the order of a masked model's sums, and so its rounding.
 const PADDED_ROUNDING: f64 = 10.0;
 /// The most made-up neighbours that a row is given.
 const MOST_LONGER: usize = 64;
+/// The most rows that are put beside them at once.
+const MOST_BESIDE_LONGER: usize = 32;
+/// A neighbour of so many times the length, if it stays within so many bytes, drowns a row in
+/// padding, and so changes even a label.
+const DROWNING: (usize, usize) = (16, 16 << 10);
 /// The rows that give an output's usual size.
 const SAMPLED_ROWS: usize = 15;
 
@@ -50,7 +55,7 @@ impl Calls<'_> {
     fn learn_lone(&mut self, lone: Lone, outputs: Vec<Output>) -> Result<Vec<Output>> {
         for (fetch, output) in self.compared(&outputs).filter(|_| self.scoring.deterministic) {
             let copies = output.column.len();
-            let differs = |copy: &usize| difference(fetch, output, *copy, output) > DOUBTFUL;
+            let differs = |copy: &usize| difference(fetch, (output, *copy), (output, 0)) > DOUBTFUL;
             if 2 * (1..copies).filter(differs).count() >= copies {
                 let key = &fetch.port.key;
                 return Err(usage!(
@@ -72,21 +77,34 @@ impl Calls<'_> {
     pub fn check(&mut self, rows: &[usize], together: &[Output]) -> Result<()> {
         let (shortest, longest) = self.lengths.range(rows);
         let other = rows.iter().rposition(|row| self.fed.differ(rows[0], *row));
-        let extent = Extent { rows: rows.len(), shortest, longest, is_varied: other.is_some() };
+        let is_float = |output: &Output| output.tensors.iter().any(|at| at.dtype.is_float());
+        let (is_varied, is_coarse) = (other.is_some(), !together.iter().any(is_float));
+        let extent = Extent { rows: rows.len(), shortest, longest, is_varied, is_coarse };
         let is_first_of_task = !std::mem::replace(&mut self.seen.shared_call, true);
-        let learned = self.learned();
-        let is_first = learned.evidence.checked.is_none_or(|checked| !checked.is_varied);
-        if !self.scoring.deterministic || !learned.evidence.needs_check(&extent, is_first_of_task) {
+        if !self.scoring.deterministic {
             return Ok(());
         }
-        let owed = if extent.is_varied { learned.evidence.rows_owed() } else { 0 };
+        let learned = self.learned();
+        let (evidence, pads) = (&learned.evidence, self.scoring.mixing.pads);
+        let is_first = evidence.checked.is_none_or(|checked| !checked.is_varied);
+        let (is_due, owed) =
+            (evidence.needs_check(&extent, is_first_of_task), evidence.rows_owed(&extent));
+        let known = pads.then(|| evidence.uneven_inputs.clone());
         drop(learned);
+        // A row's length is that of all its inputs, in which one short list does not show.
+        let new = known.map(|known| self.fed.extremes(rows, &known)).unwrap_or_default();
+        if !is_due && new.is_empty() {
+            return Ok(());
+        }
         let start = Instant::now();
-        let mut places = self.fed.extremes(rows);
-        if places.len() < 2 {
+        let extremes = self.fed.extremes(rows, &[]).into_iter().take(MOST_UNEVEN_INPUTS);
+        let mut places = Vec::new();
+        for place in new.iter().copied().chain(extremes).flat_map(|(_, ends)| ends) {
+            places.extend(Some(place).filter(|place| !places.contains(place)));
+        }
+        if places.is_empty() {
             places = vec![0, other.unwrap_or(rows.len() - 1)];
         }
-        places.truncate(MOST_EXTREMES);
         let spread = (0..rows.len()).step_by(rows.len().div_ceil(owed.max(1)));
         let more =
             spread.filter(|place| !places.contains(place)).take(owed.saturating_sub(places.len()));
@@ -100,13 +118,16 @@ impl Calls<'_> {
             }
             passed += 1;
         }
-        if finding.is_none() && is_first && self.scoring.mixing.pads {
-            finding = self.probe_with_longer(rows[places[0]], rows[places[1]])?;
+        if finding.is_none() && pads && (is_first || is_coarse) {
+            finding = self.probe_with_longer(rows, together, rows[places[1]], is_coarse)?;
         }
         self.checking += start.elapsed();
         let evidence = &mut self.learned().evidence;
         match finding {
-            None => evidence.add_check(&extent, passed, start.elapsed()),
+            None => {
+                evidence.add_check(&extent, passed, start.elapsed());
+                evidence.uneven_inputs.extend(new.iter().map(|(input, _)| input));
+            }
             Some((cause, up_to_length)) if evidence.apart_up_to() < Some(up_to_length) => {
                 let warning = warning(&cause, up_to_length, evidence.rows_released);
                 evidence.apart = Some(Apart { up_to_length, warning });
@@ -143,26 +164,40 @@ impl Calls<'_> {
         Ok(Some((depends(&key), if length == 0 { 0 } else { usize::MAX })))
     }
 
-    /// Bytes are not tokens, so real rows may all have been padded by nothing. This gives `row`
-    /// neighbours that are surely longer: `other`, with one of its inputs in a longer form.
-    fn probe_with_longer(&mut self, row: usize, other: usize) -> Result<Finding> {
-        let (inputs, start) = (self.fed.tensors(&[row, other]), Instant::now());
-        let mut forms: Vec<_> = inputs.iter().map(longer_forms).collect();
-        let mut alone = None;
+    /// Bytes are not tokens, so real rows may all have been padded by nothing. This gives the first
+    /// `rows` a neighbour that is surely longer: `other`, with one of its inputs in a longer form.
+    fn probe_with_longer(
+        &mut self,
+        rows: &[usize],
+        together: &[Output],
+        other: usize,
+        is_coarse: bool,
+    ) -> Result<Finding> {
+        let rows = &rows[..rows.len().min(if is_coarse { MOST_BESIDE_LONGER } else { 2 })];
+        let (inputs, start) = (self.fed.tensors(&[rows, &[other]].concat()), Instant::now());
+        let (times, most_bytes) = DROWNING;
+        let drowns = is_coarse && self.lengths.of(other) * times <= most_bytes;
+        let forms_of = |input| {
+            let far = drowns.then(|| longer_forms(input, rows.len() + 1, times));
+            far.into_iter().flatten().chain(longer_forms(input, rows.len() + 1, 2))
+        };
+        let mut forms: Vec<_> = inputs.iter().map(forms_of).collect();
         for turn in 0..MOST_LONGER * inputs.len() {
             let (round, position) = (turn / inputs.len(), turn % inputs.len());
             let Some(longer) = forms[position].next() else { continue };
             let mut inputs = inputs.clone();
             inputs[position] = longer;
-            let together = match self.call_with(&inputs, 2) {
+            let padded = match self.call_with(&inputs, rows.len() + 1) {
                 Err(Error::Cancelled) => return Err(Error::Cancelled),
                 Err(_) => continue,
-                Ok(together) => together,
+                Ok(padded) => padded,
             };
-            let own = alone.take().map_or_else(|| self.call_alone(row), Ok)?;
-            if let Some((key, _)) = self.largest_difference(&together, 0, alone.insert(own)) {
-                let up_to_length = if self.lengths.of(row) == 0 { 0 } else { usize::MAX };
-                return Ok(Some((depends(&key), up_to_length)));
+            // The longest first, since an empty row says nothing of the others.
+            for (place, row) in rows.iter().enumerate().rev() {
+                if let Some((key, _)) = self.between((&padded, place), (together, place)) {
+                    let up_to_length = if self.lengths.of(*row) == 0 { 0 } else { usize::MAX };
+                    return Ok(Some((depends(&key), up_to_length)));
+                }
             }
             if round > 0 && start.elapsed() > FIRST_ROWS_TIME {
                 break;
@@ -178,19 +213,33 @@ impl Calls<'_> {
         place: usize,
         alone: &[Output],
     ) -> Option<(String, f64)> {
-        let all = self.compared(together).zip(alone);
-        let all = all
-            .map(|((fetch, together), alone)| (fetch, difference(fetch, together, place, alone)));
+        self.between((together, place), (alone, 0))
+    }
+
+    /// The same between a row of one call and a row of another.
+    fn between(
+        &self,
+        (found, place): (&[Output], usize),
+        (expected, own_place): (&[Output], usize),
+    ) -> Option<(String, f64)> {
+        let all = self.compared(found).zip(self.compared(expected));
+        let all = all.map(|((fetch, found), (_, expected))| {
+            (fetch, difference(fetch, (found, place), (expected, own_place)))
+        });
         let allowed = if self.pads() { PADDED_ROUNDING } else { 1.0 };
         let (fetch, most) = all.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|at| at.1 > allowed)?;
         Some((fetch.port.key.clone(), most))
     }
 }
 
-/// How far a row of `together` is from the first of `alone`, as a multiple of rounding.
-fn difference(fetch: &Fetch, together: &Output, place: usize, alone: &Output) -> f64 {
+/// How far a row of `together` is from a row of `other`, as a multiple of rounding.
+fn difference(
+    fetch: &Fetch,
+    (together, place): (&Output, usize),
+    (other, own_place): (&Output, usize),
+) -> f64 {
     let magnitude = |parts: &[Tensor]| parts.iter().map(rounding::magnitude).fold(0.0, f64::max);
-    let (expected, found) = (alone.row(fetch, 0), together.row(fetch, place));
+    let (expected, found) = (other.row(fetch, own_place), together.row(fetch, place));
     if expected.len() != found.len() {
         return f64::INFINITY;
     }
@@ -203,14 +252,17 @@ fn difference(fetch: &Fetch, together: &Output, place: usize, alone: &Output) ->
     expected.iter().zip(&found).map(|(a, b)| rounding::difference(a, b, scale)).fold(0.0, f64::max)
 }
 
-/// An input of two rows, with the longest string of the second in each of its longer forms.
-fn longer_forms(input: &Tensor) -> impl Iterator<Item = Tensor> {
+/// An input of so many `rows`, with the longest string of the last in each of its longer forms.
+fn longer_forms(input: &Tensor, rows: usize, copies: usize) -> impl Iterator<Item = Tensor> {
     let strings: Vec<&[u8]> = match &input.elements {
-        Elements::Strings(all) if input.shape.first() == Some(&2) => all.iter().flatten().collect(),
+        Elements::Strings(all) if input.shape.first() == Some(&rows) => {
+            all.iter().flatten().collect()
+        }
         _ => Vec::new(),
     };
-    let longest = (strings.len() / 2..strings.len()).max_by_key(|at| strings[*at].len());
-    let forms = longest.map(|at| longer::forms(strings[at]).map(move |form| (at, form)));
+    let last_row = strings.len() - strings.len() / rows..strings.len();
+    let longest = last_row.max_by_key(|at| strings[*at].len());
+    let forms = longest.map(|at| longer::forms(strings[at], copies).map(move |form| (at, form)));
     forms.into_iter().flatten().map(move |(place, form)| {
         let all = (0..strings.len()).map(|at| if at == place { &form[..] } else { strings[at] });
         Tensor { elements: Elements::Strings(BinaryArray::from_iter_values(all)), ..input.clone() }

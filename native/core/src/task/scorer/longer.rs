@@ -47,42 +47,42 @@ struct Floats(#[prost(float, repeated, tag = "1")] Vec<f32>);
 #[derive(Clone, Message, PartialEq)]
 struct Integers(#[prost(int64, repeated, tag = "1")] Vec<i64>);
 
-/// The longer forms of `text`, the likeliest first.
-pub fn forms(text: &[u8]) -> Box<dyn Iterator<Item = Vec<u8>> + '_> {
+/// The forms of `text` that hold so many `copies` of its items, the likeliest first.
+pub fn forms(text: &[u8], copies: usize) -> Box<dyn Iterator<Item = Vec<u8>> + '_> {
     match Record::decode(text) {
         Ok(record) if !record.context.by_key.is_empty() || record.sequences.is_some() => {
-            Box::new(of_record(record))
+            Box::new(of_record(record, copies))
         }
-        _ => Box::new(of_text(text)),
+        _ => Box::new(of_text(text, copies)),
     }
 }
 
-/// The text twice: around a word, around each of its own separators, and around nothing.
-fn of_text(text: &[u8]) -> impl Iterator<Item = Vec<u8>> + '_ {
+/// Copies of the text, joined by a word, by each of its own separators, and by nothing.
+fn of_text(text: &[u8], copies: usize) -> impl Iterator<Item = Vec<u8>> + '_ {
     let is_separator = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric();
     let mut own: Vec<u8> =
         (0..=u8::MAX).filter(|at| is_separator(at) && text.contains(at)).collect();
     own.sort_by_cached_key(|at| std::cmp::Reverse(memchr::memchr_iter(*at, text).count()));
     let own = own.into_iter().take(MOST_SEPARATORS).map(|byte| vec![byte]);
     let joints = [b" a ".to_vec()].into_iter().chain(own).chain([Vec::new()]);
-    joints.map(move |joint| [text, &joint, text].concat())
+    joints.map(move |joint| vec![text; copies].join(&joint[..]))
 }
 
-/// One feature at a time is doubled, since a model refuses any other size of a fixed one.
-fn of_record(record: Record) -> impl Iterator<Item = Vec<u8>> {
+/// One feature at a time is repeated, since a model refuses any other size of a fixed one.
+fn of_record(record: Record, copies: usize) -> impl Iterator<Item = Vec<u8>> {
     let mut longer = record.clone();
     let sequences = longer.sequences.iter_mut().flat_map(|all| all.by_key.values_mut());
-    sequences.for_each(|steps| steps.extend_from_within(..));
+    sequences.for_each(|steps| *steps = steps.repeat(copies));
     let mut features: Vec<_> = record.context.by_key.clone().into_iter().collect();
     features.sort_by_key(|(_, feature)| std::cmp::Reverse(feature.encoded_len()));
     let with_more_steps = longer.sequences.is_some().then_some(longer);
-    let with_doubled = features.into_iter().map(move |(key, mut feature)| {
-        feature.strings.iter_mut().for_each(|all| all.extend_from_within(..));
-        feature.floats.iter_mut().for_each(|all| all.0.extend_from_within(..));
-        feature.integers.iter_mut().for_each(|all| all.0.extend_from_within(..));
+    let with_repeated = features.into_iter().map(move |(key, mut feature)| {
+        feature.strings.iter_mut().for_each(|all| *all = all.repeat(copies));
+        feature.floats.iter_mut().for_each(|all| all.0 = all.0.repeat(copies));
+        feature.integers.iter_mut().for_each(|all| all.0 = all.0.repeat(copies));
         let mut longer = record.clone();
         longer.context.by_key.insert(key, feature);
         longer
     });
-    with_more_steps.into_iter().chain(with_doubled).map(|record| record.encode_to_vec())
+    with_more_steps.into_iter().chain(with_repeated).map(|record| record.encode_to_vec())
 }

@@ -94,7 +94,7 @@ impl Job {
             fixed_batch: None,
             batch_size: Some(64),
             deterministic: true,
-            mixing: Mixing { combined_by: None, pads: is_text },
+            mixing: Mixing { pads: is_text, ..Mixing::default() },
             pooled_from: Default::default(),
         };
         let model = Fake::new(Engine::TensorFlow, move |inputs| Ok(vec![model(&inputs[0])?]));

@@ -34,6 +34,9 @@ impl Builder<'_> {
         }
         let mut image = self.image(value);
         let channels = self.net.channels(value).unwrap_or(0);
+        if self.shape(value)[1..].contains(&None) {
+            image = self.nonempty(image);
+        }
         // The kernel takes channels in fours.
         if !channels.is_multiple_of(4) {
             image = self.op_with("Pad", image, &[0, 0, 0, 0, 0, 0, 0, 4 - channels as i64 % 4]);

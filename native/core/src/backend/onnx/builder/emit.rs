@@ -46,12 +46,17 @@ impl<'a> Builder<'a> {
         self.node("Concat", parts).int("axis", axis).out()
     }
 
-    /// `x`, through an op that fails the call if it has no elements. A requirement comes too late
-    /// for a kernel that would divide by their number, and end the process.
-    pub fn nonempty(&mut self, x: Wire) -> Wire {
+    /// `x`, through an op that fails the call if an axis is shorter than `least` says. A requirement
+    /// comes too late for a kernel that would divide by a size of 0, and end the process.
+    pub fn at_least(&mut self, x: Wire, least: &[i64]) -> Wire {
         let sizes = self.op("Shape", &[x]);
-        let sizes = self.op_with("Max", sizes, &[1]);
+        let sizes = self.op_with("Max", sizes, least);
         self.op("Reshape", &[x, sizes])
+    }
+
+    /// The same, if it has no elements.
+    pub fn nonempty(&mut self, x: Wire) -> Wire {
+        self.at_least(x, &[1])
     }
 
     /// `Max` or `Min`. For int64, ONNX Runtime's own compare the low 32 bits as if they had a sign.

@@ -61,15 +61,16 @@ fn extreme(b: &mut Builder, node: &Node, op: &str) -> Covered {
 }
 
 fn operand(b: &mut Builder, value: Id, result: Id) -> Wire {
-    let is_vector = |all: &&[f32]| {
-        all.len() > 1
-            && b.net.channels(value) == Some(all.len())
-            && b.net.channels(result) == Some(all.len())
-    };
-    match b.net.floats(value).filter(is_vector) {
+    match b.net.floats(value).filter(|_| is_per_channel(b, value, result)) {
         Some(vector) => per_channel(b, vector, result, b.rank(value)),
         _ => b.plain(value),
     }
+}
+
+/// Whether `value` is a constant with a number for each channel of `result`.
+fn is_per_channel(b: &Builder, value: Id, result: Id) -> bool {
+    let count = b.net.floats(value).map(<[f32]>::len).filter(|count| *count > 1);
+    count.is_some() && b.net.channels(value) == count && b.net.channels(result) == count
 }
 
 /// A number for each channel of `image`, as a constant of at least `rank`. ONNX Runtime is slow to
@@ -130,12 +131,28 @@ fn bias_add(b: &mut Builder, node: &Node) -> Covered {
     b.give_op(node, "Add", &[x, bias])
 }
 
+/// TensorFlow multiplies by the reciprocal of a constant. The last bit matters to a cast after it.
 fn divide(b: &mut Builder, node: &Node) -> Covered {
-    if b.net.scalar(node.inputs[1]).is_some_and(f32::is_normal) {
-        return combine(b, node, "Div");
+    let (x, y, output) = (node.inputs[0], node.inputs[1], node.outputs[0]);
+    let reciprocals = b.net.floats(y).map(|all| all.iter().map(|at| at.recip()).collect());
+    let is_plain = |all: &Vec<f32>| all.iter().all(|at| at.is_normal());
+    let (Some(reciprocals), Some(divisor)) = (reciprocals.filter(is_plain), b.net.constant(y))
+    else {
+        let inputs = [x, y].map(|input| operand(b, input, output));
+        return b.give_op(node, "Div", &inputs);
+    };
+    let is_blocked = b.is_blocked(x) && b.net.scalar(y).is_some() && b.rank(x) == b.rank(output);
+    let x = if is_blocked { b.blocked(x) } else { operand(b, x, output) };
+    let reciprocal = match is_per_channel(b, y, output) {
+        true => per_channel(b, &reciprocals, output, b.rank(y)),
+        false => b.constant(Tensor::of(divisor.shape.clone(), reciprocals)),
+    };
+    let result = b.op("Mul", &[x, reciprocal]);
+    if is_blocked {
+        b.set_blocked(output, result);
+        return Ok(());
     }
-    let inputs = [0, 1].map(|index| operand(b, node.inputs[index], node.outputs[0]));
-    b.give_op(node, "Div", &inputs)
+    b.give(node, result)
 }
 
 fn divide_or_zero(b: &mut Builder, node: &Node) -> Covered {

@@ -38,7 +38,6 @@ fn convolution(b: &mut Builder, node: &Node) -> Covered {
         _ => Filter { groups: channels / filter.inputs, ..filter },
     };
     let window = Window::of(b, node, x, signed(&filter.kernel))?;
-    window.require_room(b, node, x)?;
     let fits_blocks = b.can_block(x) && b.can_block(node.outputs[0]) && node.is_channels_last();
     if fits_blocks && blocked(b, node, &filter, &window, &node.epilogue).is_some() {
         return Ok(());
@@ -211,7 +210,8 @@ fn transposed(b: &mut Builder, node: &Node) -> Covered {
     if node.text("padding") == Some("EXPLICIT") || b.shape(node.inputs[0]) != [Some(rank + 2)] {
         return Err(ATTRIBUTES);
     }
-    let mut window = Window { kernel: signed(&filter.kernel), strides, dilations, pads: None };
+    let mut window =
+        Window { kernel: signed(&filter.kernel), strides, dilations, pads: None, least: None };
     let (mut pads, mut extra) = (vec![0; 2 * rank], vec![0; rank]);
     let both = sizes(b, node, x, rank)?.into_iter().zip(sizes(b, node, output, rank)?);
     for (axis, both) in both.enumerate() {

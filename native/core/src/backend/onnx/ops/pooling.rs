@@ -21,7 +21,6 @@ fn pool(b: &mut Builder, node: &Node, op: &str, rank: usize) -> Covered {
     }
     let image = node.inputs[0];
     let window = Window::of(b, node, image, spatial(node, "ksize", rank)?)?;
-    window.require_room(b, node, image)?;
     let fills_a_block = b.can_block(image) && b.net.channels(image) >= Some(b.block);
     if node.is_channels_last() && (b.is_blocked(image) || fills_a_block) {
         let x = b.blocked(image);

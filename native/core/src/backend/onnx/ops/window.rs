@@ -10,6 +10,9 @@ pub(super) struct Window {
     pub dilations: Vec<i64>,
     /// Those before each axis, then those after. `None` if they depend on the input's size.
     pub pads: Option<Vec<i64>>,
+    /// A call whose image is smaller than this is left to TensorFlow. The engines round the
+    /// result's size differently, and ONNX Runtime's kernels cannot bear an empty one.
+    pub least: Option<Vec<i64>>,
 }
 
 impl Window {
@@ -18,7 +21,8 @@ impl Window {
         let rank = kernel.len();
         let (strides, dilations) =
             (spatial(node, "strides", rank)?, spatial(node, "dilations", rank)?);
-        let mut window = Self { kernel, strides, dilations, pads: Some(vec![0; 2 * rank]) };
+        let mut window =
+            Self { kernel, strides, dilations, pads: Some(vec![0; 2 * rank]), least: None };
         match node.text("padding") {
             Some("VALID") => {}
             Some("SAME") => window.pads = window.same(&sizes(b, node, input, rank)?)?,
@@ -31,6 +35,7 @@ impl Window {
             }
             _ => return Err(ATTRIBUTES),
         }
+        window.least = window.room(&sizes(b, node, input, rank)?);
         Ok(window)
     }
 
@@ -41,6 +46,7 @@ impl Window {
             strides: vec![1; 2],
             dilations: vec![1; 2],
             pads: Some(pads.into()),
+            least: None,
         }
     }
 
@@ -65,24 +71,23 @@ impl Window {
         Ok(Some(before.chain(totals.iter().map(|total| total - total / 2)).collect()))
     }
 
-    /// Requires that the window fits into `input`. The engines round differently if it does not.
-    pub fn require_room(&self, b: &mut Builder, node: &Node, input: Id) -> Covered {
-        let (Some(pads), rank) = (&self.pads, self.kernel.len()) else { return Ok(()) };
-        let end = b.rank(input) - usize::from(node.is_channels_last());
-        for (axis, size) in sizes(b, node, input, rank)?.into_iter().enumerate() {
-            let least = self.reach(axis) - pads[axis] - pads[rank + axis];
-            if size.is_none() && least > 1 {
-                let (found, least) = (b.size(input, end + axis - rank), b.longs(&[least]));
-                b.require_that(found, "GreaterOrEqual", least);
-            }
-        }
-        Ok(())
+    /// The least size of each axis of an image, channels first, that the window fits into. It is
+    /// `None` if the graph shows all the sizes that matter.
+    fn room(&self, sizes: &[Option<usize>]) -> Option<Vec<i64>> {
+        let rank = self.kernel.len();
+        let padding = |axis: usize| self.pads.as_ref().map(|pads| pads[axis] + pads[rank + axis]);
+        let least = |axis| padding(axis).map_or(1, |padding| (self.reach(axis) - padding).max(1));
+        sizes.contains(&None).then(|| [1, 1].into_iter().chain((0..rank).map(least)).collect())
     }
 
     /// Starts the node `op` with this geometry, its dilations apart.
     pub fn node<'b, 'a>(&self, b: &'b mut Builder<'a>, op: &str, inputs: &[Wire]) -> Draft<'b, 'a> {
+        let mut inputs = inputs.to_vec();
+        if let Some(least) = &self.least {
+            inputs[0] = b.at_least(inputs[0], least);
+        }
         let node =
-            b.node(op, inputs).ints("kernel_shape", &self.kernel).ints("strides", &self.strides);
+            b.node(op, &inputs).ints("kernel_shape", &self.kernel).ints("strides", &self.strides);
         match &self.pads {
             Some(pads) => node.ints("pads", pads),
             None => node.text("auto_pad", "SAME_UPPER"),
