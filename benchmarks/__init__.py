@@ -18,6 +18,7 @@ def environment(checkout=ROOT, **more):
         "SPARK_LOCAL_IP": "127.0.0.1",
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "DAFT_PROGRESS_BAR": "0",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
         **dict.fromkeys(["DO_NOT_TRACK", "HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"], "1"),
         **more,
     }

@@ -70,7 +70,7 @@ def details(workloads):
 def the_networks(run):
     yield row("Network", "MFLOP a row", "Share of peak", "Over TensorFlow", "Over ONNX Runtime")
     yield "|---|--:|--:|--:|--:|"
-    rivals, gains = [(networks.TENSORFLOW_PEERS, 1.2), ([networks.BY_HAND], 1)], []
+    rivals, gains = [(target.others, target.bound) for target in networks.EVERY_TARGET], []
     for name, figures in run["workloads"].items():
         ratios = [ratio(figures, "tfscore", others) for others, _ in rivals]
         if name in NETWORKS and all(ratios):
@@ -92,7 +92,8 @@ def other_targets(run):
     yield "|---|---|--:|---|"
     for name, figures in run["workloads"].items():
         workload = WORKLOADS[name]
-        for target in workload.targets:
+        # The table of the networks has these.
+        for target in [each for each in workload.targets if each not in networks.EVERY_TARGET]:
             if found := ratio(figures, target.contender, target.others, target.measure):
                 is_floor = MEASURES[target.measure][1]
                 is_met = found[0] >= target.bound if is_floor else found[0] <= target.bound

@@ -1,5 +1,6 @@
 """Fixtures of the end-to-end tests, which run on real Spark and real TensorFlow."""
 
+import contextlib
 import os
 
 import pytest
@@ -90,6 +91,15 @@ def conf(spark):
     yield change
     for key, value in reversed(changed):
         spark.conf.unset(key) if value is None else spark.conf.set(key, value)
+
+
+@pytest.fixture(scope="module", params=["auto", pytest.param("onnxruntime", marks=pytest.mark.all)])
+def engine(request):
+    """Runs a module as it is, and with every model that can go there on ONNX Runtime."""
+    from tests.support.engines import preferring_onnx_runtime
+
+    with preferring_onnx_runtime() if request.param != "auto" else contextlib.nullcontext():
+        yield request.param
 
 
 @pytest.fixture(params=["node", "fallback"])

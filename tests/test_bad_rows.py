@@ -9,18 +9,20 @@ import tensorflow as tf
 from tests.support import records
 from tests.support.scoring import Reason, column, frame, job_fails, model_of, outcomes, refused
 
-pytestmark = pytest.mark.usefixtures("route_in_test_all")
+pytestmark = pytest.mark.usefixtures("route_in_test_all", "engine")
 
 BROKEN = [17, 500, 999]
 
 
 def brightness(jpeg):
     mean = lambda one: tf.reduce_mean(tf.cast(tf.io.decode_jpeg(one), tf.float32))  # noqa: E731
-    return {"y": tf.map_fn(mean, jpeg, fn_output_signature=tf.float32)}
+    means = tf.map_fn(mean, jpeg, fn_output_signature=tf.float32)
+    # Enough work for ONNX Runtime to take.
+    return {"y": tf.reduce_mean(means[:, None] @ tf.ones([1, 16]) @ tf.eye(16), axis=1)}
 
 
 @pytest.fixture(scope="module")
-def jpegs(tmp_path_factory, spark):
+def jpegs(tmp_path_factory, spark, engine):
     """A model, 1,000 JPEGs of which three are broken, and TensorFlow's scores for the others."""
     pixels = np.random.default_rng(0).integers(0, 255, (1000, 8, 8, 3), np.uint8)
     images = [tf.io.encode_jpeg(image).numpy() for image in pixels]
@@ -44,13 +46,14 @@ def test_three_broken_jpegs_among_a_thousand_give_997_scores_and_three_reasons(s
         model.predict(df, batch_size=64).collect()
 
 
-def test_a_file_job_lists_the_rows_that_it_skips(tmp_path, jpegs):
+def test_a_file_job_lists_the_rows_that_it_skips(tmp_path, jpegs, engine):
     model, images, scores = jpegs
     examples = [records.example(jpeg=image, id=row) for row, image in enumerate(images)]
     path = records.write_records(tmp_path / "images", examples)
     offsets = np.cumsum([0] + [len(example) + 16 for example in examples])
     report = model.predict_files(path, tmp_path / "out", keep=["id"], on_error="skip")
     assert (report.rows, report.failed_rows, report.null_rows) == (997, 3, 0)
+    assert engine in ("auto", report.engine)
     written = [json.loads(line) for line in records.part_lines(tmp_path / "out")]
     expected = {row: score for row, score in enumerate(scores) if score is not None}
     assert {row["id"]: row["y"] for row in written} == pytest.approx(expected)
@@ -65,7 +68,7 @@ def test_a_file_job_lists_the_rows_that_it_skips(tmp_path, jpegs):
 
 
 @pytest.fixture(scope="module")
-def lookup(tmp_path_factory, spark):
+def lookup(tmp_path_factory, spark, engine):
     return model_of(
         tmp_path_factory.mktemp("lookup"),
         lambda x: {"y": tf.gather([10, 11, 12], x)},

@@ -13,7 +13,7 @@ from tests.support import records
 from tests.support.scoring import refused
 
 v1 = tf.compat.v1
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("spark", "engine")
 
 SERVING = "tensorflow_serving/tensorflow_serving"
 HALF = f"{SERVING}/servables/tensorflow/testdata/saved_model_"
@@ -219,7 +219,7 @@ def taxi_records(corpus, split):
 
 
 @pytest.fixture(scope="module")
-def taxi(corpus):
+def taxi(corpus, engine):
     """The Estimator, its unlabelled records, and TensorFlow's outputs for them."""
     loaded = tf.saved_model.load(str(corpus / TAXI))
     examples = tf.constant(taxi_records(corpus, "unlabelled"))

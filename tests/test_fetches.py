@@ -68,7 +68,7 @@ def test_without_a_fetch_every_output_comes_sorted_and_a_clash_shows_the_rename(
         "a": 3,
         "b": 2,
     }
-    with refused("already a column 'b'", '{"b_predicted": "b"}'):
+    with refused("already a column 'b'", "b_predicted=b"):
         model.predict(frame(spark, "x float, B int", [1.0], [1]))
 
 

@@ -16,12 +16,12 @@ from tests.support.models import export, export_mlp, mlp_rows, reference
 from tests.support.scoring import column, frame, job_fails, model_of, refused
 
 v1 = tf.compat.v1
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("spark", "engine")
 X = mlp_rows(50)
 
 
 def assert_scores(spark, model, expected, **options):
-    scored = model.predict(frame(spark, "x array<float>", X.tolist()), **options)
+    scored = model.predict(frame(spark, "x array<float>", X.tolist()), batch_size=5, **options)
     np.testing.assert_allclose(column(scored, scored.columns[-1]), expected, rtol=0, atol=1e-5)
 
 
@@ -95,7 +95,7 @@ def test_keras_2_and_3_are_scored_frozen_or_not(spark, tmp_path, package):
     (network.export if package == "keras" else network.save)(str(tmp_path / "model"))
     for optimize in True, False:
         model = tfscore.load(tmp_path / "model", optimize=optimize)
-        assert_scores(spark, model, network(X), batch_size=5)
+        assert_scores(spark, model, network(X))
     for name in "model.keras", "model.h5":
         network.save(str(tmp_path / name))
         with refused(name, "export"):

@@ -1,7 +1,16 @@
 """Every workload, by the name that the command line takes."""
 
 from benchmarks.networks import NETWORKS
-from benchmarks.workloads import memory, mnist, networks, photos, records, sentences, sparse
+from benchmarks.workloads import (
+    function,
+    memory,
+    mnist,
+    networks,
+    photos,
+    records,
+    sentences,
+    sparse,
+)
 
 # ResNet-50 comes first, since it needs new hosts, and the others can then use them.
 USUAL = {
@@ -9,6 +18,7 @@ USUAL = {
     "photos": photos.TO_LABELS,
     "sentences": sentences.TO_EMBEDDINGS,
     "mlp-files": networks.MLP_FILES,
+    "function": function.AS_A_COLUMN,
     "mnist": mnist.TO_TEXT,
     "sparse": sparse.TO_GDMIX,
     "read-narrow": records.reading("narrow"),

@@ -13,6 +13,7 @@ TENSORFLOW_PEERS = [ARROW, UDF, JAVA]
 BY_HAND, INT8 = "ONNX Runtime, converted by hand", "tfscore, int8"
 FORCED = {engine: f"tfscore, engine={engine}" for engine in ("tensorflow", "onnxruntime")}
 
+EVERY_TARGET = [Target(TENSORFLOW_PEERS, 1.2), Target([BY_HAND], 1)]
 MORE_TARGETS = {
     "mlp": [Target([UDF], 4), Target([ARROW], 3)],
     "distilbert": [Target(TENSORFLOW_PEERS, 2.5, contender=INT8)],
@@ -64,7 +65,7 @@ def over_a_frame(network):
         network.rows,
         functools.partial(prepare, network),
         lambda: list(contenders(network)),
-        [Target(TENSORFLOW_PEERS, 1.2), Target([BY_HAND], 1), *MORE_TARGETS.get(network.name, [])],
+        [*EVERY_TARGET, *MORE_TARGETS.get(network.name, [])],
         is_fresh=network.name == "resnet",
         bare=network.folder,
     )

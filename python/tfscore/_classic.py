@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfscore import _jars
 from tfscore._errors import TfScoreError
+from tfscore._function import ModelFunction
 from tfscore._settings import PYTHON
 
 if TYPE_CHECKING:
@@ -33,6 +34,9 @@ class ClassicBackend:
 
         scored = call(self._bridge.predict, self._model, df._jdf, json.dumps(options))
         return DataFrame(scored, df.sparkSession)
+
+    def function(self, name: str, options: dict[str, Any]) -> ModelFunction:
+        return ModelFunction(self._ask("function", name, json.dumps(options)), is_connect=False)
 
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any:
         return self._ask("predictFiles", json.dumps(inputs), output, json.dumps(options))

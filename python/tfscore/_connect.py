@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame
 
 from tfscore import _jars
 from tfscore._errors import TfScoreError
+from tfscore._function import ModelFunction
 
 _CALL = "io.tfscore.internal.connect.Call"
 # The condition of a failed call, before its kind.
@@ -41,6 +42,10 @@ class ConnectBackend:
 
     def predict(self, df: Any, options: dict[str, Any]) -> Any:
         return analysed(_transform(df, "predict", model=self._model, options=options))
+
+    def function(self, name: str, options: dict[str, Any]) -> ModelFunction:
+        function_id = self._ask("function", model=self._model, name=name, options=options)
+        return ModelFunction(function_id, is_connect=True)
 
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any:
         request = {"inputs": inputs, "output": output, "options": options}

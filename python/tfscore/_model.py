@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import html
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tfscore import _instances
 from tfscore._errors import TfScoreError
+from tfscore._function import ColumnOrName, ModelFunction
 from tfscore._options import Names, PathLike, Paths, Specs, convert, encode
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import Column, DataFrame
     from pyspark.sql.types import StructType
 
 
@@ -23,6 +25,7 @@ class Backend(Protocol):
 
     def explain(self) -> str: ...
     def predict(self, df: DataFrame, options: dict[str, Any]) -> DataFrame: ...
+    def function(self, name: str, options: dict[str, Any]) -> ModelFunction: ...
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any: ...
     def write(self, df: DataFrame, output: str, options: dict[str, Any]) -> Any: ...
     def predict_instances(self, instances: list[Any], options: dict[str, Any]) -> Any: ...
@@ -66,12 +69,71 @@ class Model:
         batch_size: int | None = None,
         on_error: str | None = None,
         max_errors: int | None = None,
+        error_column: str | None = None,
     ) -> DataFrame:
         """Lazily scores a DataFrame or a stream: its columns, then the fetched ones."""
         options = encode(
-            feed=feed, fetch=fetch, batch_size=batch_size, on_error=on_error, max_errors=max_errors
+            feed=feed,
+            fetch=fetch,
+            batch_size=batch_size,
+            on_error=on_error,
+            max_errors=max_errors,
+            error_column=error_column,
         )
         return self._backend.predict(_spark_frame(df), options)
+
+    def __call__(self, /, *columns: ColumnOrName, **named: ColumnOrName) -> Column:
+        """The model as a Column: `model(column)` for a lone input, else `model(input=column)`."""
+        return self._plain_function(*columns, **named)
+
+    @functools.cached_property
+    def _plain_function(self) -> ModelFunction:
+        return self.function()
+
+    def function(
+        self,
+        *,
+        feed: Specs | None = None,
+        fetch: Specs | None = None,
+        batch_size: int | None = None,
+        on_error: str | None = None,
+        max_errors: int | None = None,
+        error_column: str | None = None,
+    ) -> ModelFunction:
+        """The model as a function with options. It takes the columns that its feeds name."""
+        options = encode(
+            feed=feed,
+            fetch=fetch,
+            batch_size=batch_size,
+            on_error=on_error,
+            max_errors=max_errors,
+            error_column=error_column,
+        )
+        return self._backend.function("", options)
+
+    def register(
+        self,
+        name: str,
+        *,
+        feed: Specs | None = None,
+        fetch: Specs | None = None,
+        batch_size: int | None = None,
+        on_error: str | None = None,
+        max_errors: int | None = None,
+        error_column: str | None = None,
+    ) -> ModelFunction:
+        """Makes the model a SQL function of its session, and returns it as `function` does."""
+        if not (name := convert("name", name)):
+            raise TfScoreError("name is empty; expected the name that SQL will call it by")
+        options = encode(
+            feed=feed,
+            fetch=fetch,
+            batch_size=batch_size,
+            on_error=on_error,
+            max_errors=max_errors,
+            error_column=error_column,
+        )
+        return self._backend.function(name, options)
 
     def predict_files(
         self,
@@ -83,6 +145,7 @@ class Model:
         batch_size: int | None = None,
         on_error: str | None = None,
         max_errors: int | None = None,
+        error_column: str | None = None,
         input_format: str | None = None,
         input_options: Mapping[str, object] | None = None,
         schema: StructType | PathLike | None = None,
@@ -103,6 +166,7 @@ class Model:
             batch_size=batch_size,
             on_error=on_error,
             max_errors=max_errors,
+            error_column=error_column,
             input_format=input_format,
             input_options=input_options,
             schema=schema,
@@ -129,6 +193,7 @@ class Model:
         batch_size: int | None = None,
         on_error: str | None = None,
         max_errors: int | None = None,
+        error_column: str | None = None,
         shards: int | None = None,
         keep: Names | None = None,
         output_format: str | None = None,
@@ -146,6 +211,7 @@ class Model:
             batch_size=batch_size,
             on_error=on_error,
             max_errors=max_errors,
+            error_column=error_column,
             shards=shards,
             keep=keep,
             output_format=output_format,
@@ -167,6 +233,7 @@ class Model:
         batch_size: int | None = None,
         on_error: str | None = None,
         max_errors: int | None = None,
+        error_column: str | None = None,
     ) -> list[dict[str, Any]]:
         """Scores dicts, or bare values for a lone input, on the driver with no Spark job."""
         # A pandas DataFrame would yield its column names.
@@ -176,7 +243,12 @@ class Model:
                 f"instances is a {type(instances).__name__}; expected a list with an item a row"
             )
         options = encode(
-            feed=feed, fetch=fetch, batch_size=batch_size, on_error=on_error, max_errors=max_errors
+            feed=feed,
+            fetch=fetch,
+            batch_size=batch_size,
+            on_error=on_error,
+            max_errors=max_errors,
+            error_column=error_column,
         )
         reply = self._backend.predict_instances([_instances.encode(i) for i in instances], options)
         return [_instances.decode(row, reply["schema"]) for row in reply["rows"]]

@@ -67,6 +67,7 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
     batchSize = _param("batchSize", "batch_size")
     onError = _param("onError", "on_error")
     maxErrors = _param("maxErrors", "max_errors")
+    errorColumn = _param("errorColumn", "error_column")
 
     _input_kwargs: dict[str, Any]
 
@@ -88,6 +89,7 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
         batchSize: int | None = None,
         onError: str | None = None,
         maxErrors: int | None = None,
+        errorColumn: str | None = None,
     ) -> None:
         super().__init__()
         session()

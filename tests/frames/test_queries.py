@@ -5,6 +5,7 @@ import decimal
 import re
 
 import pytest
+from pyspark.errors import AnalysisException
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import Row
 from pyspark.sql import functions as F
@@ -89,12 +90,31 @@ def test_sql_scores_a_view_a_subquery_and_a_cte(spark, heads, df):
         ("TABLE(events), '{path}', shards => 2", "no option 'shards'"),
         ("TABLE(events), '{path}', batch_size => rand()", "must be a constant"),
         ("TABLE(events), '{path}', fetch => map('t', 'totl')", "total"),
+        ("TABLE(events), '{path}', fetch => map('id', 'total')", "fetch => map('a', 'b')"),
+        ("TABLE(events), '{path}/absent'", "absent"),
     ],
 )
 def test_a_wrong_sql_call_says_what_is_expected(spark, heads, df, arguments, message):
     df.createOrReplaceTempView("events")
-    with pytest.raises(Exception, match=re.escape(message)):
+    with pytest.raises(AnalysisException, match=re.escape(message)) as caught:
         spark.sql(f"SELECT * FROM tf_predict({arguments.format(path=heads.path)})")
+    assert len(str(caught.value).splitlines()) <= 3
+
+
+def test_describe_shows_a_call_of_tf_predict(spark):
+    lines = spark.sql("DESCRIBE FUNCTION tf_predict").collect()
+    assert any("tf_predict(TABLE(events)" in line[0] for line in lines)
+
+
+def test_a_permanent_view_over_tf_predict_scores_in_another_session(spark, heads, table):
+    spark.sql(f"""
+        CREATE VIEW lasting AS SELECT id, total
+        FROM tf_predict(TABLE(SELECT * FROM parquet.`{table}` WHERE id < 9), '{heads.path}')
+    """)
+    try:
+        heads.check(spark.newSession().table("lasting").collect(), range(9))
+    finally:
+        spark.sql("DROP VIEW lasting")
 
 
 def test_a_stream_keeps_its_watermark_and_its_state_across_a_restart(spark, heads, tmp_path):

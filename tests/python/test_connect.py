@@ -74,6 +74,15 @@ def test_predict_matches_tensorflow(client, model, mlp):
     assert_scored(model.predict(frame(client)).orderBy("id").collect(), mlp)
 
 
+def test_the_model_is_a_column_and_a_sql_function(client, model, mlp):
+    assert_scored(frame(client).withColumn("y", model("x")).orderBy("id").collect(), mlp)
+    model.register("score", feed={"x": "features"})
+    frame(client).createOrReplaceTempView("t")
+    query = client.sql("SELECT score(features => x) AS y FROM t ORDER BY id")
+    assert_scored(query.collect(), mlp)
+    assert "TfPredict" in query._explain_string()
+
+
 def test_predict_instances_matches_tensorflow(model, mlp):
     assert_scored(model.predict_instances(ROWS), mlp)
 

@@ -162,6 +162,6 @@ def test_the_databricks_notebook_runs_on_a_local_spark(spark, demo):
     assert accuracy.first().accuracy == sum(label == digit for label, digit in demo.pairs) / 1000
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/function.md"])
 def test_the_examples_of_a_page_run(after_demo, page):
     assert "tfscore" in run_examples(ROOT / page)

@@ -7,7 +7,6 @@ use arrow::datatypes::{Field, Schema};
 use serde_json::Value;
 
 use super::replies::Predictions;
-use crate::base::batch::ERROR_COLUMN;
 use crate::base::names::listed;
 use crate::base::schema;
 use crate::base::settings::Runtime;
@@ -31,7 +30,7 @@ pub fn predict(
     }
     let (rows, unreadable) = to_batch(instances, &model.inputs().unwrap_or_default())?;
     let job =
-        Job { model: Some(model), schema: rows.schema(), source: None, end: End::Alone, options };
+        Job { model: Some(model), schema: rows.schema(), source: None, end: End::Value, options };
     let plan = Plan::new(job, &*host, &runtime.limits()?)?;
     if let Some((_, error)) = unreadable.into_iter().find(|(at, _)| plan.inputs.contains(at)) {
         return Err(error);
@@ -39,6 +38,7 @@ pub fn predict(
     plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let (rows, skips) = (rows.project(&plan.inputs)?, plan.tolerance.on_error == OnError::Skip);
     let schema = schema::to_spark(&plan.outputs(true));
+    let error_column = plan.error_column.clone();
     let spec = TaskSpec { plan, runtime, task_id: String::new(), partition: 0, splits: None };
     let mut task = Task::open(spec, host)?;
     let mut results: Vec<Value> = Vec::with_capacity(instances.len());
@@ -51,7 +51,7 @@ pub fn predict(
     }
     if skips {
         results.retain_mut(|row| {
-            let reason = row.as_object_mut().and_then(|row| row.shift_remove(ERROR_COLUMN));
+            let reason = row.as_object_mut().and_then(|row| row.shift_remove(&error_column));
             reason.is_none_or(|reason| reason.is_null())
         });
     }

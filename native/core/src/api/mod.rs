@@ -25,7 +25,7 @@ use crate::base::settings::Runtime;
 use crate::base::storage::Entry;
 use crate::model::{self, ModelRef};
 use crate::plan::options::{LOADING, Options};
-use crate::plan::{End, Job, Plan};
+use crate::plan::{End, Job, Parameters, Plan};
 use crate::source::{self, SourceSpec};
 use crate::task::{Counters, Host};
 use crate::{Error, Result};
@@ -87,7 +87,11 @@ pub enum Request {
         schema: Value,
         #[serde(deserialize_with = "Option::deserialize")]
         source: Option<SourceSpec>,
-        writes: bool,
+        end: End,
+        options: Options,
+    },
+    Parameters {
+        model: ModelRef,
         options: Options,
     },
     TryFirstRecords {
@@ -153,14 +157,16 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
                 source::plan_tasks(storage, &source, &files, shards, parallelism, max_task_bytes)?;
             json!(tasks)
         }
-        Request::Plan { model, schema, source, writes, options } => {
+        Request::Plan { model, schema, source, end, options } => {
             let model = model.map(|model| model::recall(storage, &model)).transpose()?;
-            let end = if writes { End::Files } else { End::Beside };
             let schema = schema::from_spark(&schema)?;
             let job = Job { model: model.as_deref(), schema, source, end, options: &options };
             let plan = Plan::new(job, storage, &limits)?;
             let (bindings, warnings) = (plan.bindings(), &plan.warnings);
             json!(Planned { plan: PlanSummary::new(&plan, &limits), bindings, warnings })
+        }
+        Request::Parameters { model, options } => {
+            json!(Parameters::new(&*model::recall(storage, &model)?, &options, &limits)?)
         }
         Request::TryFirstRecords { plan, files } => {
             json!(first_records::check(&plan, &files, host, limits)?)

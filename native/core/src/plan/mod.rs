@@ -3,6 +3,7 @@
 mod bind;
 mod keep;
 pub mod options;
+mod parameters;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use serde_json::{Value, json};
 use self::bind::Binder;
 pub use self::bind::Scoring;
 use self::options::{OnError, Options, SINK, Tolerance};
-use crate::base::batch::{ERROR_COLUMN, FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+pub use self::parameters::Parameters;
+use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::schema::{self, check_supported, list_of};
 use crate::base::settings::Limits;
 use crate::base::storage::Storage;
@@ -25,12 +27,13 @@ use crate::source::SourceSpec;
 use crate::{Result, usage};
 
 /// Where the results of a job go.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
 pub enum End {
     /// Back to the JVM, beside the rows' own columns.
     Beside,
     /// Back to the caller, by themselves.
-    Alone,
+    Value,
     /// Into part files.
     Files,
 }
@@ -66,6 +69,8 @@ pub struct Plan {
     pub sink: Option<SinkSpec>,
     /// What becomes of bad rows.
     pub tolerance: Tolerance,
+    /// The column that says why a row is bad.
+    pub error_column: String,
     /// What the user should know.
     pub warnings: Vec<String>,
 }
@@ -96,13 +101,14 @@ impl Plan {
             hidden: Vec::new(),
             sink: None,
             tolerance: options.tolerance()?,
+            error_column: options.error_column()?,
             warnings,
         };
         let all = || schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
         match end {
             End::Files => plan.sink = Some(plan.plan_sink(&schema, &own, options)?),
             End::Beside => plan.refuse_clashes(&all())?,
-            End::Alone => plan.refuse_clashes(&[])?,
+            End::Value => plan.refuse_clashes(&[])?,
         }
         let unchanged = match &plan.sink {
             Some(sink) => sink.keep().to_vec(),
@@ -122,12 +128,17 @@ impl Plan {
     pub fn outputs(&self, to_file: bool) -> Fields {
         let fetches = self.scoring.iter().flat_map(|scoring| &scoring.fetches);
         let shown = fetches.filter(|fetch| !self.hidden.contains(&fetch.column)).map(Fetch::field);
-        let has_errors = match self.tolerance.on_error {
+        let reasons = || Field::new(&self.error_column, DataType::Utf8, true);
+        shown.chain(self.has_reasons(to_file).then(reasons)).collect()
+    }
+
+    /// Whether the last column of the outputs says why a row is bad.
+    pub fn has_reasons(&self, to_file: bool) -> bool {
+        match self.tolerance.on_error {
             OnError::Fail => false,
             OnError::Keep => true,
             OnError::Skip => !to_file,
-        };
-        shown.chain(has_errors.then(|| Field::new(ERROR_COLUMN, DataType::Utf8, true))).collect()
+        }
     }
 
     /// Leaves out the fetched columns that are not `used`. Where bad rows are tolerated they are
@@ -172,32 +183,34 @@ impl Plan {
         let inputs: Vec<_> = feeds
             .filter_map(|feed| Some((feed.port.key.clone(), feed.columns().first()?.0.to_owned())))
             .collect();
-        let fetched = self.outputs(true);
+        let (fetched, has_reasons) = (&self.outputs(true), self.has_reasons(true));
         let columns =
-            sink::Columns { source: schema, keep: &keep, fetched: &fetched, inputs: &inputs };
+            sink::Columns { source: schema, keep: &keep, fetched, has_reasons, inputs: &inputs };
         sink::plan(&options.group(SINK)?, &columns)
     }
 
     /// Spark does not tell names apart by case, so neither does this.
     fn refuse_clashes(&self, existing: &[String]) -> Result<()> {
         let mut taken: Vec<String> = existing.iter().map(|name| name.to_lowercase()).collect();
+        let reasons = &self.error_column;
         if self.tolerance.on_error == OnError::Keep {
-            if taken.iter().any(|name| name == ERROR_COLUMN) {
+            if taken.contains(&reasons.to_lowercase()) {
                 return Err(usage!(
-                    "on_error=keep adds a column {ERROR_COLUMN}; rename the one there."
+                    "on_error=keep adds a column {reasons}; rename the one there, or set \
+                     error_column to another name."
                 ));
             }
-            taken.push(ERROR_COLUMN.to_owned());
+            taken.push(reasons.to_lowercase());
         }
         for fetch in self.scoring.iter().flat_map(|scoring| &scoring.fetches) {
             let (column, key) = (&fetch.column, &fetch.port.key);
-            if column.is_empty() || column == ERROR_COLUMN {
+            if column.is_empty() || column == reasons {
                 return Err(usage!("A fetched column cannot be named '{column}'."));
             }
             if taken.contains(&column.to_lowercase()) {
                 return Err(usage!(
-                    "There is already a column '{column}'. Fetch the output under another name: \
-                     fetch={{\"{column}_predicted\": \"{key}\"}}, or --fetch {column}_predicted={key}."
+                    "There is already a column '{column}'. Fetch the output under another name, \
+                     with a fetch such as {column}_predicted={key}."
                 ));
             }
             taken.push(column.to_lowercase());

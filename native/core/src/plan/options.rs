@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::base::batch::ERROR_COLUMN;
 use crate::base::names::unknown;
 use crate::{Result, usage};
 
@@ -18,7 +19,7 @@ pub const LOADING: &[&str] = &[
     "precision",
     "tokenizer",
 ];
-const SCORING: &[&str] = &["feed", "fetch", "batch_size", "on_error", "max_errors"];
+const SCORING: &[&str] = &["feed", "fetch", "batch_size", "on_error", "max_errors", "error_column"];
 /// The JVM uses these before a plan is made.
 const READING: &[&str] = &["input_format", "input_options", "schema"];
 const WRITING: &[&str] = &["shards", "keep", "mode"];
@@ -32,6 +33,7 @@ pub const SINK: &[&str] =
 pub enum Method {
     Load,
     Predict,
+    Function,
     PredictInstances,
     PredictFiles,
     Write,
@@ -43,7 +45,7 @@ impl Method {
     pub fn options(self) -> Vec<&'static str> {
         match self {
             Self::Load => LOADING.to_vec(),
-            Self::Predict | Self::PredictInstances => SCORING.to_vec(),
+            Self::Predict | Self::Function | Self::PredictInstances => SCORING.to_vec(),
             Self::PredictFiles => [SCORING, READING, WRITING, SINK].concat(),
             Self::Write => [SCORING, WRITING, SINK].concat(),
             Self::TfPredict => [LOADING, SCORING].concat(),
@@ -80,6 +82,14 @@ impl Options {
     /// The `target = spec` pairs of `feed` or `fetch`.
     pub fn pairs(&self, name: &str) -> Result<Vec<(String, String)>> {
         Ok(self.get(name, "names, each with a spec that is a string")?.unwrap_or_default())
+    }
+
+    /// The name of the column that says why a row is bad.
+    pub fn error_column(&self) -> Result<String> {
+        match self.get::<String>("error_column", "a column's name")? {
+            Some(name) if name.is_empty() => Err(usage!("error_column is empty; expected a name.")),
+            name => Ok(name.unwrap_or_else(|| ERROR_COLUMN.to_owned())),
+        }
     }
 
     /// What becomes of bad rows.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::avro::{self, AvroSink};
 use super::{Columns, Format, Output, Sink, SinkSpec, source_column, unchecked};
-use crate::base::batch::{ERROR_COLUMN, RowError};
+use crate::base::batch::RowError;
 use crate::base::names::listed;
 use crate::base::schema::describe;
 use crate::codec::cells::{Cells, Values};
@@ -53,7 +53,7 @@ fn prepare(spec: &mut SinkSpec, columns: &Columns) -> Result<()> {
     }
     spec.keep = needed;
     match &columns.fetched[..] {
-        [.., last] if last.name() == ERROR_COLUMN => Err(usage!(
+        _ if columns.has_reasons => Err(usage!(
             "The gdmix layout has no place for a row without a score; use on_error=fail or skip."
         )),
         [_] => Ok(()),

@@ -71,8 +71,10 @@ pub struct Columns<'a> {
     pub source: &'a Schema,
     /// Those that the user keeps.
     pub keep: &'a [String],
-    /// The model's outputs, and then `_error` under `on_error=keep`.
+    /// The model's outputs, and then the reasons of bad rows if there are any.
     pub fetched: &'a Fields,
+    /// Whether bad rows are kept, with their reasons.
+    pub has_reasons: bool,
     /// Each input's key, with the column that is fed to it.
     pub inputs: &'a [(String, String)],
 }

@@ -9,7 +9,7 @@ use arrow::datatypes::{Fields, Schema, SchemaRef};
 use serde_json::json;
 
 use super::host::{Channel, Metered, Outlet};
-use crate::base::batch::{Batch, ERROR_COLUMN, Origins};
+use crate::base::batch::{Batch, Origins};
 use crate::base::faults::Faults;
 use crate::base::names::redact;
 use crate::plan::Plan;
@@ -58,7 +58,7 @@ impl Output {
             files: plan.sink.as_ref().map(open).transpose()?,
             kept,
             shown: shown.map(|(index, _)| index).collect(),
-            has_reasons: added.find(ERROR_COLUMN).is_some(),
+            has_reasons: plan.has_reasons(plan.sink.is_some()),
             tolerance: plan.tolerance,
             schema,
         })

@@ -66,7 +66,10 @@ fn plan_gdmix(rows: &RecordBatch, names: &[(&str, &str)]) -> Result<SinkSpec> {
     let layout_options = pairs(names);
     let options =
         SinkOptions { layout: Some("gdmix".into()), layout_options, ..Default::default() };
-    sink::plan(&options, &Columns { source: &source, keep: &[], fetched: &fetched, inputs: &[] })
+    sink::plan(
+        &options,
+        &Columns { source: &source, keep: &[], fetched: &fetched, has_reasons: false, inputs: &[] },
+    )
 }
 
 fn floats(rows: &RecordBatch, name: &str) -> Vec<Option<f32>> {

@@ -208,8 +208,13 @@ fn a_prediction_log_holds_the_fed_columns_under_their_input_keys() {
     let [pixels, digit] =
         [0, 1].map(|index| Fields::from(vec![rows.schema().field(index).clone()]));
     let inputs = [("x".to_owned(), "pixels".to_owned())];
-    let columns =
-        Columns { source: &Schema::new(pixels), keep: &[], fetched: &digit, inputs: &inputs };
+    let columns = Columns {
+        source: &Schema::new(pixels),
+        keep: &[],
+        fetched: &digit,
+        has_reasons: false,
+        inputs: &inputs,
+    };
     let options = format("tfrecord", &[("recordType", "PredictionLog"), ("modelName", "m")]);
     let file = file_of(&sink::plan(&options, &columns).unwrap(), &rows);
     let log = PredictionLog::decode(payloads(&file)[0]).unwrap();

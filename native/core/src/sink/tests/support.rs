@@ -53,7 +53,10 @@ pub fn format(name: &str, options: &[(&str, &str)]) -> SinkOptions {
 /// Plans a job that fetches every column of `rows`.
 pub fn plan(options: &SinkOptions, rows: &RecordBatch) -> Result<SinkSpec> {
     let fetched: &Fields = rows.schema_ref().fields();
-    sink::plan(options, &Columns { source: &Schema::empty(), keep: &[], fetched, inputs: &[] })
+    sink::plan(
+        options,
+        &Columns { source: &Schema::empty(), keep: &[], fetched, has_reasons: false, inputs: &[] },
+    )
 }
 
 pub fn refusal(options: &SinkOptions, rows: &RecordBatch) -> String {

@@ -4,10 +4,10 @@ import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
-import internal.bridge.{Instances, LoadedModel, Predictions, Request}
+import internal.bridge.{End, Instances, LoadedModel, Predictions, Request}
 import internal.files.FileJob
 import internal.hadoop.{Environment, Failures, PinnedModel, Shipping}
-import internal.sql.Predict
+import internal.sql.{Functions, Predict, ScalarFunction}
 
 /**
  * A model from [[TfScore.load]], pinned to the version and the content that it had then.
@@ -16,7 +16,8 @@ import internal.sql.Predict
  */
 final class Model private[tfscore] (
     spark: SparkSession,
-    private[tfscore] val loaded: LoadedModel) {
+    private[tfscore] val loaded: LoadedModel)
+    extends ModelFunction {
 
   /** Lazily appends every output to `df`, feeding each input the column of its name. */
   def predict(df: Dataset[_]): DataFrame = predict(df, Options())
@@ -28,10 +29,25 @@ final class Model private[tfscore] (
       fetch: Seq[(String, String)] = Nil): DataFrame =
     predict(df, Options().feed(feed: _*).fetch(fetch: _*))
 
-  /** The same, with `feed`, `fetch`, `batchSize`, `onError` or `maxErrors`. */
+  /** The same, with `feed`, `fetch`, `batchSize`, `onError`, `maxErrors` or `errorColumn`. */
   def predict(df: Dataset[_], options: Options): DataFrame = {
     val values = options.values.checkedFor("predict")
     Predict(df.toDF(), pinned, values)
+  }
+
+  /** The model as a function with these options of scoring. It takes the columns that feeds name. */
+  def function(options: Options): ModelFunction = {
+    val id = Functions.define(spark, scalar(options))
+    new ModelFunction { override private[tfscore] val functionId: String = id }
+  }
+
+  /** Makes the model a SQL function of this session. */
+  def register(name: String): ModelFunction = register(name, Options())
+
+  /** The same, with the options of scoring. */
+  def register(name: String, options: Options): ModelFunction = {
+    Functions.register(spark, name, scalar(options))
+    function(options)
   }
 
   /** Scores a file, a folder or a glob into part files under `output`. */
@@ -92,6 +108,8 @@ final class Model private[tfscore] (
   private[tfscore] lazy val pinned: PinnedModel =
     Failures.translated(Shipping.pin(spark, Environment(spark).hadoopConf, loaded.ref))
 
+  override private[tfscore] lazy val functionId: String = function(Options()).functionId
+
   private[tfscore] def predictJson(instances: JsonNode, options: Options): Predictions =
     Failures.translated {
       val values = options.values.checkedFor("predict_instances")
@@ -102,8 +120,14 @@ final class Model private[tfscore] (
   /** The schema that `predict` would give. */
   private[tfscore] def schemaOf(input: StructType, options: Options): StructType = {
     val env = Environment(spark)
-    val plan = env.plan(Some(pinnedHere(env)), input, None, writes = false, options.values)
+    val plan = env.plan(Some(pinnedHere(env)), input, None, End.Beside, options.values)
     StructType(input.fields ++ plan.outputs.dropRight(if (plan.skipsBadRows) 1 else 0))
+  }
+
+  private def scalar(options: Options): ScalarFunction = Failures.translated {
+    val (env, values) = (Environment(spark), options.values.checkedFor("function"))
+    val parameters = env.ask(Request.parameters(loaded.ref, values), Some(pinnedHere(env)))
+    ScalarFunction(loaded.ref, values, parameters)
   }
 
   private def pinnedHere(env: Environment) =

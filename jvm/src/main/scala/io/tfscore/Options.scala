@@ -63,6 +63,9 @@ final class Options private (private val text: String) extends Serializable {
   /** How many bad rows are borne; -1 for no limit. */
   def maxErrors(rows: Long): Options = set("max_errors", rows)
 
+  /** Another name for the column `_error`, which `keep` adds. */
+  def errorColumn(name: String): Options = set("error_column", name)
+
   /** `tfrecord`, `text`, `parquet`, `json` or `csv`; by default it is detected. */
   def inputFormat(format: String): Options = set("input_format", format)
 

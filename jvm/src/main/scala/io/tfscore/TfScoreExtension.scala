@@ -4,7 +4,6 @@ import java.util.WeakHashMap
 
 import org.apache.spark.sql.{DataFrame, SparkSessionExtensions, SparkSessionExtensionsProvider}
 import org.apache.spark.sql.catalyst.FunctionIdentifier
-import org.apache.spark.sql.catalyst.expressions.ExpressionInfo
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
 import org.slf4j.LoggerFactory
 
@@ -19,9 +18,14 @@ class TfScoreExtension extends SparkSessionExtensionsProvider {
   override def apply(extensions: SparkSessionExtensions): Unit =
     if (TfScoreExtension.isFirstUse(extensions)) {
       val name = "tf_predict"
-      val info = new ExpressionInfo(getClass.getName, name)
+      val info = Functions.info(name, TableFunction.Description)
       extensions.injectTableFunction(
         (FunctionIdentifier(name), info, new TableFunction(TfScoreExtension.predict)))
+      extensions.injectFunction(
+        (
+          FunctionIdentifier(Functions.ColumnFunction),
+          Functions.columnFunctionInfo,
+          Functions.columnCall))
       try {
         // These see every query, so they are added only if they can be linked.
         Seq(classOf[TfPredict], classOf[TfPredictExec], classOf[WriteFilesExec]).foreach { node =>

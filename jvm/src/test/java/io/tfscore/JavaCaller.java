@@ -24,6 +24,10 @@ public final class JavaCaller {
     return model.predict(df, options.batchSize(3));
   }
 
+  public Dataset<Row> call() {
+    return df.withColumn("score", model.apply(Collections.singletonMap("x", "features")));
+  }
+
   public Dataset<Row> transform() {
     return new TfScoreModel()
         .setModelPath(path)

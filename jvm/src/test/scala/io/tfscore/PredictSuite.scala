@@ -66,6 +66,7 @@ class PredictSuite extends AnyFunSuite with LocalSpark {
     val scored = predict(session)
     assert(!usesNode(scored))
     check(scored)
+    check(frame(session).withColumn("score", TfScore.load(session, Mlp.path)("features")))
   }
 
   test("tf_predict, ordered pairs and instances match TensorFlow") {
@@ -76,6 +77,18 @@ class PredictSuite extends AnyFunSuite with LocalSpark {
     check(model.predict(frame(spark), feed = Seq("x" -> "features"), fetch = Seq("score" -> "y")))
     val rows = model.predictInstances(Mlp.x.take(3).map(x => Map("x" -> x)))
     for (row <- 0 until 3) Mlp.check(row, rows(row)("y"))
+  }
+
+  test("a model is a function of columns, and of SQL") {
+    val (model, df) = (TfScore.load(spark, Mlp.path), frame(spark))
+    val function = model.register("mlp", Options().feed("x" -> "row"))
+    val calls = Seq(model("features"), model("x" -> df("features")), function("row" -> "features"))
+    for (call <- calls) {
+      val scored = df.withColumn("score", call)
+      assert(scored.queryExecution.optimizedPlan.exists(_.isInstanceOf[TfPredict]))
+      check(scored)
+    }
+    check(df.selectExpr("*", "mlp(row => features) AS score"))
   }
 
   test("an option of another call is refused") {
@@ -104,6 +117,7 @@ class PredictSuite extends AnyFunSuite with LocalSpark {
   test("Java can make every call") {
     val caller = new JavaCaller(Mlp.path, frame(spark))
     check(caller.predict())
+    check(caller.call())
     check(caller.transform())
     assert(caller.write(s"$folder/written").rows == 2 * B + 2)
     assert(caller.predictFiles(s"$folder/written", s"$folder/rescored").rows == 2 * B + 2)

@@ -19,6 +19,13 @@ object PythonBridge {
   def predict(model: Model, df: Dataset[_], options: String): DataFrame =
     model.predict(df, parsed(options))
 
+  /** The id that Columns call it by, as a JSON string. With a `name`, SQL can call it too. */
+  def function(model: Model, name: String, options: String): String = {
+    val made =
+      if (name.isEmpty) model.function(parsed(options)) else model.register(name, parsed(options))
+    Json.of(made.functionId).toString
+  }
+
   /** `{rows, schema}`. */
   def predictInstances(model: Model, instances: String, options: String): String =
     model.predictJson(Json.parse(instances), parsed(options)).json.toString

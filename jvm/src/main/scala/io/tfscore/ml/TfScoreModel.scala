@@ -38,6 +38,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val onError: Param[String] =
     TextParam(this, "onError", "what becomes of a bad row: fail, keep or skip")
   val maxErrors = new LongParam(this, "maxErrors", "the bad rows borne by a task; -1 for no limit")
+  val errorColumn: Param[String] = TextParam(this, "errorColumn", "another name for _error")
 
   def setModelPath(value: String): this.type = set(modelPath, value)
   def setSignature(value: String): this.type = set(signature, value)
@@ -55,6 +56,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def setBatchSize(value: Int): this.type = set(batchSize, value)
   def setOnError(value: String): this.type = set(onError, value)
   def setMaxErrors(value: Long): this.type = set(maxErrors, value)
+  def setErrorColumn(value: String): this.type = set(errorColumn, value)
 
   def getModelPath: String = $(modelPath)
   def getSignature: String = $(signature)
@@ -70,6 +72,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def getBatchSize: Int = $(batchSize)
   def getOnError: String = $(onError)
   def getMaxErrors: Long = $(maxErrors)
+  def getErrorColumn: String = $(errorColumn)
 
   override def transform(dataset: Dataset[_]): DataFrame =
     model(dataset.sparkSession).predict(dataset, scoring)
@@ -113,7 +116,9 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
     "fetch" -> pairs(fetch),
     "batch_size" -> get(batchSize),
     "on_error" -> get(onError),
-    "max_errors" -> get(maxErrors)))
+    "max_errors" -> get(maxErrors),
+    "error_column" -> get(errorColumn)
+  ))
 
   private def joined(pairs: Seq[(String, String)]): Array[String] = pairs.map {
     case (target, _) if target.contains("=") =>

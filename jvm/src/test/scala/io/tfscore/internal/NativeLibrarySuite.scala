@@ -13,6 +13,7 @@ import org.scalatest.funsuite.AnyFunSuite
 
 import arrow.BatchReader
 import bridge.{
+  End,
   CacheStats,
   Host,
   Instances,
@@ -92,7 +93,7 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
       Files.write(folder.resolve(s"lines-$file"), text.mkString("\n").getBytes) -> text
     }
     val source = env.ask(Request.describeFiles(Nil, "text", Map.empty, Some(Json.of(words)))).source
-    val plan = env.plan(None, words, Some(source), writes = false, OptionValues.empty)
+    val plan = env.plan(None, words, Some(source), End.Beside, OptionValues.empty)
     val batches = for ((file, _) <- lines) yield {
       val whole = Split(s"file:$file", 0, Files.size(file), Files.size(file))
       val host = new HadoopHost(env.hadoopConf)

@@ -53,3 +53,33 @@ private[tfscore] object Planned {
   def read(reply: Reply): Planned =
     Planned(Plan.read(reply("plan")), reply("bindings").texts, reply("warnings").texts)
 }
+
+/** Where the results of a job go; Rust's `End`. */
+private[tfscore] sealed abstract class End(val name: String)
+
+private[tfscore] object End {
+  case object Beside extends End("beside")
+  case object Value extends End("value")
+  case object Files extends End("files")
+}
+
+/**
+ * What a model takes as a function.
+ *
+ * @param inputs those of its inputs that have no feed
+ * @param columns those that its feeds name
+ * @param isOpen whether a feed takes every column
+ */
+private[tfscore] final case class Parameters(
+    inputs: Seq[String],
+    columns: Seq[String],
+    isOpen: Boolean) {
+  def all: Seq[String] = (columns ++ inputs).distinct
+
+  def has(name: String): Boolean = isOpen || all.exists(_.equalsIgnoreCase(name))
+}
+
+private[tfscore] object Parameters {
+  def read(reply: Reply): Parameters =
+    Parameters(reply("inputs").texts, reply("columns").texts, reply("isOpen").boolean)
+}

@@ -65,15 +65,19 @@ private[tfscore] object Request {
       model: Option[ModelRef],
       schema: StructType,
       source: Option[SourceSpec],
-      writes: Boolean,
+      end: End,
       options: OptionValues): Request[Planned] =
     of(
       "plan",
       "model" -> model.map(_.json),
       "schema" -> schema,
       "source" -> source.map(_.json),
-      "writes" -> writes,
+      "end" -> end.name,
       "options" -> options.json)(Planned.read)
+
+  /** What a model takes as a function. It fails on an option that a function cannot have. */
+  def parameters(model: ModelRef, options: OptionValues): Request[Parameters] =
+    of("parameters", "model" -> model.json, "options" -> options.json)(Parameters.read)
 
   /** Fails if none of the first records fits the model. */
   def tryFirstRecords(plan: Plan, files: Seq[FileEntry]): Request[Unit] =

@@ -40,6 +40,7 @@ private[cli] object Predict extends Command {
     Flag("mode", "MODE", "error (the default), overwrite, append or resume"),
     Flag("on-error", "POLICY", "for a bad row: fail (the default), keep or skip"),
     Flag("max-errors", "N", "the most bad rows to bear; 1000 by default, -1 for no limit"),
+    Flag("error-column", "NAME", "another name for the column _error"),
     Flag("batch-size", "N", "rows in one call of the model; measured by default")
   ) ++
     ModelFlags.choosing ++ ModelFlags.running ++ Seq(
@@ -85,7 +86,7 @@ private[cli] object Predict extends Command {
     def present[T](values: Seq[T]) = Some(values).filter(_.nonEmpty)
     def specs(flag: String) = arguments.pairs(flag).map { case (to, spec) => to -> spec.trim }
     val texts = Seq("input-format", "schema", "output-format", "compression", "layout") ++
-      Seq("part-name", "mode", "on-error")
+      Seq("part-name", "mode", "on-error", "error-column")
     val maps = Seq("input-options", "output-options", "layout-options")
     val fields = texts.map(flag => option(flag, arguments.get(flag))) ++
       maps.map(flag => option(flag, present(arguments.pairs(flag)).map(mapOf))) ++

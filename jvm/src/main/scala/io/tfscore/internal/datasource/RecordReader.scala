@@ -15,7 +15,7 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import arrow.BatchReader
-import bridge.{Json, NativeTask, OptionValues, Plan, Request, Split}
+import bridge.{End, Json, NativeTask, OptionValues, Plan, Request, Split}
 import hadoop.{Environment, HadoopHost}
 
 /** Reads ranges of files as rows or as columnar batches. Each task has its own copy. */
@@ -95,7 +95,7 @@ private object RecordReader {
       partitionSchema: StructType,
       asBatches: Boolean): RecordReader = {
     val source = env.ask(Request.describeFiles(Nil, format, options, Some(Json.of(stored)))).source
-    val plan = env.plan(None, required, Some(source), writes = false, OptionValues.empty)
+    val plan = env.plan(None, required, Some(source), End.Beside, OptionValues.empty)
     new RecordReader(env, plan, required, partitionSchema, asBatches)
   }
 }

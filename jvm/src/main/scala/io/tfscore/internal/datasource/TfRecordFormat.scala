@@ -13,7 +13,7 @@ import org.apache.spark.sql.types.StructType
 
 import ListedFiles.describesDataset
 import arrow.RowCursor
-import bridge.{FileEntry, Json, OptionValues, Request}
+import bridge.{End, FileEntry, Json, OptionValues, Request}
 import hadoop.Environment
 
 /** `format("tfrecord")`. Spark lists, splits and commits; the native library reads and writes. */
@@ -76,7 +76,7 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       "output_options" -> Json.obj("recordType" -> option(options, "recordType")),
       "compression" -> option(options, "codec").orElse(option(options, "compression"))
     )
-    val plan = env.plan(None, dataSchema, None, writes = true, writing)
+    val plan = env.plan(None, dataSchema, None, End.Files, writing)
     new RecordWriters(env, plan)
   }
 

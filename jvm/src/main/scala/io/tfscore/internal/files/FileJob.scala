@@ -12,7 +12,7 @@ import org.apache.spark.sql.functions.col
 import org.apache.spark.sql.types.StructType
 import org.slf4j.LoggerFactory
 
-import bridge.{Counters, Json, OptionValues, Plan, Request, Split, Usage, Words}
+import bridge.{Counters, End, Json, OptionValues, Plan, Request, Split, Usage, Words}
 import hadoop.{Environment, Failures, HadoopHost, PinnedModel}
 
 /** The jobs that write part files. Whatever can be refused is, before the output is touched. */
@@ -83,7 +83,7 @@ private final class FileJob(
     try {
       val files = new Requests(spark, env, host, listing)
       val input = Input.describe(spark, files, options, extras.schemaHint, fedColumns(files))
-      val plan = env.plan(Some(model), input.schema, input.source, writes = true, options)
+      val plan = env.plan(Some(model), input.schema, input.source, End.Files, options)
       files.ask(Request.tryFirstRecords(plan, listing.entries))
       val planned = files.tasks(input.splitter, shards)
       val names = partNames(plan, planned.size)
@@ -121,7 +121,7 @@ private final class FileJob(
     if (df.isStreaming) {
       throw Usage("write cannot take a stream; call predict, then writeStream or foreachBatch.")
     }
-    val plan = env.plan(Some(model), df.schema, None, writes = true, options)
+    val plan = env.plan(Some(model), df.schema, None, End.Files, options)
     protect(filesOf(df).map(file => new Path(new URI(file))))
     // By position, since a DataFrame's names may repeat or hold dots.
     val needed =
@@ -176,7 +176,8 @@ private final class FileJob(
   /** The columns of `schema` that the model would be fed, unless its feeds refuse them. */
   private def fedColumns(files: Requests)(schema: StructType): Option[Seq[Int]] = {
     val binding = Json.fields(options.json).filter(option => Set("feed", "fetch")(option._1))
-    val request = Request.plan(Some(model.ref), schema, None, true, OptionValues.of(binding: _*))
+    val request =
+      Request.plan(Some(model.ref), schema, None, End.Files, OptionValues.of(binding: _*))
     try Some(files.ask(request).plan.inputs)
     catch { case e: TfScoreException if e.kind == "usage" => None }
   }

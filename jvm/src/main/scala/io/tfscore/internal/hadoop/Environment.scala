@@ -10,7 +10,7 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.util.SerializableConfiguration
 import org.slf4j.LoggerFactory
 
-import bridge.{OptionValues, Plan, ProcessInfo, Request, Scratch, SourceSpec, Usage}
+import bridge.{End, OptionValues, Plan, ProcessInfo, Request, Scratch, SourceSpec, Usage}
 
 /** A session's settings, captured on the driver, and what they mean in each process. */
 private[tfscore] final class Environment private (
@@ -65,9 +65,9 @@ private[tfscore] final class Environment private (
       model: Option[PinnedModel],
       schema: StructType,
       source: Option[SourceSpec],
-      writes: Boolean,
+      end: End,
       options: OptionValues): Plan = {
-    val planned = ask(Request.plan(model.map(_.ref), schema, source, writes, options), model)
+    val planned = ask(Request.plan(model.map(_.ref), schema, source, end, options), model)
     val log = LoggerFactory.getLogger("io.tfscore")
     planned.bindings.foreach(log.info(_))
     planned.warnings.foreach(log.warn(_))

@@ -5,7 +5,7 @@ package sql
 import java.util.Collections
 
 import org.apache.spark.sql.{DataFrame, Row, SparkSession}
-import org.apache.spark.sql.catalyst.expressions.{Alias, AttributeReference}
+import org.apache.spark.sql.catalyst.expressions.Alias
 import org.apache.spark.sql.catalyst.plans.logical.Project
 import org.apache.spark.sql.types.StructType
 
@@ -13,7 +13,7 @@ import org.apache.spark.sql.types.StructType
 private[tfscore] object PlanNode {
   def predict(df: DataFrame, scorer: Scorer): DataFrame = {
     val child = df.queryExecution.analyzed
-    val fetched = scorer.plan.outputs.map(field => AttributeReference(field.name, field.dataType)())
+    val fetched = scorer.newColumns()
     val node = TfPredict(scorer, scorer.plan.inputs.map(child.output), fetched, Set.empty, child)
     val shown = if (scorer.plan.skipsBadRows) fetched.init else fetched
     // In a self-join Spark gives new ids to aliases, but not to the columns of an unknown node.
@@ -31,7 +31,7 @@ private[tfscore] object PlanNode {
     if (!strategies.contains(TfPredictStrategy) || !rules.contains(ScoreLessLate)) {
       try {
         methods.extraStrategies = (strategies :+ TfPredictStrategy).distinct
-        methods.extraOptimizations = (rules :+ ScoreLessLate).distinct
+        methods.extraOptimizations = (rules ++ Seq(ExtractCalls, ScoreLessLate)).distinct
         val empty = spark.createDataFrame(Collections.emptyList[Row](), schema)
         predict(empty, scorer).queryExecution.toRdd: Unit
       } catch {

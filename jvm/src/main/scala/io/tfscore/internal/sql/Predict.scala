@@ -5,9 +5,10 @@ package sql
 import java.util.{Collections, UUID, WeakHashMap}
 
 import org.apache.spark.sql.{DataFrame, SparkSession}
+import org.apache.spark.sql.types.StructType
 import org.slf4j.LoggerFactory
 
-import bridge.{Lookup, OptionValues}
+import bridge.{End, Lookup, OptionValues}
 import hadoop.{Environment, PinnedModel}
 
 /** Plans `predict`, and chooses between the plan node and the fallback. */
@@ -18,26 +19,40 @@ private[tfscore] object Predict {
 
   def apply(df: DataFrame, model: PinnedModel, options: OptionValues): DataFrame = {
     val spark = df.sparkSession
+    val scorer = this.scorer(spark, df.schema, model, options, End.Beside)
+    val planned = linked(spark, scorer) {
+      PlanNode.install(spark, scorer, df.schema)
+      PlanNode.predict(df, scorer)
+    }
+    planned.getOrElse(Fallback.predict(df, scorer))
+  }
+
+  def scorer(
+      spark: SparkSession,
+      schema: StructType,
+      model: PinnedModel,
+      options: OptionValues,
+      end: End): Scorer = {
     val env = Environment(spark)
-    val plan = env.plan(Some(model), df.schema, None, writes = false, options)
-    val name = Lookup.redact(model.ref.path)
+    val plan = env.plan(Some(model), schema, None, end, options)
     val callId = if (plan.deterministic) None else Some(UUID.randomUUID.toString)
-    val scorer = Scorer(plan, model, callId)(env, name)
-    if (env.flag(FallbackSetting) || unlinked.containsKey(spark)) Fallback.predict(df, scorer)
+    Scorer(plan, model, callId)(env, Lookup.redact(model.ref.path))
+  }
+
+  /** Uses the plan node, unless it does not fit this Spark or the user has turned it off. */
+  def linked[T](spark: SparkSession, scorer: Scorer)(useNode: => T): Option[T] =
+    if (scorer.env.flag(FallbackSetting) || unlinked.containsKey(spark)) None
     else {
-      try {
-        PlanNode.install(spark, scorer, df.schema)
-        PlanNode.predict(df, scorer)
-      } catch {
+      try Some(useNode)
+      catch {
         case e: Throwable if isLinkError(e) =>
           log.warn(
             s"tfscore's plan node does not fit this build of Spark ($e), so predict uses the " +
               s"slower Dataset.mapPartitions. Set $FallbackSetting=true to go straight to it.")
           unlinked.put(spark, ())
-          Fallback.predict(df, scorer)
+          None
       }
     }
-  }
 
   private def isLinkError(error: Throwable): Boolean =
     Iterator.iterate(error)(_.getCause).takeWhile(_ != null).take(10).exists {

@@ -8,7 +8,6 @@ import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
 
 import arrow.BatchReader
 import bridge.{Counters, NativeTask}
-import hadoop.HadoopHost
 
 /**
  * One partition, scored a batch at a time as it is read: the carried columns of each row, then
@@ -56,10 +55,7 @@ private final class ScoredRows private (
       close()
       false
     } else {
-      if (task == null) {
-        val host = new HadoopHost(scorer.env.hadoopConf)
-        task = NativeTask.owning(host)(scorer.plan, scorer.env.process(Some(scorer.model)), None)
-      }
+      if (task == null) task = scorer.open()
       val started = System.nanoTime()
       fill(task.rowsWanted, scorer.plan.batchBytes)
       fillNanos += System.nanoTime() - started

@@ -2,8 +2,10 @@ package io.tfscore
 package internal
 package sql
 
-import bridge.{Plan, Request}
-import hadoop.{Environment, PinnedModel}
+import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeReference}
+
+import bridge.{NativeTask, Plan, Request}
+import hadoop.{Environment, HadoopHost, PinnedModel}
 
 /**
  * All that a task needs to score rows. Equal scorers give equal results, which lets Spark reuse a
@@ -19,6 +21,13 @@ private[tfscore] final case class Scorer(
     isUnderRoundRobin: Boolean = false)(
     val env: Environment,
     name: String) {
+
+  def open(): NativeTask =
+    NativeTask.owning(new HadoopHost(env.hadoopConf))(plan, env.process(Some(model)), None)
+
+  /** The plan's outputs, with new ids. */
+  def newColumns(): Seq[Attribute] =
+    plan.outputs.map(field => AttributeReference(field.name, field.dataType)())
 
   def withOutputs(names: Seq[String]): Scorer =
     Scorer(Request.prune(plan, names).send(env.process()), model, callId, isUnderRoundRobin)(

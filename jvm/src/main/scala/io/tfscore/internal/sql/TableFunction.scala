@@ -23,28 +23,26 @@ import bridge.{OptionValues, Usage}
  */
 private[tfscore] final class TableFunction(predict: (DataFrame, String, OptionValues) => DataFrame)
     extends (Seq[Expression] => LogicalPlan) {
+  import TableFunction.{Example, Syntax}
 
-  private val Example =
-    "tf_predict(TABLE(events), '/models/m', feed => map('x', 'pixels'), fetch => map('p', 'y'))"
-
-  override def apply(arguments: Seq[Expression]): LogicalPlan = {
+  override def apply(arguments: Seq[Expression]): LogicalPlan = QueryMistake.in("tf_predict") {
     val named = arguments.collect { case NamedArgumentExpression(name, value) =>
       name.toLowerCase(Locale.ROOT) -> value
     }
     for (name <- named.map(_._1).diff(named.map(_._1).distinct)) {
-      throw Usage(s"tf_predict was given '$name' twice.")
+      throw Usage(s"It was given '$name' twice.")
     }
     val (paths, settings) = named.partition(_._1 == "path")
     arguments.filterNot(_.isInstanceOf[NamedArgumentExpression]) ++ paths.map(_._2) match {
       case Seq(table: FunctionTableSubqueryArgumentExpression, path) if isText(path) =>
         if (table.children.nonEmpty || Shims.isRepartitioned(table)) {
           throw Usage(
-            "tf_predict takes a plain TABLE(...), with no PARTITION BY, no ORDER BY and no " +
+            "It takes a plain TABLE(...), with no PARTITION BY, no ORDER BY and no " +
               "column of an outer query. Put those inside it.")
         }
         val options = settings.map { case (name, value) => name -> read(name, value) }
         score(table.plan, path.eval().toString, OptionValues.of(options: _*))
-      case _ => throw Usage(s"tf_predict takes a table, a model's path, then options: $Example")
+      case _ => throw Usage(s"It takes a table, a model's path, then options: $Example")
     }
   }
 
@@ -53,7 +51,11 @@ private[tfscore] final class TableFunction(predict: (DataFrame, String, OptionVa
     val standIn = Shims.frame(SparkSession.active, LocalRelation(table.output))
     def graft(plan: LogicalPlan): LogicalPlan =
       if (plan.children.isEmpty) table else plan.withNewChildren(plan.children.map(graft))
-    graft(predict(standIn, path, options.checkedFor("tf_predict")).queryExecution.analyzed)
+    val checked = options.checkedFor("tf_predict")
+    try graft(predict(standIn, path, checked).queryExecution.analyzed)
+    catch {
+      case e: TfScoreException if e.kind == "usage" => throw Usage(s"${e.getMessage}\n$Syntax")
+    }
   }
 
   private def isText(value: Expression): Boolean =
@@ -61,7 +63,7 @@ private[tfscore] final class TableFunction(predict: (DataFrame, String, OptionVa
 
   private def read(name: String, argument: Expression): Any = {
     def refuse() = Usage(
-      s"The option '$name' of tf_predict must be a constant string, integer, boolean, array or " +
+      s"The option '$name' must be a constant string, integer, boolean, array or " +
         s"map, as in $Example")
     def plain(value: Any, dataType: DataType): Any = (value, dataType) match {
       case (null, _) => None
@@ -78,4 +80,18 @@ private[tfscore] final class TableFunction(predict: (DataFrame, String, OptionVa
     if (!argument.foldable) throw refuse()
     plain(argument.eval(), argument.dataType)
   }
+}
+
+private[tfscore] object TableFunction {
+  private val Example =
+    "tf_predict(TABLE(events), '/models/m', feed => map('x', 'pixels'), fetch => map('p', 'y'))"
+
+  private val Syntax =
+    "In SQL, write a feed a=b as feed => map('a', 'b'), a fetch as fetch => map('a', 'b'), and " +
+      "any other option as on_error => 'keep'."
+
+  val Description: String =
+    s"$Example - Appends a model's outputs to each row of a table. The named arguments are " +
+      "constants: feed and fetch (maps), tags and op_libraries (arrays), and the other options " +
+      "of load and predict."
 }

@@ -46,6 +46,7 @@ final class Call(override val uid: String) extends Transformer {
         reply(PythonBridge.describe(PythonBridge.load(spark, text("path"), json("load"))))
       case "explain" => reply(once(PythonBridge.explain(model)))
       case "predict" => PythonBridge.predict(model, df, json("options"))
+      case "function" => reply(once(PythonBridge.function(model, text("name"), json("options"))))
       case "predictInstances" =>
         reply(once(PythonBridge.predictInstances(model, json("instances"), json("options"))))
       case "predictFiles" =>
