@@ -27,6 +27,7 @@ def spark_defaults(tmp_path_factory):
     lines = [f"{key} {value}\n" for key, value in settings.items()]
     (folder / "spark-defaults.conf").write_text("".join(lines))
     os.environ["SPARK_CONF_DIR"] = str(folder)
+    os.environ["TFSCORE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -77,6 +78,15 @@ def pretrained(tmp_path_factory):
     from tests.support.pretrained import write_pretrained
 
     return write_pretrained(tmp_path_factory.mktemp("pretrained"))
+
+
+@pytest.fixture(scope="session")
+def mlflow(tmp_path_factory):
+    """MLflow, with an empty registry that child processes use too."""
+    from tests.support import registry
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        yield registry.start(tmp_path_factory.mktemp("mlflow"), monkeypatch)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from tests.support import ROOT
 from tests.support.models import export_mlp, mlp_rows, reference
 from tests.support.records import example, part_lines, parts, write_records
+from tests.support.registry import register
 
 
 def prepare(data, x):
@@ -28,9 +29,10 @@ def prepare(data, x):
     (data / "gdmix" / "tensor_metadata.json").write_text(json.dumps({"features": features}))
 
 
-def test_the_examples_give_tensorflows_results(spark, tmp_path):
+def test_the_examples_give_tensorflows_results(spark, mlflow, tmp_path):
     x = mlp_rows(6)
     prepare(tmp_path, x)
+    register(mlflow, "ranker", (tmp_path / "model").as_uri(), alias="champion")
     page = (ROOT / "docs" / "migrating.md").read_text().replace("/data/", f"{tmp_path}/")
     names = {}
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
@@ -44,6 +46,9 @@ def test_the_examples_give_tensorflows_results(spark, tmp_path):
     close(names["predictions"], reference(tmp_path / "model", x=[[1] * 4, [0] * 4])["y"])
     close([row.features for row in names["copy"].collect()], x)
     close([row.scores for row in names["scored"].collect()], y)
+    close([row.p for row in names["ranked"].collect()], y)
+    close([row.p for row in names["in_sql"].collect()], y)
+    assert {row.p.version for row in names["audited"].collect()} == {1}
     close([row[-1] for row in names["totals"].collect()], x.sum(axis=1))
     scores = fastavro.reader(io.BytesIO(parts(tmp_path / "gdmix" / "scores")[0].read_bytes()))
     expected = reference(tmp_path / "gdmix" / "model", x=x)["y"]

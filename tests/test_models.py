@@ -96,10 +96,6 @@ def test_keras_2_and_3_are_scored_frozen_or_not(spark, tmp_path, package):
     for optimize in True, False:
         model = tfscore.load(tmp_path / "model", optimize=optimize)
         assert_scores(spark, model, network(X))
-    for name in "model.keras", "model.h5":
-        network.save(str(tmp_path / name))
-        with refused(name, "export"):
-            tfscore.load(tmp_path / name)
 
 
 def test_the_version_is_chosen_once_when_the_model_is_loaded(spark, tmp_path):

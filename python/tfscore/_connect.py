@@ -65,6 +65,14 @@ class ConnectBackend:
         return json.loads(row["result"])
 
 
+def ask_files(spark: Any, request: dict[str, Any]) -> Any:
+    """Calls the server's `PythonBridge.files`."""
+    attach(spark)
+    with _translated_errors():
+        (row,) = _transform(spark.range(0), "files", **request).collect()
+    return json.loads(row["result"])
+
+
 def attach(spark: Any) -> None:
     """Uploads the jar to this session, unless the server has it."""
     if spark in _attached:

@@ -13,12 +13,15 @@ import tensorflow as tf
 from tfscore._errors import TfScoreError
 
 
-def export(model: Any, folder: str) -> None:
-    """Writes a SavedModel whose `serving_default` has the names of Keras's own export."""
+def export(model: Any, folder: str, *, names_from_keys: bool = False) -> None:
+    """Writes a SavedModel whose `serving_default` has the names of Keras's own export.
+
+    With `names_from_keys`, a Keras 3 model that takes a dict has its keys as its inputs' names.
+    """
     if isinstance(model, tf.Module):
         _export_keras_2(model, folder)
     else:
-        _export_keras_3(model, folder)
+        _export_keras_3(model, folder, names_from_keys)
 
 
 def _export_keras_2(model: Any, folder: str) -> None:
@@ -29,20 +32,31 @@ def _export_keras_2(model: Any, folder: str) -> None:
     tf.saved_model.save(model, folder, signatures=signature)
 
 
-def _export_keras_3(model: Any, folder: str) -> None:
+def _export_keras_3(model: Any, folder: str, names_from_keys: bool) -> None:
     """`model.export` leaves `training` unset, which the random image layers take for True."""
     import keras
 
     def serve(*args: Any) -> Any:
         if len(args) == 1 and _has_own_predict_step(model):
             return _predict_step(model, args[0])
-        return _flat(model(*args, training=False))
+        return flat(model(*args, training=False))
 
+    signature = _input_signature(model)
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint("serve", serve, _input_signature(model))
+    archive.add_endpoint(
+        "serve", serve, [*map(_keyed, signature)] if names_from_keys else signature
+    )
     with contextlib.redirect_stdout(io.StringIO()):
         archive.write_out(folder)
+
+
+def _keyed(specs: Any) -> Any:
+    if not isinstance(specs, Mapping) or any(map(tf.nest.is_nested, specs.values())):
+        return specs
+    if not all(isinstance(key, str) and key.isascii() and key.isidentifier() for key in specs):
+        return specs
+    return {key: tf.TensorSpec.from_spec(spec, key) for key, spec in specs.items()}
 
 
 def _has_own_predict_step(model: Any) -> bool:
@@ -51,10 +65,10 @@ def _has_own_predict_step(model: Any) -> bool:
 
 def _predict_step(model: Any, inputs: Any) -> Any:
     # As `predict` packs a batch, so that several inputs are not taken for inputs and labels.
-    return _flat(model.predict_step((inputs,) if isinstance(inputs, (list, tuple)) else inputs))
+    return flat(model.predict_step((inputs,) if isinstance(inputs, (list, tuple)) else inputs))
 
 
-def _flat(outputs: Any) -> Any:
+def flat(outputs: Any) -> Any:
     """A signature's outputs cannot nest, so each nested one is named by its path."""
     is_dict = isinstance(outputs, Mapping)
     leaves = dict(_leaves(outputs, () if is_dict else ("output",)))

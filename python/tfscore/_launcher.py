@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from typing import Any, NoReturn
 
-from tfscore import _classic, _jars, _settings
+from tfscore import _classic, _conversion, _jars, _mlflow, _settings
 from tfscore._errors import TfScoreError
 from tfscore._session import is_connect, running_session, session
 from tfscore._settings import EXTENSION, EXTENSIONS, PYTHON, with_item
+
+# The name under which the commands look for `_script`'s answer.
+_SCRIPT = "TFSCORE_SCRIPT"
 
 
 def main() -> None:
@@ -22,7 +26,20 @@ def main() -> None:
         _submit(arguments)
     except TfScoreError as error:
         print(f"tfscore: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if error.kind == "usage" else 1)
+
+
+def _script(arguments: list[str]) -> str:
+    """What the commands need of Python: MLflow's downloads, and a way to export a Keras file."""
+    values = [word.partition("=")[2] if word.startswith("--") else word for word in arguments]
+    uris = dict.fromkeys(filter(_mlflow.is_uri, values))
+    return json.dumps(
+        {
+            "downloads": {uri: f"file:{_mlflow.download(uri)}" for uri in uris},
+            "command": _conversion.COMMAND,
+            "environment": _conversion.environment(),
+        }
+    )
 
 
 def _has_session() -> bool:
@@ -42,7 +59,11 @@ def _run_here(arguments: list[str]) -> None:
     array = gateway.new_array(jvm.java.lang.String, len(arguments))
     for index, argument in enumerate(arguments):
         array[index] = argument
-    _classic.call(jvm.io.tfscore.Main.main, array)
+    jvm.java.lang.System.setProperty(_SCRIPT, _script(arguments))
+    try:
+        _classic.call(jvm.io.tfscore.Main.main, array)
+    finally:
+        jvm.java.lang.System.clearProperty(_SCRIPT)
 
 
 def _submit(arguments: list[str]) -> NoReturn:
@@ -57,7 +78,8 @@ def _submit(arguments: list[str]) -> NoReturn:
     submit = str(home / "bin" / "spark-submit")
     flags = [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
     command = [submit, *flags, "--class", "io.tfscore.Main", str(jar), *arguments]
+    environment = {**os.environ, "SPARK_HOME": str(home), _SCRIPT: _script(arguments)}
     try:
-        os.execve(submit, command, {**os.environ, "SPARK_HOME": str(home)})
+        os.execve(submit, command, environment)
     except OSError as error:
         raise TfScoreError(f"Cannot run {submit}: {error.strerror}. Check SPARK_HOME.") from None

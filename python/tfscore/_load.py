@@ -6,8 +6,9 @@ import atexit
 import shutil
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from tfscore import _sources
 from tfscore._errors import TfScoreError
 from tfscore._model import Model
 from tfscore._options import Names, PathLike, Paths, convert, encode
@@ -35,7 +36,8 @@ def load(
 ) -> Model:
     """Reads a model's description and pins its version; executors load the weights later.
 
-    `path` is on any file system that Spark can read. `spark` defaults to `tfscore.session()`.
+    `path` is on any file system that Spark can read, or is MLflow's `models:/` or `runs:/`. A Keras
+    file is exported first. `spark` defaults to `tfscore.session()`.
     """
     location = convert("path", path)
     options = encode(
@@ -51,7 +53,7 @@ def load(
     spark = spark or session()
     local = Path(location.removeprefix("dbfs:"))
     try:
-        return Model(load_backend(spark, location, options))
+        return load_source(spark, _sources.reach(spark, location), options)
     except Exception:  # A refusal has no one type: it may even look like a missing file.
         if is_connect(spark) or not (local.is_relative_to(_VOLUMES) and local.exists()):
             raise
@@ -62,9 +64,22 @@ def load(
     else:
         shutil.copyfile(local, staged)
     try:
-        return Model(load_backend(spark, f"file:{staged}", options))
+        return load_source(spark, _sources.of_local(spark, location, staged), options)
     except TfScoreError as error:
         raise TfScoreError(f"{error}\n({staged} is a copy of {location})", error.kind) from None
+
+
+def load_source(spark: SparkSession, source: _sources.Source, options: dict[str, Any]) -> Model:
+    """Loads a model as it is or, if the JVM says that it needs one, by way of an export."""
+    try:
+        return Model(load_backend(spark, source.path, {**options, "origin": source.origin}))
+    except TfScoreError as refusal:
+        error = refusal
+    may_need_export = error.kind == "usage" and not source.exported
+    exported = _sources.exported(spark, source, options) if may_need_export else None
+    if exported is None:
+        raise error
+    return Model(load_backend(spark, exported.path, {**options, "origin": exported.origin}))
 
 
 def scratch_folder() -> Path:

@@ -52,6 +52,9 @@ class Report:
     int8_distance: float
     onnxruntime_seconds: float
     truncated_rows: int
+    model_uri: str
+    model_version: int | None
+    model_fingerprint: str
 
 
 class Model:
@@ -252,6 +255,22 @@ class Model:
         )
         reply = self._backend.predict_instances([_instances.encode(i) for i in instances], options)
         return [_instances.decode(row, reply["schema"]) for row in reply["rows"]]
+
+    @property
+    def uri(self) -> str:
+        """What it was loaded from, as that was given, less any credentials."""
+        return str(self._backend.description["model"]["origin"]["uri"])
+
+    @property
+    def version(self) -> int | None:
+        """Its number in a registry, or in a folder of versions."""
+        version: int | None = self._backend.description["model"]["origin"]["version"]
+        return version
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of its content, which is the same wherever it lies."""
+        return str(self._backend.description["model"]["origin"]["fingerprint"])
 
     def explain(self) -> str:
         """Which ops run on which engine, and why. It loads the model on the driver, to find out."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import sys
@@ -77,6 +78,16 @@ def running_session() -> SparkSession | None:
 def is_connect(spark: object) -> bool:
     """Whether this is a Spark Connect client, which has no JVM to call."""
     return any(kind.__module__.startswith("pyspark.sql.connect.") for kind in type(spark).__mro__)
+
+
+def ask_files(spark: SparkSession, **request: Any) -> Any:
+    """Calls the JVM's `PythonBridge.files`, by the route that this session has to it."""
+    if is_connect(spark):
+        from tfscore import _connect
+
+        return _connect.ask_files(spark, request)
+    bridge = _classic.attach(spark).io.tfscore.internal.PythonBridge
+    return json.loads(_classic.call(bridge.files, spark._jsparkSession, json.dumps(request)))
 
 
 def load_backend(spark: SparkSession, path: str, options: dict[str, Any]) -> Backend:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
+import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pyspark import keyword_only
@@ -11,17 +14,28 @@ from pyspark.ml.param import Param, Params
 from pyspark.ml.util import JavaMLReadable, JavaMLReader, JavaMLWritable
 from pyspark.ml.wrapper import JavaTransformer
 
-from tfscore import _classic
+from tfscore import _classic, _sources
 from tfscore._errors import TfScoreError
+from tfscore._load import load_source
 from tfscore._options import Names, PathLike, Paths, Specs, convert
 from tfscore._session import is_connect, session
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
 __all__ = ["TfScoreModel"]
 
 _JVM_CLASS = "io.tfscore.ml.TfScoreModel"
+_LOADING = [
+    "signature",
+    "tags",
+    "version",
+    "opLibraries",
+    "optimize",
+    "engine",
+    "precision",
+    "tokenizer",
+]
 
 # PySpark loads a saved stage by importing the name of its JVM class.
 sys.modules["io.tfscore.ml"] = sys.modules[__name__]
@@ -70,6 +84,7 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
     errorColumn = _param("errorColumn", "error_column")
 
     _input_kwargs: dict[str, Any]
+    _download: tuple[str, Path] | None = None
 
     @keyword_only
     def __init__(
@@ -115,7 +130,44 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
             return scored
         from tfscore._connect import analysed
 
-        return analysed(super()._transform(dataset))
+        spark = dataset.sparkSession
+        source = self._source(spark)
+        if source is None or not (source.local or source.exported):
+            return analysed(super()._transform(dataset))
+        # A server makes its stage from the Params alone, which do not say where these files are.
+        scoring = self._options(loading=False)
+        for name in scoring.keys() & {"feed", "fetch"}:
+            scoring[name] = [map(str.strip, entry.split("=", 1)) for entry in scoring[name]]
+        return load_source(spark, source, self._options(loading=True)).predict(dataset, **scoring)
+
+    def _transfer_params_to_java(self) -> None:
+        """PySpark calls this before the JVM's stage is used, copied or saved."""
+        super()._transfer_params_to_java()
+        if is_connect(spark := session()):
+            return
+        bridge = _classic.attach(spark).io.tfscore.internal.PythonBridge
+        if not bridge.usesSavedCopy(self._java_obj) and (source := self._source(spark)):
+            bridge.setStandIn(self._java_obj, source.path, json.dumps(source.origin))
+
+    def _source(self, spark: SparkSession) -> _sources.Source | None:
+        """Where the JVM finds `modelPath`. An alias is resolved when the stage is first used."""
+        if not self.isSet(self.modelPath):
+            return None
+        uri = self.getOrDefault(self.modelPath)
+        if self._download is not None and self._download[0] == uri:
+            source = _sources.of_local(spark, uri, self._download[1])
+        else:
+            source = _sources.reach(spark, uri)
+            self._download = (uri, source.local) if source.local else None
+        return _sources.exported(spark, source, self._options(loading=True)) or source
+
+    def _options(self, *, loading: bool) -> dict[str, Any]:
+        """The Params of `load`, or those of `predict`, under the options' names."""
+        return {
+            re.sub("([A-Z])", r"_\1", param.name).lower(): value
+            for param, value in self.extractParamMap().items()
+            if param.name != "modelPath" and (param.name in _LOADING) == loading
+        }
 
 
 class _Reader(JavaMLReader[TfScoreModel]):

@@ -32,6 +32,8 @@ def environment():
         # Spark's launcher wants this for the executors of a local-cluster master.
         "SPARK_SCALA_VERSION": "2.13",
         "TF_CPP_MIN_LOG_LEVEL": "2",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "DO_NOT_TRACK": "1",
     }
 
 

@@ -23,7 +23,7 @@ use crate::backend::{onnx, tensorflow};
 use crate::base::schema;
 use crate::base::settings::Runtime;
 use crate::base::storage::Entry;
-use crate::model::{self, ModelRef};
+use crate::model::{self, LoadOptions, ModelRef};
 use crate::plan::options::{LOADING, Options};
 use crate::plan::{End, Job, Parameters, Plan};
 use crate::source::{self, SourceSpec};
@@ -57,6 +57,10 @@ pub enum Request {
         options: Options,
     },
     InspectModel {
+        path: String,
+        options: Options,
+    },
+    FindUnexported {
         path: String,
         options: Options,
     },
@@ -133,14 +137,17 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
     let (storage, limits) = (&*host, runtime.limits()?);
     Ok(match request {
         Request::Load { path, options } => {
-            let model = model::describe(storage, &path, &options.group(LOADING)?)?;
+            let model = model::describe(storage, &path, &loading(&options)?)?;
             let (table, summary) = (model.table(), model.summary());
             json!(LoadedModel { model: model.model_ref(), table, summary })
         }
         Request::InspectModel { path, options } => {
             let explain = |model: &ModelRef| model::explain(storage, model, &runtime);
-            let found = model::inspect(storage, &path, &options.group(LOADING)?, explain)?;
+            let found = model::inspect(storage, &path, &loading(&options)?, explain)?;
             json!(found.map(Inspection::from))
+        }
+        Request::FindUnexported { path, options } => {
+            json!(model::unexported(storage, &path, &loading(&options)?)?)
         }
         Request::InspectRecords { files } => {
             json!(Inspection::from(source::inspect(storage, &files, &limits)?))
@@ -195,6 +202,10 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
         Request::ReleaseModels {} => json!(model::release_idle()),
         Request::CacheStats {} => model::cache_stats(),
     })
+}
+
+fn loading(options: &Options) -> Result<LoadOptions> {
+    options.group(&[LOADING, &["origin"]].concat())
 }
 
 /// What no single task can see: too many bad rows in all, or no good one.

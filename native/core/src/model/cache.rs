@@ -80,7 +80,8 @@ impl Cache {
 
     fn slot(&self, model: &ModelRef, config: Config) -> Arc<Slot> {
         let mut slots = lock(&self.slots);
-        let found = slots.iter().position(|slot| slot.model == *model && slot.config == config);
+        let found =
+            slots.iter().position(|slot| slot.model.runs_as(model) && slot.config == config);
         let found = found.map(|index| slots.remove(index));
         let slot = found
             .filter(|slot| !slot.loaded.get().is_some_and(|loaded| loaded.is_orphaned()))

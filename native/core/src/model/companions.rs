@@ -33,7 +33,13 @@ const OFFSET_POSITIONS: [&str; 9] = [
 /// Gives `model` its companions, and the tokenizer at `named` or else the one among them.
 ///
 /// A job may need none of those that lie beside a model, so no fault of theirs is an error here.
-pub(super) fn add(storage: &dyn Storage, model: &mut ModelRef, named: Option<&str>) -> Result<()> {
+/// `home` is the folder in which the model was found, which for an export is not its own.
+pub(super) fn add(
+    storage: &dyn Storage,
+    model: &mut ModelRef,
+    home: &str,
+    named: Option<&str>,
+) -> Result<()> {
     let mut found = BTreeMap::new();
     let mut look = |folder: &str, names: &[&str]| {
         for name in names {
@@ -44,7 +50,7 @@ pub(super) fn add(storage: &dyn Storage, model: &mut ModelRef, named: Option<&st
         }
     };
     let named = named.map(|path| named_file(storage, path)).transpose()?;
-    for folder in homes(model) {
+    for folder in homes(model).into_iter().chain((home != model.root).then_some(home)) {
         look(folder, &[CONFIG, SENTENCE_CONFIG]);
         if named.is_none() {
             look(folder, &[TOKENIZER, TOKENIZER_CONFIG]);

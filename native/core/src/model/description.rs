@@ -57,8 +57,9 @@ pub fn describe(
         Search::Absent(error) => return Err(error),
     };
     let (model, mut graphs) = pin(storage, model)?;
-    let meta = graphs.swap_remove(read::choose(&model, &graphs, options.tags.as_deref())?);
-    let signature = signature::choose(&meta, options.signature.as_deref())?;
+    let meta = graphs.swap_remove(read::choose(&model, &graphs, model.wanted_tags(options))?);
+    let signature =
+        signature::choose(&meta, options.signature.as_deref().or(model.signature.as_deref()))?;
     assets::check_present(&model, &meta)?;
     let model = ModelRef { tags: read::tags(&meta), signature, ..model };
     let description = Description::new(storage, &model.root.clone(), model, meta)?;
@@ -85,6 +86,9 @@ pub(super) fn pin(
         }
     }
     model.fingerprint = model.fingerprint_at(storage, &model.root, Some(&file))?;
+    if model.origin.fingerprint.is_empty() {
+        model.origin.fingerprint.clone_from(&model.fingerprint);
+    }
     Ok((model, graphs))
 }
 

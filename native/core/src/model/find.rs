@@ -1,9 +1,15 @@
 //! Tells the format of what is at a path, and lists the files that loading it needs.
 
+use prost::Message;
+
 use super::companions::{self, CONFIG, EXPORTS};
+use super::mlflow::{self, Flavor, MLMODEL, REGISTRATION};
+use super::origin::{Origin, Unexported};
 use super::pin::{Format, LoadOptions, ModelRef, join, relative};
 use crate::base::names::{listed, redact};
 use crate::base::storage::{Entry, Storage, read_all};
+use crate::codec::proto::SavedModel;
+use crate::graph::signature;
 use crate::{Error, Result, usage};
 
 pub(super) const ZOO_NAMES: &str = "graph_meta.json";
@@ -11,29 +17,61 @@ pub(super) const WARMUP: &str = "assets.extra/tf_serving_warmup_requests";
 const ZOO_GRAPH: &str = "frozen_inference_graph.pb";
 const SAVED_MODEL: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 const KERAS: [&str; 3] = [".keras", ".h5", ".hdf5"];
+/// With `config.json`, a Keras model that was saved with `zipped=False`.
+const KERAS_WEIGHTS: &str = "model.weights.h5";
 const PRETRAINED_WEIGHTS: [&str; 3] = ["tf_model.h5", "model.safetensors", "pytorch_model.bin"];
 const DEEPEST_FOLDER: usize = 32;
 
 /// What is at a path.
 pub(super) enum Search {
-    /// A model whose graph is still to be read, so it has no fingerprint, tags or signature yet.
+    /// A model whose graph is still to be read, so it has no fingerprint yet, and only the tags
+    /// and the signature that its folder names.
     Found { model: Box<ModelRef>, versions: Vec<u64> },
     /// Something else, and the error for a caller who wanted a model.
     Absent(Error),
 }
 
 pub(super) fn find(storage: &dyn Storage, path: &str, options: &LoadOptions) -> Result<Search> {
-    let path = if path.ends_with(":/") || path == "/" { path } else { path.trim_end_matches('/') };
-    let (place, name) = match storage.status(path).map_err(Error::io(path))? {
+    let renamed = |error| options.origin.in_users_terms(path, error);
+    match search(storage, path, options).map_err(renamed)? {
+        Ok(Search::Absent(error)) => Ok(Search::Absent(renamed(error))),
+        Ok(found) => Ok(found),
+        Err(unexported) => Err(renamed(unexported.refusal(path))),
+    }
+}
+
+/// What Python must export before the model at `path` can be loaded, if anything.
+pub fn unexported(
+    storage: &dyn Storage,
+    path: &str,
+    options: &LoadOptions,
+) -> Result<Option<Unexported>> {
+    Ok(search(storage, path, options)?.err())
+}
+
+fn search(
+    storage: &dyn Storage,
+    uri: &str,
+    options: &LoadOptions,
+) -> Result<Result<Search, Unexported>> {
+    mlflow::refuse_uri(uri)?;
+    let path = if uri.ends_with(":/") || uri == "/" { uri } else { uri.trim_end_matches('/') };
+    let (place, mut name) = match storage.status(path).map_err(Error::io(path))? {
         Some(entry) if entry.is_directory => (entry.path, None),
         Some(entry) => (parent(&entry.path).to_owned(), Some(entry.name().to_owned())),
         // A checkpoint is named by the prefix of its files.
         None => match checkpoint_file(storage, path)? {
             Some(entry) => (parent(&entry.path).to_owned(), Some(entry.name().to_owned())),
-            None => return Ok(Search::Absent(usage!("There is no model at {}.", redact(path)))),
+            None => {
+                return Ok(Ok(Search::Absent(usage!("There is no model at {}.", redact(path)))));
+            }
         },
     };
+    name.take_if(|name| name == MLMODEL);
     let mut folder = Folder::open(storage, place)?;
+    let registration = folder.file(REGISTRATION).filter(|_| name.is_none());
+    let registered = registration.map(|file| mlflow::registered_version(storage, &file.path));
+    let registered = registered.transpose()?.flatten();
     if name.is_none() && folder.is_pretrained() {
         folder = Folder::open(storage, join(&folder.path, EXPORTS))?;
     }
@@ -47,12 +85,34 @@ pub(super) fn find(storage: &dyn Storage, path: &str, options: &LoadOptions) -> 
         }
     }
     let version = folder.path.rsplit('/').next().and_then(number);
-    if let Some(wanted) = options.version.filter(|wanted| Some(*wanted) != version) {
+    if versions.is_empty() {
+        versions.extend(registered);
+    }
+    if let Some(wanted) = options.version.filter(|wanted| Some(*wanted) != version.or(registered)) {
         let versions = listed(versions.iter().map(u64::to_string));
         return Err(usage!("{} has no version {wanted}. It has: {versions}.", redact(path)));
     }
+    let (home, stated) = (folder.path.clone(), &options.origin);
+    let mut source = registered.map(|_| home.clone());
+    let mut flavor = Flavor::default();
+    if let Some(file) = folder.file(MLMODEL).filter(|_| name.is_none() && !folder.has_a_graph()) {
+        flavor = Flavor::read(storage, &home, &file.path)?;
+        (folder, name) = folder.of_flavor(&flavor)?;
+        source = Some(home.clone());
+    }
+    if let Some(unexported) = folder.unexported(name.as_deref(), flavor.is_module())? {
+        let Some(export) = &stated.export else { return Ok(Err(unexported)) };
+        (folder, name) = (Folder::open(storage, export.clone())?, None);
+        source = source.or(Some(unexported.path));
+    }
     let Some(parts) = folder.parts(name.as_deref())? else {
-        return Ok(Search::Absent(folder.no_model(name.as_deref())));
+        return Ok(Ok(Search::Absent(folder.no_model(name.as_deref()))));
+    };
+    let origin = Origin {
+        uri: redact(stated.uri.as_deref().unwrap_or(uri)).into_owned(),
+        version: stated.version.or(registered).or(version),
+        fingerprint: stated.fingerprint.clone().unwrap_or_default(),
+        source,
     };
     let (engine, precision) = options.engine()?;
     let lone_file = parts.format == Format::FrozenGraph;
@@ -65,16 +125,17 @@ pub(super) fn find(storage: &dyn Storage, path: &str, options: &LoadOptions) -> 
         weights: parts.weights,
         fingerprint: String::new(),
         version,
-        signature: None,
-        tags: Vec::new(),
+        signature: flavor.signature_def_key,
+        tags: flavor.meta_graph_tags.unwrap_or_default(),
         op_libraries: options.op_libraries.clone(),
         engine,
         precision,
         companions: Default::default(),
         tokenizer: None,
+        origin,
     };
-    companions::add(storage, &mut model, options.tokenizer.as_deref())?;
-    Ok(Search::Found { model: Box::new(model), versions })
+    companions::add(storage, &mut model, &home, options.tokenizer.as_deref())?;
+    Ok(Ok(Search::Found { model: Box::new(model), versions }))
 }
 
 fn checkpoint_file(storage: &dyn Storage, prefix: &str) -> Result<Option<Entry>> {
@@ -135,10 +196,13 @@ impl<'a> Folder<'a> {
         if depth > DEEPEST_FOLDER {
             return Err(usage!("{} is nested too deep; is it a loop?", redact(&child.path)));
         }
-        let folder = Self::open(self.storage, child.path.clone())?;
-        let mut files: Vec<Entry> = folder.files().cloned().collect();
-        for child in folder.children.iter().filter(|child| child.is_directory) {
-            files.extend(folder.below(child.name(), depth + 1)?);
+        Self::open(self.storage, child.path.clone())?.all_files(depth + 1)
+    }
+
+    fn all_files(&self, depth: usize) -> Result<Vec<Entry>> {
+        let mut files: Vec<Entry> = self.files().cloned().collect();
+        for child in self.children.iter().filter(|child| child.is_directory) {
+            files.extend(self.below(child.name(), depth)?);
         }
         Ok(files)
     }
@@ -167,10 +231,72 @@ impl<'a> Folder<'a> {
         self.holds_a_model() || !self.ending(".pb").is_empty()
     }
 
+    fn has_only_pretrained_weights(&self) -> bool {
+        let has_weights = PRETRAINED_WEIGHTS.iter().any(|name| self.file(name).is_some());
+        self.file(CONFIG).is_some() && has_weights && !self.has_a_graph()
+    }
+
+    /// The folder that an MLflow flavour keeps its model in, and the file's name if it is one.
+    fn of_flavor(&self, flavor: &Flavor) -> Result<(Self, Option<String>)> {
+        let places = flavor.places();
+        for path in places.iter().map(|place| join(&self.path, place)) {
+            if let Some(found) = self.storage.status(&path).map_err(Error::io(&path))? {
+                let name = (!found.is_directory).then(|| found.name().to_owned());
+                let folder = if found.is_directory { &found.path } else { parent(&found.path) };
+                return Ok((Self::open(self.storage, folder.to_owned())?, name));
+            }
+        }
+        Err(usage!(
+            "{} has an {MLMODEL} file, but not the model: no {}. Copy the whole folder.",
+            redact(&self.path),
+            places.join(" or ")
+        ))
+    }
+
+    /// The file `name`, or else the folder's model, if it is one that Python must export.
+    fn unexported(&self, name: Option<&str>, is_module: bool) -> Result<Option<Unexported>> {
+        let whole = |kind| {
+            let files = self.all_files(0)?.into_iter().map(|file| file.path).collect();
+            Ok(Some(Unexported { path: self.path.clone(), files, kind }))
+        };
+        let is_keras = |name: &str| KERAS.iter().any(|end| name.to_lowercase().ends_with(end));
+        let name = match name {
+            Some(name) => name.to_owned(),
+            None if is_module && self.lacks_signatures()? => {
+                return whole("a tf.Module with no signature");
+            }
+            None if self.has_only_pretrained_weights() => return Ok(None),
+            None => {
+                let Some(main) = self.main_file()?.filter(|main| is_keras(main)) else {
+                    return Ok(None);
+                };
+                if main == KERAS_WEIGHTS && self.file(CONFIG).is_some() {
+                    return whole("a Keras model");
+                }
+                let all: Vec<_> = self.files().map(Entry::name).filter(|at| is_keras(at)).collect();
+                if all.len() > 1 {
+                    let (folder, all) = (redact(&self.path), listed(all));
+                    return Err(usage!("{folder} holds several Keras files; name one: {all}."));
+                }
+                main
+            }
+        };
+        let path = join(&self.path, &name);
+        let files = vec![path.clone()];
+        Ok(is_keras(&name).then_some(Unexported { path, files, kind: "a Keras model" }))
+    }
+
+    /// A graph that is damaged is left for whoever reads it next to report.
+    fn lacks_signatures(&self) -> Result<bool> {
+        let Some(file) = self.file(SAVED_MODEL[0]) else { return Ok(false) };
+        let saved = SavedModel::decode(bytes::Bytes::from(read_all(self.storage, &file.path)?));
+        let first = saved.ok().and_then(|saved| saved.meta_graphs.into_iter().next());
+        Ok(first.is_some_and(|meta| signature::callable(&meta).is_empty()))
+    }
+
     /// The model that the file `name` is part of, or else the folder's.
     fn parts(&self, name: Option<&str>) -> Result<Option<Parts>> {
-        let has_weights = || PRETRAINED_WEIGHTS.iter().any(|name| self.file(name).is_some());
-        if name.is_none() && self.file(CONFIG).is_some() && has_weights() && !self.has_a_graph() {
+        if name.is_none() && self.has_only_pretrained_weights() {
             return Err(usage!(
                 "{} holds a Hugging Face model's weights, and no graph. Add one with \
                  TFAutoModel.from_pretrained(folder).save_pretrained(folder, saved_model=True), \
@@ -179,14 +305,6 @@ impl<'a> Folder<'a> {
             ));
         }
         let Some(name) = name.map(str::to_owned).or(self.main_file()?) else { return Ok(None) };
-        if KERAS.iter().any(|suffix| name.ends_with(suffix)) {
-            return Err(usage!(
-                "{} is a Keras file, which only Python can run. Export it as a SavedModel: \
-                 keras.models.load_model(path).export(folder), or pass the loaded model to \
-                 tfscore.from_keras.",
-                redact(&join(&self.path, &name))
-            ));
-        }
         if let Some(prefix) = name.strip_suffix(".meta").or(name.strip_suffix(".index")) {
             return self.checkpoint(prefix).map(Some);
         }
@@ -302,7 +420,8 @@ impl<'a> Folder<'a> {
         };
         usage!(
             "{} Expected a SavedModel's folder (with saved_model.pb), a folder of numbered \
-             versions, a frozen graph (.pb or .pbtxt), or a checkpoint with its .meta file.",
+             versions, an MLflow model, a Keras file, a frozen graph (.pb or .pbtxt), or a \
+             checkpoint with its .meta file.",
             redact(&found)
         )
     }

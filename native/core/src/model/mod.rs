@@ -12,6 +12,8 @@ mod export;
 mod find;
 mod loaded;
 mod local_copy;
+mod mlflow;
+mod origin;
 mod pin;
 mod prepared;
 mod read;
@@ -23,7 +25,9 @@ mod warmup;
 
 pub use cache::{acquire, cache_stats, explain, release_idle};
 pub use description::{Description, Reach, describe, recall};
+pub use find::unexported;
 pub use loaded::Model;
+pub use origin::{Origin, StatedOrigin, Unexported};
 pub use pin::{Format, LoadOptions, ModelRef, digest};
 pub(crate) use prepared::Learned;
 pub use prepared::Prepared;

@@ -7,6 +7,7 @@ use std::io::{BufRead, BufReader, Write};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::origin::{Origin, StatedOrigin};
 use super::tokenizer::TokenizerRef;
 use crate::backend::{EngineChoice, Precision};
 use crate::base::names::redact;
@@ -33,6 +34,8 @@ pub struct LoadOptions {
     pub precision: Option<Precision>,
     /// A `tokenizer.json` or its folder; by default the one beside the model.
     pub tokenizer: Option<String>,
+    /// Not for users: what tfscore's own callers know of the model.
+    pub origin: StatedOrigin,
 }
 
 impl LoadOptions {
@@ -117,6 +120,8 @@ pub struct ModelRef {
     pub companions: BTreeMap<String, String>,
     /// Its tokenizer, which has a fingerprint of its own since few jobs depend on it.
     pub tokenizer: Option<TokenizerRef>,
+    /// What the user asked for.
+    pub origin: Origin,
 }
 
 impl ModelRef {
@@ -128,7 +133,20 @@ impl ModelRef {
 
     /// The path as messages show it.
     pub(super) fn shown(&self) -> String {
-        redact(&self.path).into_owned()
+        match self.origin.source {
+            Some(_) => self.origin.uri.clone(),
+            None => redact(&self.path).into_owned(),
+        }
+    }
+
+    /// Whether the two are one model, however the user named it.
+    pub(super) fn runs_as(&self, other: &Self) -> bool {
+        Self { origin: other.origin.clone(), ..self.clone() } == *other
+    }
+
+    /// The tags that were asked for, or else those that the model's folder names.
+    pub(super) fn wanted_tags<'a>(&'a self, options: &'a LoadOptions) -> Option<&'a [String]> {
+        options.tags.as_deref().or(Some(&self.tags[..]).filter(|tags| !tags.is_empty()))
     }
 
     /// The fingerprint of a copy under `root`; `graph` is its first file, if that is read already.

@@ -65,9 +65,9 @@ fn spark_type(port: &Port) -> String {
 impl Description {
     /// The model and the inputs and outputs of its signature, as a table.
     pub fn table(&self) -> String {
-        let ModelRef { format, version, tags, signature, .. } = &self.model;
+        let ModelRef { format, origin, tags, signature, .. } = &self.model;
         let mut facts = vec![format.to_string()];
-        facts.extend(version.map(|version| format!("version {version}")));
+        facts.extend(origin.version.map(|version| format!("version {version}")));
         facts.extend((!tags.is_empty()).then(|| format!("tags {}", tags.join(","))));
         facts.extend(signature.as_ref().map(|key| format!("signature {key}")));
         let body = match self.signature() {
@@ -83,7 +83,8 @@ impl Description {
         json!({
             "path": self.model.shown(),
             "format": self.model.format.to_string(),
-            "version": self.model.version,
+            "version": self.model.origin.version,
+            "fingerprint": self.model.origin.fingerprint,
             "versions": self.versions,
             "tags": self.model.tags,
             "signature": self.model.signature,
@@ -175,7 +176,7 @@ impl Description {
 }
 
 /// `word` as a shell reads it back.
-fn quoted(word: &str) -> String {
+pub(super) fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=,@+".contains(c);
     if !word.is_empty() && word.chars().all(is_plain) {
         return word.to_owned();
@@ -194,7 +195,7 @@ pub fn inspect(
 ) -> Result<Option<(String, Value)>> {
     let Search::Found { model, versions } = find(storage, path, options)? else { return Ok(None) };
     let (model, graphs) = pin(storage, *model)?;
-    let chosen = match read::choose(&model, &graphs, options.tags.as_deref()) {
+    let chosen = match read::choose(&model, &graphs, model.wanted_tags(options)) {
         Err(_) if options.tags.is_none() => 0,
         chosen => chosen?,
     };
@@ -204,7 +205,7 @@ pub fn inspect(
             tokenizer.longest.map(|most| format!(", up to {most} tokens")).unwrap_or_default();
         text += &format!("Text:     {}{most}\n", redact(&tokenizer.path));
     }
-    if let Some(version) = model.version.filter(|_| !versions.is_empty()) {
+    if let Some(version) = model.origin.version.filter(|_| !versions.is_empty()) {
         text +=
             &format!("Version:  {version}, of {}\n", listed(versions.iter().map(u64::to_string)));
     }
@@ -212,7 +213,8 @@ pub fn inspect(
     let mut notes = Vec::new();
     let several = graphs.len() > 1;
     for (index, meta) in graphs.into_iter().enumerate() {
-        let wanted = options.signature.as_deref().filter(|_| index == chosen);
+        let wanted = options.signature.as_deref().or(model.signature.as_deref());
+        let wanted = wanted.filter(|_| index == chosen);
         let signature = signature::choose(&meta, wanted)?;
         let pinned = ModelRef { tags: read::tags(&meta), signature, ..model.clone() };
         let mut description = Description::new(storage, &model.root, pinned, meta)?;
@@ -237,8 +239,8 @@ pub fn inspect(
         if index == chosen {
             // A checkpoint's folder would stand for its latest, which may be another.
             let is_checkpoint = model.format == super::Format::Checkpoint;
-            let named = if is_checkpoint { path } else { &model.path };
-            (command, notes) = description.command(storage, &redact(named), several, options);
+            let named = if is_checkpoint { path.to_owned() } else { model.shown() };
+            (command, notes) = description.command(storage, &redact(&named), several, options);
             json = description.summary();
             if description.model.engine != EngineChoice::TensorFlow
                 && description.signature().is_ok()

@@ -7,6 +7,7 @@ use arrow::datatypes::{Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::options::Options;
+use super::stamps::Stamp;
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::names::{listed, unknown};
 use crate::base::settings::{Limits, Runtime};
@@ -27,6 +28,10 @@ pub struct Scoring {
     pub feeds: Vec<Feed>,
     /// Its outputs.
     pub fetches: Vec<Fetch>,
+    /// The fetched columns that say which model it is.
+    pub stamps: Vec<Stamp>,
+    /// The columns of both, as the user ordered them; empty if none was named.
+    pub order: Vec<String>,
     /// The rows of every call, where the model fixes them.
     pub fixed_batch: Option<usize>,
     /// The most rows of a call, unless that is to be measured.
@@ -40,6 +45,16 @@ pub struct Scoring {
 }
 
 impl Scoring {
+    /// The fetched columns.
+    pub fn fields(&self) -> Vec<Field> {
+        let fields = self.fetches.iter().map(Fetch::field);
+        let mut fields: Vec<_> = fields.chain(self.stamps.iter().map(Stamp::field)).collect();
+        if !self.stamps.is_empty() {
+            fields.sort_by_key(|field| self.order.iter().position(|name| name == field.name()));
+        }
+        fields
+    }
+
     /// Whether a feed needs the model's tokenizer.
     pub fn tokenizes(&self) -> bool {
         self.feeds.iter().any(Feed::tokenizes)
@@ -76,7 +91,12 @@ pub struct Binder<'a> {
 
 impl Binder<'_> {
     pub fn bind(&self, options: &Options, warnings: &mut Vec<String>) -> Result<Scoring> {
-        let requests = self.requests(options.pairs("fetch")?)?;
+        let mut pairs = options.pairs("fetch")?;
+        let order: Vec<_> = pairs.iter().map(|(column, _)| column.clone()).collect();
+        let stamps = Stamp::take(&mut pairs, &self.model.model_ref().origin);
+        // Stamps alone are bound as every output would be, and then run nothing.
+        let runs = !pairs.is_empty() || stamps.is_empty();
+        let requests = self.requests(pairs)?;
         let fetched: Vec<&str> = requests.iter().flat_map(|r| r.1.port.layout.tensors()).collect();
         let mut feeds = self.stated_feeds(options.pairs("feed")?)?;
         let mut unbound = self.add_default_feeds(&mut feeds, &fetched)?;
@@ -137,7 +157,9 @@ impl Binder<'_> {
         Ok(Scoring {
             model: self.model.model_ref().clone(),
             feeds,
-            fetches: requests.into_iter().map(fetch).collect::<Result<_>>()?,
+            fetches: requests.into_iter().filter(|_| runs).map(fetch).collect::<Result<_>>()?,
+            stamps,
+            order,
             fixed_batch,
             batch_size,
             deterministic: reach.effect.is_none(),

@@ -4,6 +4,7 @@ mod bind;
 mod keep;
 pub mod options;
 mod parameters;
+mod stamps;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use self::bind::Binder;
 pub use self::bind::Scoring;
 use self::options::{OnError, Options, SINK, Tolerance};
 pub use self::parameters::Parameters;
+pub use self::stamps::Stamp;
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::schema::{self, check_supported, list_of};
 use crate::base::settings::Limits;
@@ -126,8 +128,8 @@ impl Plan {
 
     /// The columns that scoring adds. A file has `_error` only if it keeps its bad rows.
     pub fn outputs(&self, to_file: bool) -> Fields {
-        let fetches = self.scoring.iter().flat_map(|scoring| &scoring.fetches);
-        let shown = fetches.filter(|fetch| !self.hidden.contains(&fetch.column)).map(Fetch::field);
+        let fields = self.scoring.iter().flat_map(Scoring::fields);
+        let shown = fields.filter(|field| !self.hidden.contains(field.name()));
         let reasons = || Field::new(&self.error_column, DataType::Utf8, true);
         shown.chain(self.has_reasons(to_file).then(reasons)).collect()
     }
@@ -145,6 +147,7 @@ impl Plan {
     /// still computed, since they decide which rows are bad.
     pub fn prune(&mut self, used: &[String]) {
         let Some(scoring) = &mut self.scoring else { return };
+        scoring.stamps.retain(|stamp| used.contains(&stamp.column));
         if !self.tolerance.is_tolerant() {
             scoring.fetches.retain(|fetch| used.contains(&fetch.column));
         }
@@ -158,9 +161,10 @@ impl Plan {
         feeds.map(|feed| format!("{} = {}", feed.port.key, feed.spec)).collect()
     }
 
-    /// Digests of the files that the results depend on, besides the model's own and the input.
+    /// Digests of the files that the results depend on, besides the model's own and the input;
+    /// and the model's version, if the rows hold it.
     pub fn digests(&self) -> BTreeMap<&'static str, String> {
-        let Some(Scoring { model, feeds, fetches, .. }) = &self.scoring else {
+        let Some(Scoring { model, feeds, fetches, stamps, .. }) = &self.scoring else {
             return BTreeMap::new();
         };
         let labels: Vec<_> = fetches.iter().flat_map(Fetch::labels).collect();
@@ -173,7 +177,8 @@ impl Plan {
         let of = |(name, content): (_, Option<Value>)| {
             Some((name, digest(content?.to_string().as_bytes())))
         };
-        contents.into_iter().filter_map(of).collect()
+        let version = stamps.iter().find_map(Stamp::version).map(|at| ("version", at.to_string()));
+        contents.into_iter().filter_map(of).chain(version).collect()
     }
 
     fn plan_sink(&self, schema: &Schema, own: &[String], options: &Options) -> Result<SinkSpec> {
@@ -186,7 +191,8 @@ impl Plan {
         let (fetched, has_reasons) = (&self.outputs(true), self.has_reasons(true));
         let columns =
             sink::Columns { source: schema, keep: &keep, fetched, has_reasons, inputs: &inputs };
-        sink::plan(&options.group(SINK)?, &columns)
+        let footer = self.scoring.iter().flat_map(|scoring| scoring.model.origin.footer());
+        Ok(sink::plan(&options.group(SINK)?, &columns)?.with_footer(footer.collect()))
     }
 
     /// Spark does not tell names apart by case, so neither does this.
@@ -202,8 +208,10 @@ impl Plan {
             }
             taken.push(reasons.to_lowercase());
         }
-        for fetch in self.scoring.iter().flat_map(|scoring| &scoring.fetches) {
-            let (column, key) = (&fetch.column, &fetch.port.key);
+        let fetches = self.scoring.iter().flat_map(|scoring| &scoring.fetches);
+        let stamps = self.scoring.iter().flat_map(|scoring| &scoring.stamps);
+        let fetches = fetches.map(|fetch| (&fetch.column, fetch.port.key.as_str()));
+        for (column, key) in fetches.chain(stamps.map(|stamp| (&stamp.column, stamp.spec()))) {
             if column.is_empty() || column == reasons {
                 return Err(usage!("A fetched column cannot be named '{column}'."));
             }

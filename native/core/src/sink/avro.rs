@@ -40,7 +40,7 @@ fn open(spec: &SinkSpec, schema: SchemaRef, out: Output) -> Result<Box<dyn Sink>
         namespace.split('.').try_for_each(check_name)?;
         avro_schema["namespace"] = json!(namespace);
     }
-    Ok(Box::new(AvroSink::new(&avro_schema, schema.fields().clone(), spec.codec, out)?))
+    Ok(Box::new(AvroSink::new(&avro_schema, schema.fields().clone(), spec, out)?))
 }
 
 pub(super) fn check_name(name: &str) -> Result<()> {
@@ -116,9 +116,10 @@ impl AvroSink {
     pub(super) fn new(
         avro_schema: &Value,
         fields: Fields,
-        codec: Option<Codec>,
+        spec: &SinkSpec,
         mut out: Output,
     ) -> Result<Self> {
+        let codec = spec.codec;
         let avro_schema = avro_schema.to_string();
         let metadata = HashMap::from([(SCHEMA_METADATA_KEY.to_owned(), avro_schema.clone())]);
         let builder = WriterBuilder::new(Schema::new_with_metadata(fields, metadata));
@@ -131,8 +132,9 @@ impl AvroSink {
         let random = || u128::from(RandomState::new().hash_one(0));
         let marker = (random() << 64 | random()).to_le_bytes();
         let mut header = b"Obj\x01".to_vec();
-        write_count(&mut header, 2);
-        for text in ["avro.schema", &avro_schema, "avro.codec", codec_name] {
+        write_count(&mut header, 2 + spec.footer.len());
+        let own = spec.footer.iter().flat_map(|(key, value)| [key.as_str(), value]);
+        for text in ["avro.schema", &avro_schema, "avro.codec", codec_name].into_iter().chain(own) {
             write_count(&mut header, text.len());
             header.extend_from_slice(text.as_bytes());
         }

@@ -99,7 +99,7 @@ fn open(spec: &SinkSpec, schema: SchemaRef, out: Output) -> Result<Box<dyn Sink>
     }
     let avro_schema = json!({"type": "record", "name": "validation_result", "fields": avro_fields});
     let written = Arc::new(Schema::new(fields));
-    let avro = AvroSink::new(&avro_schema, written.fields().clone(), spec.codec, out)?;
+    let avro = AvroSink::new(&avro_schema, written.fields().clone(), spec, out)?;
     Ok(Box::new(GdmixSink { roles, has_own_score, written, avro }))
 }
 

@@ -91,9 +91,15 @@ pub struct SinkSpec {
     inputs: Vec<(String, String)>,
     extension: String,
     template: String,
+    footer: Vec<(String, String)>,
 }
 
 impl SinkSpec {
+    /// Adds keys and values to each part's metadata, in the formats that have any.
+    pub fn with_footer(self, footer: Vec<(String, String)>) -> Self {
+        Self { footer, ..self }
+    }
+
     /// The source's columns that the sink is given: the user's, and those that the format needs.
     pub fn keep(&self) -> &[String] {
         &self.keep
@@ -140,6 +146,7 @@ pub fn plan(options: &SinkOptions, columns: &Columns) -> Result<SinkSpec> {
         inputs: columns.inputs.to_vec(),
         template: part_name::template(options.part_name.as_deref(), &extension)?,
         extension,
+        footer: Vec::new(),
     };
     (format.prepare)(&mut spec, columns)?;
     (format.open)(&spec, written_schema(&spec.keep, columns)?, Box::new(io::sink()))?;

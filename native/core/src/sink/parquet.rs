@@ -77,7 +77,8 @@ fn properties(spec: &SinkSpec, schema: &Schema) -> Result<WriterProperties> {
     let spark_schema =
         || KeyValue::new(SPARK_SCHEMA_KEY.into(), to_spark(schema.fields()).to_string());
     let calendar = KeyValue::new(CALENDAR.0.into(), CALENDAR.1.to_owned());
-    let footer = [calendar].into_iter().chain(has_vector.then(spark_schema));
+    let own = spec.footer.iter().map(|(key, value)| KeyValue::new(key.clone(), value.clone()));
+    let footer = [calendar].into_iter().chain(has_vector.then(spark_schema)).chain(own);
     let mut builder = WriterProperties::builder()
         .set_max_row_group_bytes(Some(row_group_bytes))
         .set_key_value_metadata(Some(footer.collect()))

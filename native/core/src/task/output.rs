@@ -12,8 +12,8 @@ use super::host::{Channel, Metered, Outlet};
 use crate::base::batch::{Batch, Origins};
 use crate::base::faults::Faults;
 use crate::base::names::redact;
-use crate::plan::Plan;
 use crate::plan::options::{OnError, Tolerance};
+use crate::plan::{Plan, Stamp};
 use crate::sink::{self, Sink};
 use crate::{Error, Result};
 
@@ -26,6 +26,8 @@ pub struct Output {
     kept: Vec<usize>,
     /// The fetches that are passed on.
     shown: Vec<usize>,
+    /// Each with its place in `schema`, in order.
+    stamps: Vec<(usize, Stamp)>,
     has_reasons: bool,
     tolerance: Tolerance,
     files: Option<Files>,
@@ -50,12 +52,17 @@ impl Output {
         let added = plan.outputs(plan.sink.is_some());
         let fields = kept.iter().map(|index| &columns.fields()[*index]).chain(&added);
         let schema = Arc::new(Schema::new(fields.cloned().collect::<Fields>()));
+        let stamps = plan.scoring.iter().flat_map(|scoring| &scoring.stamps);
+        let place =
+            |stamp: &Stamp| Some((kept.len() + added.find(&stamp.column)?.0, stamp.clone()));
+        let stamps = stamps.filter_map(place).collect();
         let open = |spec| -> Result<Files> {
             let part = sink::open(spec, schema.clone(), Box::new(host.writer(Channel::Part)))?;
             Ok(Files { part, errors: host.writer(Channel::Errors) })
         };
         Ok(Self {
             files: plan.sink.as_ref().map(open).transpose()?,
+            stamps,
             kept,
             shown: shown.map(|(index, _)| index).collect(),
             has_reasons: plan.has_reasons(plan.sink.is_some()),
@@ -94,6 +101,9 @@ impl Output {
         let kept = self.kept.iter().map(|index| batch.columns.column(*index));
         let shown = self.shown.iter().map(|index| &fetched[*index]);
         let mut columns: Vec<ArrayRef> = kept.chain(shown).cloned().collect();
+        for (place, stamp) in &self.stamps {
+            columns.insert(*place, stamp.values(rows));
+        }
         if self.has_reasons {
             columns
                 .push(Arc::new((0..rows).map(|row| faults.reason(row)).collect::<StringArray>()));

@@ -129,8 +129,8 @@ fn inspect_shows_every_tag_set_and_passes_over_what_is_no_model() {
 #[test]
 fn what_is_no_model_is_refused_with_the_cure() {
     for (file, path, reason) in [
-        ("m.keras", "m.keras", ".export(folder)"),
-        ("m.h5", "", ".export(folder)"),
+        ("m.keras", "m.keras", "tfscore export"),
+        ("m.h5", "", "tfscore export"),
         ("m.index", "m", "has no .meta file"),
         ("m.meta", "", "has no weights"),
         ("saved_model.pb", "", "is damaged"),

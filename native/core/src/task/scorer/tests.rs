@@ -86,11 +86,14 @@ impl Job {
         let pinned = json!({
             "path": "m", "format": "savedModel", "root": "m", "files": [], "bytes": 0, "tags": [],
             "fingerprint": "", "opLibraries": [], "engine": "auto", "precision": "float32",
+            "origin": {"uri": "m", "fingerprint": ""},
         });
         let scoring = Scoring {
             model: serde_json::from_value(pinned).unwrap(),
             feeds: vec![Feed::new(port("x", dtype), "x", &schema, &limits).unwrap()],
             fetches: vec![Fetch::new("y", request, Batching::Free).unwrap()],
+            stamps: Vec::new(),
+            order: Vec::new(),
             fixed_batch: None,
             batch_size: Some(64),
             deterministic: true,

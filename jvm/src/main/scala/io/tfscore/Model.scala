@@ -95,6 +95,15 @@ final class Model private[tfscore] (
       options: Options): java.util.List[java.util.Map[String, AnyRef]] =
     Instances.toJava(predictJson(Instances.toJson(instances), options))
 
+  /** What it was loaded from, as that was given, less any credentials. */
+  def uri: String = loaded.ref.origin.uri
+
+  /** Its number in a registry, or in a folder of versions. */
+  def version: Option[Long] = loaded.ref.origin.version
+
+  /** A digest of its content, which is the same wherever it lies. */
+  def fingerprint: String = loaded.ref.origin.fingerprint
+
   /** Which ops run on which engine, and why. It loads the model on the driver, to find out. */
   def explain(): String = Failures.translated {
     val env = Environment(spark)

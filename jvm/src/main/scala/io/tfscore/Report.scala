@@ -61,6 +61,11 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
   /** The part of `modelSeconds` that was spent in ONNX Runtime. */
   def onnxruntimeSeconds: Double = thisRun.onnxruntimeNanos / 1e9
 
+  /** The `uri`, `version` and `fingerprint` of the model that scored the rows. */
+  def modelUri: String = result.model.uri
+  def modelVersion: Option[Long] = result.model.version
+  def modelFingerprint: String = result.model.fingerprint
+
   /** `files`, for Java. */
   def fileList: java.util.List[String] = java.util.Arrays.asList(files.toArray: _*)
 
@@ -70,7 +75,7 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
 
   private[tfscore] def rowsPerSecond: Double = thisRun.rows / seconds
 
-  private[tfscore] def json: JsonNode = Json.obj(
+  private[tfscore] def json: JsonNode = Json.message(
     "rows" -> rows,
     "null_rows" -> nullRows,
     "failed_rows" -> failedRows,
@@ -87,6 +92,9 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
     "write_seconds" -> writeSeconds,
     "engine" -> engine,
     "int8_distance" -> int8Distance,
-    "onnxruntime_seconds" -> onnxruntimeSeconds
+    "onnxruntime_seconds" -> onnxruntimeSeconds,
+    "model_uri" -> modelUri,
+    "model_version" -> modelVersion,
+    "model_fingerprint" -> modelFingerprint
   )
 }

@@ -1,9 +1,13 @@
 package io.tfscore
 package internal
 
+import java.util.Base64
+
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 
-import bridge.{Json, OptionValues, Reply}
+import bridge.{Json, OptionValues, Reply, Request}
+import hadoop.{Environment, Failures, ModelFiles}
+import ml.{StandIn, TfScoreModel}
 
 /** All that the Python package calls. Options and results are JSON. */
 object PythonBridge {
@@ -38,6 +42,33 @@ object PythonBridge {
 
   def write(model: Model, df: Dataset[_], output: String, options: String): String =
     model.write(df, output, parsed(options)).json.toString
+
+  /** What Python needs to export a model, or to send one from a Spark Connect client. */
+  def files(spark: SparkSession, request: String): String = Failures.translated {
+    val (env, asked) = (Environment(spark), Reply.parse(request, "Python's request"))
+    val path = asked("path").text
+    val reply = asked("action").text match {
+      case "findUnexported" =>
+        val found = env.ask(Request.findUnexported(path, parsed(s"${asked("load").json}").values))
+        Json.of(found.map(source => Json.obj("path" -> source.path, "files" -> source.files)))
+      case "read" =>
+        val bytes = ModelFiles.read(path, asked("offset").long, asked("most").int, env.hadoopConf)
+        Json.of(Base64.getEncoder.encodeToString(bytes))
+      case "receive" =>
+        val bytes = Base64.getDecoder.decode(asked("data").text)
+        val length = ModelFiles.receive(path, asked("offset").long, bytes)
+        Json.obj("folder" -> s"file:${ModelFiles.received}", "length" -> length)
+      case other => throw bridge.Usage(s"No action '$other'; give both sides the same tfscore.")
+    }
+    reply.toString
+  }
+
+  /** Whether a stage scores with the copy that it was saved with. */
+  def usesSavedCopy(stage: TfScoreModel): Boolean = stage.savedCopy.nonEmpty
+
+  /** Gives a stage what Python has made of its `modelPath`. */
+  def setStandIn(stage: TfScoreModel, path: String, origin: String): Unit =
+    stage.standIn = Some(StandIn(stage.choice, path, origin))
 
   private def parsed(options: String) = Options.of(OptionValues.fromJson(Json.parse(options)))
 }

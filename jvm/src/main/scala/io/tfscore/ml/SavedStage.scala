@@ -12,13 +12,27 @@ import org.apache.spark.ml.util.{DefaultParamsReadable, MLReader, MLWriter}
 import org.apache.spark.sql.SparkSession
 
 import internal.bridge.{Json, Scratch, Usage}
-import internal.hadoop.Environment
+import internal.hadoop.{Environment, ModelFiles}
 
-/** A saved stage's files, and the `modelPath`, `version` and `tokenizer` that they stand for. */
+/**
+ * A saved stage's files, and the `modelPath`, `version` and `tokenizer` that they stand for.
+ *
+ * @param origin what they are a copy of, as JSON
+ * @param signature with `tags`, what the original's folder chose
+ */
 private[tfscore] final case class SavedCopy(
     path: String,
     choice: (Option[String], Option[Long]),
-    tokenizer: Option[String])
+    tokenizer: Option[String],
+    origin: String,
+    signature: Option[String],
+    tags: Option[Seq[String]])
+
+/** Python's download or export of a stage's `modelPath` and `version`; `origin` is JSON. */
+private[tfscore] final case class StandIn(
+    choice: (Option[String], Option[Long]),
+    path: String,
+    origin: String)
 
 /** A saved stage is Spark's `metadata/`, the model under `model/`, and a manifest. */
 private object Stage {
@@ -37,7 +51,8 @@ private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) 
 
   override def save(path: String): Unit = {
     val conf = Stage.conf(sparkSession)
-    val sources = (model.root +: model.companions.map(_._2)).map(Stage.qualified(_, conf))
+    val paths = (model.root +: model.companions.map(_._2)) ++ model.origin.source
+    val sources = paths.map(Stage.qualified(_, conf))
     if (sources.exists(source => s"$source/".startsWith(s"${Stage.qualified(path, conf)}/"))) {
       throw Usage(
         "This stage reads its model from the folder that it would replace; save elsewhere.")
@@ -48,20 +63,20 @@ private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) 
   override protected def saveImpl(path: String): Unit = {
     val conf = Stage.conf(sparkSession)
     val files = new Path(path).getFileSystem(conf)
-    def inStage(file: String) =
-      s"model/${file.stripPrefix(model.root).stripPrefix("/")}".stripSuffix("/")
-
     params.session(sparkSession).save(path)
-    // Beside the copy, the tokenizer is found unasked.
-    val companions = model.companions.map { case (name, file) => file -> s"model/$name" }
-    for ((file, copy) <- model.files.map(file => file -> inStage(file)) ++ companions) {
-      val from = new Path(file)
-      FileUtil.copy(from.getFileSystem(conf), from, files, new Path(path, copy), false, conf)
-    }
+    ModelFiles.copy(model, files, new Path(path, "model"), conf)
+    val origin = model.origin
     val manifest =
       Json.obj(
         "formatVersion" -> Stage.FormatVersion,
-        "model" -> inStage(model.path))
+        "model" -> s"model/${ModelFiles.below(model.root, model.path)}".stripSuffix("/"),
+        "origin" -> Json.obj(
+          "uri" -> origin.uri,
+          "version" -> origin.version,
+          "fingerprint" -> origin.fingerprint),
+        "signature" -> model.signature.filter(_ => !stage.isSet(stage.signature)),
+        "tags" -> Some(model.tags).filter(_ => !stage.isSet(stage.tags))
+      )
     val out = files.create(new Path(path, Stage.Manifest))
     try out.write(manifest.toString.getBytes(UTF_8))
     finally out.close()
@@ -93,7 +108,17 @@ private[tfscore] final class StageReader extends MLReader[TfScoreModel] {
     val local = FileSystem.getLocal(conf).getRaw
     FileUtil.copy(files, new Path(folder, "model"), local, new Path(copy, "model"), false, conf)
     val model = new Path(copy, manifest.path("model").asText)
-    stage.saved = Some(SavedCopy(model.toString, stage.choice, stage.get(stage.tokenizer)))
+    val origin = Json.optional(manifest, "origin").getOrElse {
+      Json.obj("uri" -> stage.get(stage.modelPath), "version" -> stage.get(stage.version))
+    }
+    stage.saved = Some(SavedCopy(
+      model.toString,
+      stage.choice,
+      stage.get(stage.tokenizer),
+      origin.toString,
+      Json.optional(manifest, "signature").map(_.asText),
+      Json.optional(manifest, "tags").map(Json.strings)
+    ))
     stage
   }
 }

@@ -13,7 +13,7 @@ import org.apache.spark.ml.util.{
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
-import internal.bridge.{OptionValues, Usage}
+import internal.bridge.{Json, OptionValues, Origin, Usage}
 
 /**
  * `predict` as a stage of a Spark ML pipeline. The Params are the options of `load` and `predict`.
@@ -83,6 +83,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   override def copy(extra: ParamMap): TfScoreModel = {
     val copied = defaultCopy[TfScoreModel](extra)
     copied.saved = saved
+    copied.standIn = standIn
     copied
   }
 
@@ -91,16 +92,21 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   /** The copy that this stage was loaded with. It is used until another model is chosen. */
   private[tfscore] var saved: Option[SavedCopy] = None
 
+  private[tfscore] var standIn: Option[StandIn] = None
+
+  private[tfscore] def savedCopy: Option[SavedCopy] = saved.filter(_.choice == choice)
+
   private[tfscore] def choice: (Option[String], Option[Long]) = (get(modelPath), get(version))
 
   private[tfscore] def model(spark: SparkSession): Model = {
-    val copy = saved.filter(_.choice == choice)
-    val path = copy.map(_.path).orElse(get(modelPath)).getOrElse {
+    val (copy, made) = (savedCopy, standIn.filter(_.choice == choice))
+    val path = copy.map(_.path).orElse(made.map(_.path)).orElse(get(modelPath)).getOrElse {
       throw Usage("This TfScoreModel has no model; set its modelPath.")
     }
     val options = OptionValues.of(
-      "signature" -> get(signature),
-      "tags" -> get(tags).map(_.toVector),
+      Origin.OptionName -> copy.map(_.origin).orElse(made.map(_.origin)).map(Json.parse),
+      "signature" -> get(signature).orElse(copy.filter(_ => !isSet(tags)).flatMap(_.signature)),
+      "tags" -> get(tags).map(_.toVector).orElse(copy.flatMap(_.tags)),
       "version" -> get(version).filter(_ => copy.isEmpty),
       "op_libraries" -> get(opLibraries).map(_.toVector),
       "optimize" -> get(optimize),

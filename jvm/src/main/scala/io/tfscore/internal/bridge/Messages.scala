@@ -55,6 +55,8 @@ private[tfscore] final case class ModelRef(text: String) {
   def tags: Seq[String] = reply("tags").texts
   def opLibraries: Seq[String] = reply("opLibraries").texts
   def precision: String = reply("precision").text
+  def isSavedModel: Boolean = reply("format").text == "savedModel"
+  def origin: Origin = Origin.read(reply("origin"))
 
   /** The paths of its tokenizer's and its configuration's files, by their usual names. */
   def companions: Seq[(String, String)] = reply("companions").fields.map(f => f._1 -> f._2.text)

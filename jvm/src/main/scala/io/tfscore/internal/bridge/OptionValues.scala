@@ -19,10 +19,15 @@ private[tfscore] final case class OptionValues(text: String) {
     OptionValues.of(Json.fields(json).filter(field => kept.contains(field._1)): _*)
   }
 
+  /** For `load` of a copy or an export; Rust's `StatedOrigin` explains the fields. */
+  def withOrigin(origin: JsonNode): OptionValues =
+    OptionValues.of(Json.fields(json) :+ (Origin.OptionName -> origin): _*)
+
   /** Refuses an option that `call` would otherwise ignore. */
   def checkedFor(call: String): OptionValues = {
     val allowed = Lookup.optionsOf(call)
-    for (name <- names.find(!allowed.contains(_))) {
+    val public = names.filterNot(name => call == "load" && name == Origin.OptionName)
+    for (name <- public.find(!allowed.contains(_))) {
       throw Usage(s"$call has no option '$name'; its options are ${allowed.mkString(", ")}.")
     }
     this

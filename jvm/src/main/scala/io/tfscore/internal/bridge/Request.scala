@@ -27,6 +27,10 @@ private[tfscore] object Request {
   def inspectModel(path: String, options: OptionValues): Request[Option[Inspection]] =
     of("inspectModel", "path" -> path, "options" -> options.json)(_.optional.map(Inspection.read))
 
+  /** What Python must export before the model at the path can be loaded, if anything. */
+  def findUnexported(path: String, options: OptionValues): Request[Option[Unexported]] =
+    of("findUnexported", "path" -> path, "options" -> options.json)(_.optional.map(Unexported.read))
+
   def inspectRecords(files: Seq[FileEntry]): Request[Inspection] =
     of("inspectRecords", "files" -> files.map(_.json))(Inspection.read)
 

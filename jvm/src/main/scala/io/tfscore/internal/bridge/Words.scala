@@ -6,6 +6,9 @@ import java.util.Locale
 
 /** How lists and numbers appear in messages. */
 private[tfscore] object Words {
+  def model(uri: String, version: Option[Long], fingerprint: String): String =
+    s"$uri (${version.fold("")(number => s"version $number, ")}fingerprint $fingerprint)"
+
   private val MostShown = 5
 
   /** The first few, and how many more there are. */

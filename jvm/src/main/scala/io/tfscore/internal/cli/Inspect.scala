@@ -24,7 +24,11 @@ private[cli] object Inspect extends Command {
     val options = ModelFlags.options(arguments).values
     val found = Launch.withFiles(arguments) { env =>
       val model = Some(paths.head).filter(_ => paths.size == 1).flatMap { text =>
-        env.ask(Request.inspectModel(Locations.qualify(text, env.hadoopConf).toString, options))
+        ModelSource(text, options, env) { (path, loading) =>
+          val qualified =
+            if (ModelSource.isMlflow(path)) path else s"${Locations.qualify(path, env.hadoopConf)}"
+          env.ask(Request.inspectModel(qualified, loading))
+        }
       }
       model.getOrElse(env.ask(Request.inspectRecords(Listing(paths, env.hadoopConf).entries)))
     }

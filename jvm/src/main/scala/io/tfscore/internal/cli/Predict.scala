@@ -17,7 +17,7 @@ private[cli] object Predict extends Command {
     Flag(
       "model",
       "DIR",
-      "the model, or a folder of numbered versions",
+      "a model, a folder of versions, a Keras file, or a URI of MLflow's",
       aliases = Seq("export-dir")),
     Flag("input", "PATH", "a file, a folder or a quoted glob", true),
     Flag("output", "DIR", "the folder for the part files"),
@@ -65,7 +65,9 @@ private[cli] object Predict extends Command {
     val output = arguments.required("output")
     val (loading, scoring) = (ModelFlags.options(arguments), options(arguments))
     val report = Launch.withSpark(arguments) { spark =>
-      val model = TfScore.load(spark, modelPath, loading)
+      val model = ModelSource(modelPath, loading.values, hadoop.Environment(spark)) {
+        (path, values) => TfScore.load(spark, path, Options.of(values))
+      }
       val hint = arguments.get("schema-hint").map { text =>
         SchemaOption.struct(SchemaOption.resolve(text, spark.sparkContext.hadoopConfiguration))
       }
@@ -135,10 +137,11 @@ private[cli] object Predict extends Command {
       s"Wrote ${count(report.rows, "row")} to ${count(report.files.size.toLong, "part")} " +
         s"in $output (${seconds(report.seconds)}, ${number(report.rowsPerSecond.round)} rows/s)."
     val times = stages.map { case (stage, time) => s"$stage ${seconds(time)}" }.mkString(", ")
+    val model = Words.model(report.modelUri, report.modelVersion, report.modelFingerprint)
     val details =
       notes.collect {
         case (amount, note) if amount > 0 => note
-      } :+ s"task time: $times (${report.engine})"
+      } :+ s"model: $model" :+ s"task time: $times (${report.engine})"
     (head +: details).mkString("\n  ")
   }
 }

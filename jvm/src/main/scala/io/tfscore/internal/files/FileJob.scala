@@ -154,7 +154,8 @@ private final class FileJob(
   /** Refuses to replace a folder that holds what the job reads. */
   private def protect(inputs: => Seq[Path]): Unit = if (mode == "overwrite" && folder.existed) {
     val modelFiles =
-      ((model.ref.path +: model.ref.files) ++ model.ref.companions.map(_._2)).map(new Path(_))
+      ((model.ref.path +: model.ref.files) ++ model.ref.companions.map(
+        _._2) ++ model.ref.origin.source).map(new Path(_))
     for ((role, paths) <- Seq("input" -> inputs, "model" -> modelFiles)) {
       for (inside <- folder.findInside(paths)) {
         throw Usage(
@@ -213,6 +214,12 @@ private final class FileJob(
     def total(parts: Seq[Part]) = parts.map(_.counters).foldLeft(Counters.zero)(_ + _)
     val files = (output.finished ++ written).sortBy(_.index).map(p => folder.child(p.name).toString)
     val seconds = (System.nanoTime - started) / 1e9
-    JobResult(total(written), total(output.finished), files, seconds, output.finished.size)
+    JobResult(
+      total(written),
+      total(output.finished),
+      files,
+      seconds,
+      output.finished.size,
+      model.ref.origin)
   }
 }

@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package files
 
-import bridge.Counters
+import bridge.{Counters, Origin}
 
 /**
  * What a job did, for its report.
@@ -14,4 +14,5 @@ private[tfscore] final case class JobResult(
     earlier: Counters,
     files: Seq[String],
     seconds: Double,
-    resumedParts: Int)
+    resumedParts: Int,
+    model: Origin)

@@ -44,6 +44,7 @@ final class Call(override val uid: String) extends Transformer {
     $(call) match {
       case "load" =>
         reply(PythonBridge.describe(PythonBridge.load(spark, text("path"), json("load"))))
+      case "files" => reply(PythonBridge.files(spark, $(request)))
       case "explain" => reply(once(PythonBridge.explain(model)))
       case "predict" => PythonBridge.predict(model, df, json("options"))
       case "function" => reply(once(PythonBridge.function(model, text("name"), json("options"))))

@@ -50,6 +50,9 @@ class MainSuite extends AnyFunSuite with ScoredRecords {
     val files = Json.strings(Json.parse(out).path("files"))
     assert(files == Seq(0, 1).map(i => s"file:$output/p0000$i-of-00002.gz"))
     assert(spark.read.csv(output).count() == 40)
+    val model = TfScore.load(spark, Mlp.path)
+    assert((model.uri, model.version) == ((Mlp.path, None)))
+    assert(Json.parse(out).path("model_fingerprint").asText == model.fingerprint)
   }
 
   private val mistakes = Seq(
@@ -66,6 +69,9 @@ class MainSuite extends AnyFunSuite with ScoredRecords {
     "predict --model /no/model --input a --output b" -> "/no/model",
     "predict --model s3a://KEY:hunter2@bucket/m --input a --output b" -> "spark.hadoop",
     "predict --model m --input a --output b --conf spark.executor.memory=3g" -> "cannot be changed",
+    "predict --model models:/m@a --input a --output b" -> "tfscore export models:/m@a --output",
+    "export a b --output c" -> "Name one model",
+    "inspect runs:/1/model" -> "tfscore export",
     "inspect" -> "Name a model",
     "inspect /no/such/thing" -> "/no/such/thing",
     "bundle --output tf.rar" -> ".tar.gz"
@@ -79,7 +85,7 @@ class MainSuite extends AnyFunSuite with ScoredRecords {
   }
 
   test("each command has help with examples, on standard output") {
-    for (command <- Seq("", "predict", "inspect", "doctor", "bundle")) {
+    for (command <- Seq("", "predict", "inspect", "export", "doctor", "bundle")) {
       val (status, out, _) = run(Seq(command, "--help").filter(_.nonEmpty))
       assert(status == 0 && out.contains(s"Examples:\n  tfscore $command"))
     }

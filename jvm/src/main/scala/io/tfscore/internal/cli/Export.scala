@@ -1,0 +1,80 @@
+package io.tfscore
+package internal
+package cli
+
+import java.io.IOException
+import java.nio.charset.StandardCharsets.UTF_8
+import java.util.UUID
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{LocalFileSystem, Path}
+
+import bridge.{Json, Lookup, ModelRef, Request, Usage, Words}
+import hadoop.{Locations, ModelFiles}
+
+/** `tfscore export`. */
+private[cli] object Export extends Command {
+  override val name = "export"
+  override val purpose = "write an MLflow model or a Keras file as a SavedModel, for Scala and SQL"
+  override val synopsis = "SOURCE --output DIR [FLAG]..."
+  override val takesOperands = true
+
+  override val flags: Seq[Flag] =
+    Flag("output", "DIR", "a new or empty folder, on any file system") +:
+      ModelFlags.choosing.filter(flag => Set("tags", "model-version", "tokenizer")(flag.name))
+
+  override val examples: String =
+    """  tfscore export models:/churn@champion --output s3a://bucket/models/churn/7
+      |  tfscore export mobilenet.keras --output mobilenet""".stripMargin
+
+  override def run(arguments: Arguments): Unit = {
+    if (arguments.operands.size != 1) throw Usage(s"Name one model: tfscore export $synopsis")
+    val (uri, output) = (arguments.operands.head, arguments.required("output"))
+    val model = Launch.withFiles(arguments) { env =>
+      val (target, conf) = (Locations.qualify(output, env.hadoopConf), env.hadoopConf)
+      refuseTaken(target, conf)
+      val found = ModelSource(uri, ModelFlags.options(arguments).values, env) { (path, options) =>
+        env.ask(Request.load(path, options)).ref
+      }
+      if (!found.isSavedModel) {
+        throw Usage(s"${found.origin.uri} is no SavedModel, and needs no export: load it as it is.")
+      }
+      write(found, target, conf)
+      found
+    }
+    val source = Words.model(model.origin.uri, model.origin.version, model.origin.fingerprint)
+    println(s"Wrote $source to ${Lookup.redact(output)}.")
+    // An MLflow folder may choose these, and a SavedModel cannot.
+    val choices = Json.obj(
+      "signature" -> model.signature.filter(_ != "serving_default"),
+      "tags" -> Some(model.tags).filter(_ != Seq("serve")))
+    if (choices.size > 0) println(s"Load it with these options: $choices")
+  }
+
+  private def refuseTaken(target: Path, conf: Configuration): Unit = {
+    val files = target.getFileSystem(conf)
+    if (Locations.status(files, target).exists(_.isFile || files.listStatus(target).nonEmpty)) {
+      throw Usage(s"The output '$target' already exists. Export each version to a new folder.")
+    }
+  }
+
+  /** By way of a hidden folder, so that a reader of numbered versions never sees half of one. */
+  private def write(model: ModelRef, target: Path, conf: Configuration): Unit = {
+    val files = target.getFileSystem(conf) match {
+      case local: LocalFileSystem => local.getRaw
+      case other => other
+    }
+    val draft = new Path(target.getParent, s".tfscore-${UUID.randomUUID}")
+    try {
+      ModelFiles.copy(model, files, draft, conf)
+      for (version <- model.origin.version) {
+        val out = files.create(new Path(draft, "registered_model_meta"))
+        try out.write(s"model_version: '$version'\n".getBytes(UTF_8))
+        finally out.close()
+      }
+      refuseTaken(target, conf)
+      files.delete(target, false)
+      if (!files.rename(draft, target)) throw new IOException(s"Cannot rename $draft to $target")
+    } finally files.delete(draft, true): Unit
+  }
+}
