@@ -5,6 +5,8 @@ import json
 
 import numpy as np
 import pytest
+from pyspark.sql.connect import functions as F
+from pyspark.sql.connect.observation import Observation
 from pyspark.sql.connect.session import SparkSession
 
 import tfscore
@@ -100,6 +102,13 @@ def test_predict_files_appends_once_a_call(model, mlp, tmp_path):
 def test_write_keeps_the_columns_asked_for(client, model, mlp, tmp_path):
     assert model.write(frame(client), tmp_path / "out", keep=["id"]).rows == 5
     assert_scored(sorted(map(json.loads, part_lines(tmp_path / "out")), key=lambda r: r["id"]), mlp)
+
+
+def test_an_observation_gets_the_metrics_of_write(client, model, tmp_path):
+    observation, ids = Observation(), F.col("id")
+    metrics = F.count(ids).alias("rows"), F.array(F.min(ids), F.max(ids)).alias("range")
+    model.write(frame(client).observe(observation, *metrics), tmp_path / "out")
+    assert observation.get == {"rows": 5, "range": [0, 4]}
 
 
 def test_a_mistake_raises_from_the_call_with_no_stack_trace(client, model):

@@ -25,11 +25,14 @@ pub fn check(
     };
     // A driver need not have TensorFlow, and an image or a text says nothing of the next.
     let decodes = scoring.feeds.iter().any(|feed| feed.has_images() || feed.tokenizes());
-    if plan.tolerance.is_tolerant() || decodes {
+    let mut fed = scoring.feeds.iter().flat_map(|feed| feed.columns());
+    let needs_folders = fed.any(|(name, _)| plan.folders.iter().any(|folder| folder == name));
+    if plan.tolerance.is_tolerant() || decodes || needs_folders {
         return Ok(());
     }
     let whole = Split { path: file.path.clone(), start: 0, end: file.length, length: file.length };
-    let mut source = source::open(storage, spec, vec![whole], plan.columns()?, false, limits)?;
+    let mut source =
+        source::open(storage, spec, vec![whole], plan.stored_columns()?, false, limits)?;
     let Some(batch) = source.next_batch(ROWS, limits.batch_bytes.value as usize)? else {
         return Ok(());
     };

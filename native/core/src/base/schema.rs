@@ -61,10 +61,11 @@ pub fn column_type(dtype: DType) -> DataType {
 /// A column of a type that Arrow cannot carry keeps its name, so that it is refused only if used.
 pub fn from_spark(schema: &Value) -> Result<SchemaRef> {
     let columns = spark_fields(schema)?.iter().map(|field| {
-        let provided =
-            field["metadata"].get(PROVIDED).map(|_| (PROVIDED.to_owned(), String::new()));
+        let marks =
+            [PROVIDED, FOLDERS].into_iter().filter(|key| field["metadata"].get(key).is_some());
+        let marks = marks.map(|key| (key.to_owned(), String::new()));
         let column =
-            spark_field(field).map(|column| column.with_metadata(HashMap::from_iter(provided)));
+            spark_field(field).map(|column| column.with_metadata(HashMap::from_iter(marks)));
         column.unwrap_or_else(|_| {
             let unsupported = HashMap::from([(UNSUPPORTED.to_owned(), field["type"].to_string())]);
             let name = field["name"].as_str().unwrap_or_default();
@@ -76,8 +77,14 @@ pub fn from_spark(schema: &Value) -> Result<SchemaRef> {
 
 const UNSUPPORTED: &str = "tfscore.unsupported";
 const PROVIDED: &str = "tfscore.provided";
+const FOLDERS: &str = "tfscore.folders";
 
-/// Whether the JVM adds this column to those of a file that it parses.
+/// Whether this column's values are in the names of partition folders.
+pub fn is_from_folders(column: &Field) -> bool {
+    column.metadata().contains_key(FOLDERS)
+}
+
+/// Whether the JVM adds this column to the input's own, so that a star leaves it out.
 pub fn is_provided(column: &Field) -> bool {
     column.metadata().contains_key(PROVIDED)
 }

@@ -10,6 +10,7 @@ use super::options::Options;
 use super::stamps::Stamp;
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::names::{listed, unknown};
+use crate::base::schema::is_from_folders;
 use crate::base::settings::{Limits, Runtime};
 use crate::base::storage::Storage;
 use crate::base::tensor::{DType, Layout, Port, show_shape};
@@ -289,7 +290,9 @@ impl Binder<'_> {
         let inputs = self.model.inputs().unwrap_or_default();
         let names_an_input =
             |name: &str| inputs.iter().any(|input| input.key.to_lowercase() == name.to_lowercase());
-        match (self.raw_column, &self.columns()[..]) {
+        let mut stored = self.columns();
+        stored.retain(|name| !self.schema.field_with_name(name).is_ok_and(is_from_folders));
+        match (self.raw_column, &stored[..]) {
             (Some(raw), _) if is_lone && port.dtype == DType::String => Some(raw.to_owned()),
             (_, [column]) if is_lone && !names_an_input(column) => Some((*column).to_owned()),
             _ => None,

@@ -1,6 +1,7 @@
 //! A job, checked on the driver and then sent to every task.
 
 mod bind;
+mod folders;
 mod keep;
 pub mod options;
 mod parameters;
@@ -63,6 +64,8 @@ pub struct Plan {
     pub inputs: Vec<usize>,
     /// Those columns, as Spark's JSON.
     columns: Value,
+    /// Those of them that partition folders give.
+    pub folders: Vec<String>,
     /// How the model is called, if there is one.
     pub scoring: Option<Scoring>,
     /// Fetched columns that the query does not use.
@@ -88,7 +91,8 @@ impl Plan {
         let raw_column = source.as_ref().and_then(SourceSpec::raw_column);
         let mut warnings = Vec::new();
         let bind = |model| {
-            Binder { model, schema: &schema, raw_column, limits }.bind(options, &mut warnings)
+            let binder = Binder { model, schema: &schema, raw_column, limits };
+            folders::bind(&binder, options, &mut warnings)
         };
         let mut scoring = model.map(bind).transpose()?;
         if let Some(Scoring { model, fetches, .. }) = &mut scoring {
@@ -99,6 +103,7 @@ impl Plan {
             source,
             inputs: Vec::new(),
             columns: Value::Null,
+            folders: Vec::new(),
             scoring,
             hidden: Vec::new(),
             sink: None,
@@ -124,6 +129,13 @@ impl Plan {
     /// The columns that are read.
     pub fn columns(&self) -> Result<SchemaRef> {
         schema::from_spark(&self.columns)
+    }
+
+    /// Those of them that the rows themselves hold.
+    pub fn stored_columns(&self) -> Result<SchemaRef> {
+        let all = self.columns()?;
+        let stored = all.fields().iter().filter(|field| !self.folders.contains(field.name()));
+        Ok(Arc::new(Schema::new(stored.cloned().collect::<Fields>())))
     }
 
     /// The columns that scoring adds. A file has `_error` only if it keeps its bad rows.
@@ -238,12 +250,14 @@ impl Plan {
                 _ if unchanged.contains(field.name()) => field.data_type().clone(),
                 _ if uses.is_empty() => continue,
                 FILE_COLUMN | OFFSET_COLUMN | RECORD_COLUMN => field.data_type().clone(),
+                _ if schema::is_from_folders(field) => field.data_type().clone(),
                 _ if reads_records => loosened(field.data_type(), !uses.contains(&false)),
                 _ if self.source.is_none() => loosened(field.data_type(), false),
                 _ => field.data_type().clone(),
             };
             check_supported(field)?;
             self.inputs.push(index);
+            self.folders.extend(schema::is_from_folders(field).then(|| field.name().clone()));
             fields.push(Field::new(field.name(), data_type, true));
         }
         self.columns = schema::to_spark(&fields.into());

@@ -1,6 +1,7 @@
 //! One Spark task's run of the line, a batch at a time, on the task's own thread.
 
 mod counters;
+mod folders;
 mod host;
 mod ipc;
 mod output;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 
 pub use self::counters::Counters;
 use self::counters::timed;
+use self::folders::{Folders, TaskSplit};
 use self::host::Metered;
 pub use self::host::{Channel, Host};
 use self::output::Output;
@@ -27,7 +29,7 @@ use crate::base::batch::{Batch, Origins, bytes_of};
 use crate::base::faults::Faults;
 use crate::base::settings::Runtime;
 use crate::plan::{Plan, Scoring};
-use crate::source::{self, Source, Split};
+use crate::source::{self, Source};
 use crate::{Error, Result};
 
 /// What a task is to do.
@@ -44,7 +46,7 @@ pub struct TaskSpec {
     pub partition: usize,
     /// The task's files, if it has any. Where the plan has no source, the JVM parses them.
     #[serde(deserialize_with = "Option::deserialize")]
-    pub splits: Option<Vec<Split>>,
+    pub splits: Option<Vec<TaskSplit>>,
 }
 
 /// A running task.
@@ -54,6 +56,7 @@ pub struct Task {
     columns: SchemaRef,
     source: Option<Box<dyn Source>>,
     parsed: Option<Parsed>,
+    folders: Option<Folders>,
     scorer: Option<Scorer>,
     output: Output,
     encoder: ipc::Encoder,
@@ -66,7 +69,9 @@ impl Task {
     pub fn open(spec: TaskSpec, host: Arc<dyn Host>) -> Result<Self> {
         crate::backend::tensorflow::keep_freed_buffers();
         let TaskSpec { plan, runtime, partition, splits, .. } = spec;
-        let (columns, limits) = (plan.columns()?, runtime.limits()?);
+        let (columns, limits) = (plan.stored_columns()?, runtime.limits()?);
+        let folders = Folders::new(&plan, splits.as_deref().unwrap_or_default())?;
+        let splits = splits.map(|all| all.into_iter().map(|at| at.split).collect::<Vec<_>>());
         let tolerant = plan.tolerance.is_tolerant();
         let metered = Metered::new(host.clone());
         let open = |spec, splits| {
@@ -76,7 +81,7 @@ impl Task {
             (Some(spec), Some(splits)) => (Some(open(spec, splits)?), None),
             (_, splits) => (None, splits.map(|splits| Parsed::new(&columns, splits))),
         };
-        let output = Output::new(&plan, &columns, &metered)?;
+        let output = Output::new(&plan, &*plan.columns()?, &metered)?;
         let sorts_text = plan.scoring.as_ref().is_some_and(Scoring::tokenizes);
         let scorer = plan.scoring.map(|scoring| Scorer::new(scoring, runtime, host, tolerant));
         Ok(Self {
@@ -85,6 +90,7 @@ impl Task {
             columns,
             source,
             parsed,
+            folders,
             scorer: scorer.transpose()?,
             encoder: ipc::Encoder::new(&output.schema)?,
             output,
@@ -168,6 +174,7 @@ impl Task {
         if host.is_cancelled().map_err(Error::io("the task"))? {
             return Err(Error::Cancelled);
         }
+        self.folders.iter().try_for_each(|folders| folders.complete(&mut batch))?;
         let (start, counters) = (Instant::now(), &mut self.counters);
         let mut faults = Faults::default();
         faults.extend(batch.errors.drain(..));

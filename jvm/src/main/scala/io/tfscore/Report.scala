@@ -3,6 +3,7 @@ package io.tfscore
 import java.util.Locale
 
 import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.sql.Row
 
 import internal.bridge.Json
 import internal.files.JobResult
@@ -72,6 +73,8 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
   override def toString: String =
     "Report(rows=%d, nullRows=%d, failedRows=%d, files=%d, seconds=%.2f)"
       .formatLocal(Locale.ROOT, rows, nullRows, failedRows, files.size, seconds)
+
+  private[tfscore] def observed: Map[String, Row] = result.observed
 
   private[tfscore] def rowsPerSecond: Double = thisRun.rows / seconds
 

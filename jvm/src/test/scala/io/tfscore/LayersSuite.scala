@@ -16,6 +16,7 @@ class LayersSuite extends AnyFunSuite {
     Seq("internal/hadoop/", "internal/arrow/"),
     Seq("internal/datasource/", "internal/files/text/"),
     Seq("internal/sql/", "internal/files/"),
+    Seq("internal/tables/"),
     Seq(""),
     Seq("ml/"),
     Seq("internal/PythonBridge"),

@@ -97,15 +97,28 @@ private[tfscore] final case class FileEntry(
     Json.message("path" -> path, "length" -> length, "isDirectory" -> isDirectory)
 }
 
-/** A byte range of a file of `length` bytes. It owns the records that start in it. */
-private[tfscore] final case class Split(path: String, start: Long, end: Long, length: Long) {
-  def json: JsonNode =
-    Json.message("path" -> path, "start" -> start, "end" -> end, "length" -> length)
+/**
+ * A byte range of a file of `length` bytes. It owns the records that start in it.
+ *
+ * @param folders its value of each partition column that the job reads
+ */
+private[tfscore] final case class Split(
+    path: String,
+    start: Long,
+    end: Long,
+    length: Long,
+    folders: Seq[Option[String]] = Nil) {
+
+  def json: JsonNode = {
+    val range = Seq("path" -> path, "start" -> start, "end" -> end, "length" -> length)
+    Json.obj(range :+ ("folders" -> Some(folders).filter(_.nonEmpty)): _*)
+  }
 }
 
 private[tfscore] object Split {
   def readAll(reply: Reply): Seq[Split] = reply.items.map { split =>
-    Split(split("path").text, split("start").long, split("end").long, split("length").long)
+    val folders = Json.elements(split.json.path("folders")).map(value => Option(value.textValue))
+    Split(split("path").text, split("start").long, split("end").long, split("length").long, folders)
   }
 
   /** As an element of an RDD, which any serializer takes. */

@@ -56,6 +56,7 @@ private[tfscore] object Launch {
     // spark-submit names an application after its class.
     if (conf.getOption("spark.app.name").forall(_ == "io.tfscore.Main")) conf.setAppName("tfscore")
     conf.setIfMissing("spark.ui.showConsoleProgress", "false")
+    TableFlags.catalog(arguments).foreach(conf.setIfMissing("spark.sql.catalogImplementation", _))
     if (conf.get("spark.master").matches("""local(\[.*)?""")) {
       conf.setIfMissing("spark.ui.enabled", "false")
       conf.setIfMissing("spark.driver.host", "127.0.0.1")

@@ -6,11 +6,12 @@ import scala.util.Try
 
 import bridge.{Json, OptionValues, Usage, Words}
 import files.{FileJob, SchemaOption}
+import tables.TableJob
 
 /** `tfscore predict`. */
 private[cli] object Predict extends Command {
   override val name = "predict"
-  override val purpose = "score files, and write part files"
+  override val purpose = "score files or a table, and write part files or a table"
   override val synopsis = "--model DIR --input PATH --output DIR [FLAG]..."
 
   override val flags: Seq[Flag] = Seq(
@@ -43,7 +44,7 @@ private[cli] object Predict extends Command {
     Flag("error-column", "NAME", "another name for the column _error"),
     Flag("batch-size", "N", "rows in one call of the model; measured by default")
   ) ++
-    ModelFlags.choosing ++ ModelFlags.running ++ Seq(
+    TableFlags.flags ++ ModelFlags.choosing ++ ModelFlags.running ++ Seq(
       Flag("input-mapping", "JSON", "TensorFlowOnSpark's feeds: column to tensor"),
       Flag("output-mapping", "JSON", "TensorFlowOnSpark's fetches: tensor to column"),
       Flag("schema-hint", "SCHEMA", "types for some columns; the others are inferred"),
@@ -57,12 +58,16 @@ private[cli] object Predict extends Command {
       |      --keep label --output-format text --shards 2
       |
       |  tfscore predict --model hdfs:///models/ctr --input s3a://logs/day=1 --output s3a://ctr/1 \
-      |      --keep id --output-format parquet --on-error skip --mode resume --master yarn""".stripMargin
+      |      --keep id --output-format parquet --on-error skip --mode resume --master yarn
+      |
+      |  tfscore predict --model models/ctr --input-table events --where "day = '2026-12-25'" \
+      |      --output-table scores --partition-by day --keep id --mode overwrite""".stripMargin
 
   override def run(arguments: Arguments): Unit = {
     val modelPath = arguments.required("model")
-    arguments.required("input")
-    val output = arguments.required("output")
+    val (fromTable, toTable) = TableFlags.parse(arguments)
+    if (fromTable.isEmpty) arguments.required("input")
+    val output = toTable.fold(arguments.required("output"))(_.name)
     val (loading, scoring) = (ModelFlags.options(arguments), options(arguments))
     val report = Launch.withSpark(arguments) { spark =>
       val model = ModelSource(modelPath, loading.values, hadoop.Environment(spark)) {
@@ -74,10 +79,15 @@ private[cli] object Predict extends Command {
       val line = ProgressLine()
       val extras = FileJob.Extras(hint, Some(line.show))
       val inputs = arguments.all("input")
-      try new Report(FileJob.predictFiles(spark, model.pinned, inputs, output, scoring, extras))
+      try new Report((fromTable, toTable) match {
+          case (Some(from), Some(to)) => TableJob.toTable(spark, model.pinned, from, to, scoring)
+          case (Some(from), _) => TableJob.toFiles(spark, model.pinned, from, output, scoring)
+          case _ => FileJob.predictFiles(spark, model.pinned, inputs, output, scoring, extras)
+        })
       finally line.close()
     }
-    println(if (arguments.has("json")) report.json.toString else summary(report, output, scoring))
+    if (arguments.has("json")) println(report.json.toString)
+    else println(summary(report, output, toTable.nonEmpty, scoring))
   }
 
   private def pairs(name: String, help: String): Flag =
@@ -114,10 +124,16 @@ private[cli] object Predict extends Command {
       names.map { case (source, target) => target.asText -> source }
     }
 
-  private def summary(report: Report, output: String, options: OptionValues): String = {
+  private def summary(
+      report: Report,
+      output: String,
+      isTable: Boolean,
+      options: OptionValues): String = {
     import Words.{count, number, seconds}
     val skips = options.json.path("on_error").asText == "skip"
-    val bad = if (skips) s"skipped; see ${output.stripSuffix("/")}/_errors" else "kept; see _error"
+    val listed =
+      if (isTable) "--on-error keep shows why" else s"see ${output.stripSuffix("/")}/_errors"
+    val bad = if (skips) s"skipped; $listed" else "kept; see _error"
     val stages = Seq(
       "read" -> report.readSeconds,
       "decode" -> report.decodeSeconds,
@@ -133,9 +149,10 @@ private[cli] object Predict extends Command {
       report.int8Distance.ceil.toLong ->
         s"int8 results lie about ${(report.int8Distance * 1000).round / 10.0}% from the float ones"
     )
+    val place = if (isTable) "the table" else s"${count(report.files.size.toLong, "part")} in"
     val head =
-      s"Wrote ${count(report.rows, "row")} to ${count(report.files.size.toLong, "part")} " +
-        s"in $output (${seconds(report.seconds)}, ${number(report.rowsPerSecond.round)} rows/s)."
+      s"Wrote ${count(report.rows, "row")} to $place " +
+        s"$output (${seconds(report.seconds)}, ${number(report.rowsPerSecond.round)} rows/s)."
     val times = stages.map { case (stage, time) => s"$stage ${seconds(time)}" }.mkString(", ")
     val model = Words.model(report.modelUri, report.modelVersion, report.modelFingerprint)
     val details =

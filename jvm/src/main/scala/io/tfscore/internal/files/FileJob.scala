@@ -5,7 +5,9 @@ package files
 import java.net.URI
 
 import org.apache.hadoop.fs.Path
+import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.{DataFrame, SparkSession}
+import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.FileRelation
 import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.functions.col
@@ -82,8 +84,14 @@ private final class FileJob(
     val host = new HadoopHost(env.hadoopConf)
     try {
       val files = new Requests(spark, env, host, listing)
-      val input = Input.describe(spark, files, options, extras.schemaHint, fedColumns(files))
-      val plan = env.plan(Some(model), input.schema, input.source, End.Files, options)
+      val (input, found) =
+        Input.describe(spark, files, options, extras.schemaHint, fedColumns(files))
+      val schema = found.after(input.schema)
+      val plan = found.explaining {
+        env.plan(Some(model), schema, input.source, End.Files, options)
+      }
+      val read = StructType(plan.inputs.flatMap(schema.lift(_)))
+      val folders = found.among(read)
       files.ask(Request.tryFirstRecords(plan, listing.entries))
       val planned = files.tasks(input.splitter, shards)
       val names = partNames(plan, planned.size)
@@ -91,26 +99,25 @@ private final class FileJob(
         if (mode != "resume") (committed(plan, names), planned)
         else {
           val record =
-            ResumeRecord.of(model.ref, options, listing, input.schema, plan, planned, names)
+            ResumeRecord.of(model.ref, options, listing, schema, folders, plan, planned, names)
           val resumable = new ResumableOutput(folder, record)
           (resumable, resumable.record.tasks)
         }
       host.close()
       val sizes = tasks.map(_.map(split => split.end - split.start))
-      val rdd = context.parallelize(tasks.map(Split.toText), tasks.size)
-      val intake = input.intake(plan)
-      report(
+      val texts = tasks.map(splits => Split.toText(splits.map(folders.withValues)))
+      val rdd = context.parallelize(texts, tasks.size)
+      val run = new PartsRun(
+        env,
+        model,
+        plan,
+        rdd,
+        input.intake(plan),
+        sizes.map(_.sum).toVector,
         output,
-        new PartsRun(
-          env,
-          model,
-          plan,
-          rdd,
-          intake,
-          sizes.map(_.sum).toVector,
-          output,
-          extras.onProgress,
-          () => listing.checkUnchanged(env.hadoopConf)))
+        extras.onProgress,
+        () => listing.checkUnchanged(env.hadoopConf))
+      execute("predict_files", ShownFiles(spark, listing, read))(_ => report(output, run))
     } finally host.close()
   }
 
@@ -126,13 +133,23 @@ private final class FileJob(
     // By position, since a DataFrame's names may repeat or hold dots.
     val needed =
       df.toDF(df.schema.indices.map(i => s"c$i"): _*).select(plan.inputs.map(i => col(s"c$i")): _*)
-    val rows = shards.fold(needed)(needed.repartition(_)).queryExecution.toRdd
+    execute("write", shards.fold(needed)(needed.repartition(_))) { rows =>
+      writeRows(plan, rows(), needed.schema)
+    }
+  }
+
+  private def execute(name: String, input: => DataFrame)(job: Execution.Job): JobResult = {
+    val (to, from) = (Failures.redact(folder.path.toString), Failures.redact(model.ref.path))
+    Execution(s"tfscore.$name", to, from, input)(job)
+  }
+
+  private def writeRows(plan: Plan, rows: RDD[InternalRow], schema: StructType): JobResult = {
     val count = shards.getOrElse(rows.getNumPartitions.max(1))
     // A plan that Spark knows to be empty has no partitions, or one.
     val rdd = if (rows.getNumPartitions == count) rows
     else rows.union(emptyParts(count - rows.getNumPartitions))
     val output = committed(plan, partNames(plan, count))
-    val intake = Intake.Rows(needed.schema)
+    val intake = Intake.Rows(schema)
     report(
       output,
       new PartsRun(env, model, plan, rdd, intake, Vector.fill(count)(1L), output, None))
@@ -148,8 +165,7 @@ private final class FileJob(
     }.flatten
   }
 
-  private def emptyParts(count: Int) =
-    context.parallelize(Seq.empty[org.apache.spark.sql.catalyst.InternalRow], count)
+  private def emptyParts(count: Int) = context.parallelize(Seq.empty[InternalRow], count)
 
   /** Refuses to replace a folder that holds what the job reads. */
   private def protect(inputs: => Seq[Path]): Unit = if (mode == "overwrite" && folder.existed) {

@@ -2,6 +2,8 @@ package io.tfscore
 package internal
 package files
 
+import scala.util.Try
+
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.SparkSession
@@ -28,6 +30,8 @@ private[files] object Input {
   private val Formats = Seq("tfrecord", "text", "parquet", "json", "csv", "binary")
 
   /**
+   * What the files store, and what their folders add.
+   *
    * @param hint types that replace or add to the inferred ones
    * @param bind the fed columns of a schema, unless the model's feeds refuse it
    */
@@ -35,6 +39,40 @@ private[files] object Input {
       spark: SparkSession,
       files: Requests,
       options: OptionValues,
+      hint: Option[StructType],
+      bind: StructType => Option[Seq[Int]]): (Input, Folders) = {
+    val declared = Json.optional(options.json, "schema").map { schema =>
+      if (schema.isTextual) SchemaOption.resolve(schema.asText, files.env.hadoopConf) else schema
+    }
+    val struct = declared.flatMap(json => Try(Json.schema(json)).toOption)
+    val typed = (hint.toSeq ++ struct).flatMap(_.fields.toSeq)
+    // As for Spark's readers, a schema may type partition columns; but stored ones come first.
+    lazy val sample = Try {
+      val names = stored(spark, files.first, options, None, None, _ => Some(Nil)).schema.fieldNames
+      names.filter(_ != "_file").toSeq
+    }.toOption
+    def isStored(name: String) = sample.forall { names =>
+      def has(column: String) = names.exists(_.equalsIgnoreCase(column))
+      val goesByPosition =
+        struct.exists(all => all.size <= names.size && !all.fieldNames.exists(has))
+      has(name) || goesByPosition
+    }
+    def typeOf(name: String) =
+      typed.find(_.name.equalsIgnoreCase(name)).filterNot(_ => isStored(name)).map(_.dataType)
+    val folders = Folders(spark, files.listing, typeOf)
+    val ofFolders = folders.names.filter(typeOf(_).nonEmpty)
+    def without(schema: StructType) =
+      StructType(schema.filterNot(field => ofFolders.exists(_.equalsIgnoreCase(field.name))))
+    val rest = struct.filter(_ => ofFolders.nonEmpty).map(all => Json.of(without(all)))
+    val bindAll = (columns: StructType) => bind(folders.after(columns))
+    (stored(spark, files, options, rest.orElse(declared), hint.map(without), bindAll), folders)
+  }
+
+  private def stored(
+      spark: SparkSession,
+      files: Requests,
+      options: OptionValues,
+      declared: Option[JsonNode],
       hint: Option[StructType],
       bind: StructType => Option[Seq[Int]]): Input = {
     val asked = options.json
@@ -44,9 +82,6 @@ private[files] object Input {
     }
     val formatOptions =
       Json.stringMap(asked.path("input_options")).filterNot(option => isNameFilter(option._1))
-    val declared = Json.optional(asked, "schema").map { schema =>
-      if (schema.isTextual) SchemaOption.resolve(schema.asText, files.env.hadoopConf) else schema
-    }
     if (format == "json" || format == "csv") {
       val wanted = ParsedInput.Wanted(
         declared.map(SchemaOption.struct),
@@ -84,6 +119,10 @@ private[files] final class Requests(
     host: Host,
     val listing: Listing) {
   private val process = env.process()
+
+  /** The same questions, about the first file that is not empty. */
+  def first: Requests =
+    new Requests(spark, env, host, Listing(listing.files.filter(_.getLen > 0).take(1)))
 
   def ask[R](request: Request[R]): R = request.send(process, host)
 

@@ -2,12 +2,15 @@ package io.tfscore
 package internal
 package files
 
+import org.apache.spark.sql.Row
+
 import bridge.{Counters, Origin}
 
 /**
  * What a job did, for its report.
  *
  * @param earlier the counters of the `resumedParts` that an earlier run finished
+ * @param observed the metrics that `observe` asked of its input, by name
  */
 private[tfscore] final case class JobResult(
     thisRun: Counters,
@@ -15,4 +18,5 @@ private[tfscore] final case class JobResult(
     files: Seq[String],
     seconds: Double,
     resumedParts: Int,
-    model: Origin)
+    model: Origin,
+    observed: Map[String, Row] = Map.empty)

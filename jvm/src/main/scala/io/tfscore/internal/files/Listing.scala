@@ -13,8 +13,12 @@ import org.apache.hadoop.fs.{FileStatus, FileSystem, GlobExpander, GlobPattern, 
 import bridge.{FileEntry, Usage, Words}
 import hadoop.Locations
 
-/** The files of a job, sorted, each once. */
-private[tfscore] final case class Listing(files: Seq[FileStatus]) {
+/**
+ * The files of a job, sorted, each once.
+ *
+ * @param roots the folders that its inputs name or match
+ */
+private[tfscore] final case class Listing(files: Seq[FileStatus], roots: Set[Path] = Set.empty) {
   lazy val entries: Seq[FileEntry] = files.map(f => FileEntry(f.getPath.toString, f.getLen))
 
   /** Those whose names match `glob`, of which there must be one. */
@@ -23,7 +27,7 @@ private[tfscore] final case class Listing(files: Seq[FileStatus]) {
       throw Usage(s"pathGlobFilter is '$glob', which is not a valid glob.")
     }
     val found = files.filter(file => pattern.matches(file.getPath.getName))
-    if (found.nonEmpty) Listing(found)
+    if (found.nonEmpty) copy(files = found)
     else {
       val names = Words.some(files.map(_.getPath.getName))
       throw Usage(s"No file matches pathGlobFilter '$glob'. The input holds: $names.")
@@ -62,7 +66,8 @@ private[tfscore] object Listing {
       val system = path.toUri.resolve("/")
       listers.getOrElseUpdate(system, new Lister(path.getFileSystem(conf), conf)).expand(path)
     }
-    Listing(found.map(file => file.getPath.toString -> file).toMap.toVector.sortBy(_._1).map(_._2))
+    val files = found.map(file => file.getPath.toString -> file).toMap.toVector.sortBy(_._1)
+    Listing(files.map(_._2), listers.values.flatMap(_.roots).toSet)
   }
 
   /** Spark's rule for markers, and the folder markers of Amazon EMR. */
@@ -92,6 +97,7 @@ private[tfscore] object Listing {
 
   private final class Lister(fs: FileSystem, conf: Configuration) {
     private val tables = new Tables(fs)
+    val roots = mutable.Set.empty[Path]
 
     def expand(path: Path): Seq[FileStatus] = {
       // A name that exists is taken as it is, even if it looks like a marker or a glob.
@@ -101,6 +107,7 @@ private[tfscore] object Listing {
         throw Usage(s"No file matches the input '$path'.${nearby(path)}")
       }
       folders.foreach(folder => checkAbove(folder.getPath))
+      roots ++= folders.map(_.getPath)
       val matched =
         if (named.nonEmpty) files
         else
@@ -146,7 +153,8 @@ private[tfscore] object Listing {
 
     private def refuse(table: Table): Unit = throw Usage(
       s"The input reaches into '${table.root}', which is ${table.kind}: not all of its files are " +
-        s"part of it. Read it with ${table.reader}, and score it with the model's write.")
+        s"part of it. Read it with ${table.reader}, and score it with the model's write; on the " +
+        "command line, name it with --input-table.")
 
     /** Hadoop's own search fails at a name with a colon, and takes `run[1]/` for a pattern. */
     private def matches(pattern: Path): Seq[FileStatus] = {

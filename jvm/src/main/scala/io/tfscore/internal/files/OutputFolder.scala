@@ -34,7 +34,8 @@ private[files] final class OutputFolder(text: String, val conf: Configuration) {
       throw Usage(
         s"The output '$path' is, holds or lies in '${table.root}', which is ${table.kind}. Part " +
           "files would destroy it, or never show in it. Choose another folder, or write to it " +
-          s"with model.predict(df).${table.writer}.")
+          s"with model.predict(df).${table.writer}; on the command line, name it with " +
+          "--output-table.")
     }
     val partitions = entries().filter(_.isDirectory).map(_.getPath.getName).sorted
     val harms = mode == "append" || (mode == "overwrite" && isDynamic)

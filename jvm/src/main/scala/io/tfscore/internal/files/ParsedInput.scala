@@ -34,7 +34,8 @@ private[files] final class ParsedInput private (
   override def splitter: SourceSpec = files.textSource(isDivisible)
 
   override def intake(plan: Plan): Intake[String] = {
-    val pushed = StructType(plan.inputs.map(schema(_)))
+    // The inputs beyond the schema are partition columns, which the native library adds.
+    val pushed = StructType(plan.inputs.flatMap(schema.lift(_)))
     val needed = StructType(columns.filter(column => pushed.fieldNames.contains(column.name)))
     Intake.ParsedFiles(new RowReader(files.env, format, needed, pushed))
   }

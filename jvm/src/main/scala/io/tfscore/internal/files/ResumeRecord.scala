@@ -31,7 +31,8 @@ private[files] final case class ResumeRecord(json: JsonNode, used: Seq[String] =
     def shown(record: ResumeRecord, section: String, key: String): String =
       Json.optional(record.json.path(section), key).fold("not given")(_.toString)
     val settings = for {
-      (section, label) <- Seq("model" -> "the model's", "options" -> "the option")
+      (section, label) <- Seq("model" -> "the model's", "options" -> "the option") :+
+        ("folders" -> "the partition column")
       key <- changed(section)
     } yield s"$label $key was ${shown(this, section, key)} and is now ${shown(now, section, key)}"
     val inputs = changed("inputs").map { path =>
@@ -62,6 +63,7 @@ private[files] object ResumeRecord {
       options: OptionValues,
       listing: Listing,
       schema: StructType,
+      folders: Folders,
       plan: Plan,
       tasks: Seq[Seq[Split]],
       names: Seq[String]): ResumeRecord = {
@@ -80,6 +82,7 @@ private[files] object ResumeRecord {
       ),
       "options" -> Json.obj(Json.fields(options.json).filterNot(o => FreeOptions(o._1)): _*),
       "schema" -> columns.mkString(", "),
+      "folders" -> Some(folders.digests).filter(_.nonEmpty).map(Json.obj(_: _*)),
       "inputs" -> Json.obj(listing.files.map { file =>
         val facts = Json.obj("length" -> file.getLen, "modified" -> file.getModificationTime)
         file.getPath.toString -> facts

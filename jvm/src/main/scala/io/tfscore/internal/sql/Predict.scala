@@ -17,9 +17,13 @@ private[tfscore] object Predict {
   private val log = LoggerFactory.getLogger("io.tfscore")
   private val unlinked = Collections.synchronizedMap(new WeakHashMap[SparkSession, Unit]())
 
-  def apply(df: DataFrame, model: PinnedModel, options: OptionValues): DataFrame = {
+  def apply(
+      df: DataFrame,
+      model: PinnedModel,
+      options: OptionValues,
+      tally: Option[Tally] = None): DataFrame = {
     val spark = df.sparkSession
-    val scorer = this.scorer(spark, df.schema, model, options, End.Beside)
+    val scorer = this.scorer(spark, df.schema, model, options, End.Beside, tally)
     val planned = linked(spark, scorer) {
       PlanNode.install(spark, scorer, df.schema)
       PlanNode.predict(df, scorer)
@@ -32,11 +36,13 @@ private[tfscore] object Predict {
       schema: StructType,
       model: PinnedModel,
       options: OptionValues,
-      end: End): Scorer = {
+      end: End,
+      tally: Option[Tally] = None): Scorer = {
     val env = Environment(spark)
     val plan = env.plan(Some(model), schema, None, end, options)
     val callId = if (plan.deterministic) None else Some(UUID.randomUUID.toString)
-    Scorer(plan, model, callId)(env, Lookup.redact(model.ref.path))
+    tally.foreach(_.follow(plan))
+    Scorer(plan, model, callId)(env, Lookup.redact(model.ref.path), tally)
   }
 
   /** Uses the plan node, unless it does not fit this Spark or the user has turned it off. */

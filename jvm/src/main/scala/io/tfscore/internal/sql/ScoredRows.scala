@@ -77,7 +77,9 @@ private final class ScoredRows private (
   }
 
   private def reportNow(): Unit = {
-    report(task.counters + Counters(Map("readNanos" -> fillNanos)))
+    val counters = task.counters + Counters(Map("readNanos" -> fillNanos))
+    report(counters)
+    if (isClosed) scorer.tally.foreach(_.add(counters))
     reportedAt = System.nanoTime()
   }
 

@@ -20,7 +20,8 @@ private[tfscore] final case class Scorer(
     callId: Option[String],
     isUnderRoundRobin: Boolean = false)(
     val env: Environment,
-    name: String) {
+    name: String,
+    val tally: Option[Tally] = None) {
 
   def open(): NativeTask =
     NativeTask.owning(new HadoopHost(env.hadoopConf))(plan, env.process(Some(model)), None)
@@ -32,9 +33,11 @@ private[tfscore] final case class Scorer(
   def withOutputs(names: Seq[String]): Scorer =
     Scorer(Request.prune(plan, names).send(env.process()), model, callId, isUnderRoundRobin)(
       env,
-      name)
+      name,
+      tally)
 
-  def underRoundRobin: Scorer = Scorer(plan, model, callId, isUnderRoundRobin = true)(env, name)
+  def underRoundRobin: Scorer =
+    Scorer(plan, model, callId, isUnderRoundRobin = true)(env, name, tally)
 
   /** Whether a shuffle could lose or double rows if only some partitions were scored again. */
   def isUnrepeatable: Boolean = isUnderRoundRobin || !plan.deterministic

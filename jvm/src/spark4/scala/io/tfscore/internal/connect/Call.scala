@@ -13,7 +13,7 @@ import org.apache.spark.ml.util.Identifiable
 import org.apache.spark.sql.{DataFrame, Dataset, Row}
 import org.apache.spark.sql.types.{StringType, StructType}
 
-import bridge.{Json, LoadedModel, ModelRef, Reply, Usage}
+import bridge.{Json, LoadedModel, ModelRef, OptionValues, Reply, Usage}
 import ml.TextParam
 
 /**
@@ -56,7 +56,10 @@ final class Call(override val uid: String) extends Transformer {
           json("inputs"),
           text("output"),
           json("options"))))
-      case "write" => reply(once(PythonBridge.write(model, df, text("output"), json("options"))))
+      case "write" =>
+        val options = Options.of(OptionValues.fromJson(arguments("options").json))
+        val report = once(model.write(df, text("output"), options))
+        Observed.carry(reply(report.json.toString), report.observed)
       case other =>
         throw Usage(s"The server's tfscore has no call '$other'; give both sides the same version.")
     }
@@ -68,8 +71,8 @@ final class Call(override val uid: String) extends Transformer {
   override def copy(extra: ParamMap): Call = defaultCopy(extra)
 
   /** The server transforms anew each time that it analyses or runs a frame, under the same uid. */
-  private def once(effect: => String): String =
-    Call.outcomes.computeIfAbsent(uid, _ => new Call.Outcome(effect)).result.get
+  private def once[T](effect: => T): T =
+    Call.outcomes.computeIfAbsent(uid, _ => new Call.Outcome(effect)).result.get.asInstanceOf[T]
 }
 
 /** Connect sends a client no field of an exception, except the condition of Spark's own kind. */
@@ -83,8 +86,8 @@ private final class CallFailure(cause: TfScoreException)
 private object Call {
   private val ResultSchema = new StructType().add("result", StringType)
 
-  private final class Outcome(effect: => String) {
-    lazy val result: Try[String] = Try(effect)
+  private final class Outcome(effect: => Any) {
+    lazy val result: Try[Any] = Try(effect)
   }
 
   private val outcomes = Collections.synchronizedMap(new LinkedHashMap[String, Outcome] {

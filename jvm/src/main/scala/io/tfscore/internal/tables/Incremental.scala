@@ -1,0 +1,64 @@
+package io.tfscore
+package internal
+package tables
+
+import org.apache.spark.sql.DataFrame
+import org.apache.spark.sql.streaming.{StreamingQueryException, Trigger}
+
+import bridge.Usage
+
+/** `--checkpoint`: a stream that scores what is new, and ends. */
+private[tables] object Incremental {
+
+  /** Spark cannot stream a name such as ``delta.`PATH` ``, but can stream its format and its path. */
+  def read(input: CatalogTable, options: Map[String, String]): DataFrame = {
+    val spark = input.rows.sparkSession
+    val reader = spark.readStream.options(options)
+    (spark.sessionState.sqlParser.parseMultipartIdentifier(input.name), input.folder) match {
+      case (_ :+ format :+ path, Some(_)) =>
+        val typed = if (input.kind == Kind.Delta) reader else reader.schema(input.rows.schema)
+        typed.format(format).load(path)
+      case _ => reader.table(input.name)
+    }
+  }
+
+  def run(
+      rows: DataFrame,
+      table: CatalogTable,
+      checkpoint: Checkpoint,
+      options: Map[String, String]): Unit = {
+    val format = table.kind match {
+      case logged: Kind.Logged => logged.format
+      case _ => throw notOnce(table.name)
+    }
+    checkpoint.claim()
+    val writer = rows.writeStream.format(format).options(options).trigger(Trigger.AvailableNow())
+      .option("checkpointLocation", checkpoint.folder.toString)
+    val query = table.folder.fold(writer.toTable(table.name))(writer.start(_))
+    // Its own message holds the whole plan.
+    try query.awaitTermination()
+    catch { case e: StreamingQueryException if e.getCause != null => throw e.getCause }
+    finally query.stop()
+  }
+
+  def notOnce(name: String): TfScoreException = Usage(
+    s"--checkpoint needs a Delta or an Iceberg table as the output, and '$name' is neither: after " +
+      "a crash it could get rows twice. Give a new table --output-format delta or iceberg; or " +
+      "use --where and --mode overwrite, which can also be run again.")
+
+  /** Iceberg's stream replays snapshots, so a new one would miss the rows of those that expired. */
+  def checkHistory(input: CatalogTable, options: Map[String, String]): Unit =
+    if (input.kind == Kind.Iceberg && Columns.find(options.keys.toSeq, Since).isEmpty) {
+      val history = input.rows.sparkSession.table(s"${input.name}.history")
+      val oldest =
+        history.where("is_current_ancestor").orderBy("made_current_at").select("parent_id")
+      if (oldest.take(1).exists(!_.isNullAt(0))) {
+        throw Usage(
+          s"The first snapshots of '${input.name}' have expired, so a new stream would miss their " +
+            "rows. Score the table once without --checkpoint; then go on from that moment with " +
+            s"--mode append --input-options $Since=MILLISECONDS.")
+      }
+    }
+
+  private val Since = "stream-from-timestamp"
+}

@@ -1,0 +1,110 @@
+package io.tfscore
+package internal
+package tables
+
+import scala.util.Try
+
+import org.apache.spark.sql.{Column, DataFrame}
+import org.apache.spark.sql.functions.{expr, lit, not}
+
+import bridge.Usage
+
+/**
+ * `overwrite` with `--where`. It replaces no row that the condition does not select.
+ *
+ * @param input the whole input table
+ * @param fetched the columns that are not the input's
+ */
+private[tables] final class Replacement(
+    table: CatalogTable,
+    writer: Writer,
+    where: String,
+    input: DataFrame,
+    fetched: Seq[String]) {
+
+  private val isSelected = expr(where)
+  private val isOther = not(isSelected <=> lit(true))
+  private val columns = table.partitionColumns
+  private val isFetched = (name: String) => Columns.find(fetched, name).nonEmpty
+
+  /** The table's rows that are not selected, if it has the columns that tell. */
+  private val others = Try(table.rows.where(isOther)).toOption.filter { rows =>
+    val conditions = rows.queryExecution.analyzed.expressions
+    !conditions.exists(_.references.exists(column => isFetched(column.name)))
+  }
+
+  /** Whether only scoring shows which partitions get rows. */
+  def needsScores: Boolean = columns.exists(isFetched)
+
+  /** Refuses what would be unsafe, and returns how to write `rows`. */
+  def prepare(rows: DataFrame): () => Unit = table.kind match {
+    case Kind.Files(options) if columns.nonEmpty =>
+      for ((key, value) <- options if key.equalsIgnoreCase("partitionOverwriteMode")) {
+        if (!value.equalsIgnoreCase("dynamic")) {
+          throw Usage(
+            s"The table '${table.name}' has the option partitionOverwriteMode=$value, so Spark would replace all of " +
+              "its partitions. Create it without that option, or use --mode append.")
+        }
+      }
+      byPartition(rows)((inside, _) => writer.replacePartitions(inside))
+    case _ if table.replacesByFilter && columns.nonEmpty => byPartition(rows)(writer.replaceWhere)
+    case _ if input.where(isSelected).isEmpty => () => ()
+    case _ if table.rows.isEmpty => () => writer.append(rows)
+    case _ if table.replacesByFilter && others.nonEmpty =>
+      () => writer.replaceWhere(rows, isSelected)
+    case _ if others.exists(_.isEmpty) => () => writer.replaceAll(rows)
+    case _ =>
+      throw refusal(
+        s"The table '${table.name}' is not partitioned by plain columns, and",
+        "Write to a table that is partitioned by the columns of --where, with --partition-by"
+      )
+  }
+
+  private def byPartition(rows: DataFrame)(write: (DataFrame, Column) => Unit): () => Unit = {
+    val asStored = columns.map(name => Columns.named(name).cast(table.rows.schema(name).dataType))
+    val partitions = rows.select(asStored: _*).distinct().collect().toSeq.map(_.toSeq)
+    if (partitions.isEmpty) () => ()
+    else {
+      val (inTable, inInput) =
+        (among(columns.map(Columns.named), partitions), among(asStored, partitions))
+      def areWhole = !needsScores && input.where(inInput && isOther).isEmpty
+      if (!others.getOrElse(table.rows).where(inTable).isEmpty && (others.nonEmpty || !areWhole)) {
+        throw refusal(
+          s"A partition of '${table.name}' that would be replaced",
+          s"Select whole partitions, by ${columns.mkString(" and ")}, and put any other condition " +
+            "in a view"
+        )
+      }
+      // Rows that reach the input meanwhile must not replace a partition that was not checked.
+      () => write(rows.where(inInput), inTable)
+    }
+  }
+
+  private def refusal(subject: String, cure: String) = {
+    val rows =
+      if (others.nonEmpty) "holds rows that --where does not select"
+      else "may hold rows that --where does not select, as it lacks the input columns to tell"
+    Usage(s"$subject $rows. Overwriting would delete them. $cure; or use --mode append.")
+  }
+
+  /** In the forms that Spark can hand to a table format. */
+  private def among(keys: Seq[Column], partitions: Seq[Seq[Any]]): Column =
+    if (keys.size == 1) isAmong(keys.head, partitions.map(_.head))
+    else {
+      anyOf(partitions.groupBy(_.head).toSeq.map { case (value, inside) =>
+        isAmong(keys.head, Seq(value)) && among(keys.tail, inside.map(_.tail))
+      })
+    }
+
+  private def isAmong(key: Column, values: Seq[Any]): Column = {
+    // In a folder's name, the empty string and null are the same.
+    val hasNull = values.contains(null) || (values.contains("") && table.kind != Kind.Iceberg)
+    val known = Some(values.filter(_ != null)).filter(_.nonEmpty)
+    anyOf(known.map(key.isin(_: _*)).toSeq ++ Some(key.isNull).filter(_ => hasNull))
+  }
+
+  /** Balanced, since a long chain would overflow the stack. */
+  private def anyOf(conditions: Seq[Column]): Column =
+    if (conditions.size == 1) conditions.head
+    else conditions.grouped((conditions.size + 1) / 2).map(anyOf).reduce(_ || _)
+}

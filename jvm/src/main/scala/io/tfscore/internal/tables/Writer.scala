@@ -1,0 +1,53 @@
+package io.tfscore
+package internal
+package tables
+
+import java.util.concurrent.ThreadLocalRandom
+
+import org.apache.spark.sql.{Column, DataFrame, SparkSession}
+
+/** Spark's writes to a table that exists. They leave its partitioning and properties alone. */
+private[tables] final class Writer(table: CatalogTable, options: Map[String, String]) {
+  def append(rows: DataFrame): Unit = insert(rows, "append")
+
+  /** As `INSERT OVERWRITE`, which follows the session's `partitionOverwriteMode`. */
+  def replaceAll(rows: DataFrame): Unit = insert(rows, "overwrite")
+
+  /** Only for [[Kind.Files]]. */
+  def replacePartitions(rows: DataFrame): Unit =
+    Writer.keepingPartitions(rows.sparkSession)(insert(rows, "overwrite"))
+
+  def replaceWhere(rows: DataFrame, condition: Column): Unit =
+    rows.writeTo(table.name).options(options).overwrite(condition)
+
+  private def insert(rows: DataFrame, mode: String): Unit = {
+    val settings = Seq(
+      "hive.exec.dynamic.partition.mode" -> "nonstrict",
+      // With a number of its own, a job never publishes the tasks that a killed one left behind.
+      "mapreduce.job.application.attempt.id" ->
+        ThreadLocalRandom.current.nextInt(1, Int.MaxValue).toString
+    ).filter(_ => table.kind.isInstanceOf[Kind.Files])
+    Writer.withSettings(rows.sparkSession, settings) {
+      rows.write.options(options).mode(mode).insertInto(table.name)
+    }
+  }
+}
+
+private[tables] object Writer {
+
+  /** While `body` runs, an overwrite spares the partitions that it does not write. */
+  def keepingPartitions[T](spark: SparkSession)(body: => T): T =
+    withSettings(spark, Seq("spark.sql.sources.partitionOverwriteMode" -> "dynamic"))(body)
+
+  private def withSettings[T](
+      spark: SparkSession,
+      settings: Seq[(String, String)])(body: => T): T = {
+    val before = spark.conf.getAll
+    try {
+      for ((key, value) <- settings) spark.conf.set(key, value)
+      body
+    } finally for ((key, _) <- settings) {
+        before.get(key).fold(spark.conf.unset(key))(spark.conf.set(key, _))
+      }
+  }
+}
