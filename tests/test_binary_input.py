@@ -61,7 +61,7 @@ def test_images_are_recognised_and_a_cameras_names_are_no_markers(digest, tmp_pa
     digest.predict_files(folder, tmp_path / "all", keep=["_file"])
     assert names(tmp_path / "all") == list(photos)
 
-    write(folder, {"labels.csv": b"file,label\n"})
+    write(folder, {"labels.csv": b"file,label\n", "more.csv": b"file,label\n"})
     with refused("mixes formats", "pathGlobFilter"):
         digest.predict_files(folder, tmp_path / "some")
     only = {"pathGlobFilter": "*.{JPG,png}"}
@@ -69,6 +69,12 @@ def test_images_are_recognised_and_a_cameras_names_are_no_markers(digest, tmp_pa
     assert names(tmp_path / "some") == ["_DSC0001.JPG", "a/cut.png"]
     with refused("No file matches pathGlobFilter '*.jpeg'"):
         digest.predict_files(folder, tmp_path / "none", input_options={"pathGlobFilter": "*.jpeg"})
+
+
+@pytest.mark.parametrize("note", ["0.txt", "11.txt", "z.txt"])
+def test_a_note_among_photos_is_a_row_wherever_it_sorts(digest, tmp_path, note):
+    folder = write(tmp_path / "in", {note: b"hi", **{f"{n}.jpg": JPEG for n in range(10, 40)}})
+    assert digest.predict_files(folder, tmp_path / "out").rows == 31
 
 
 def test_an_image_with_a_markers_name_is_still_skipped_among_other_files(digest, tmp_path):

@@ -12,6 +12,7 @@ import tfscore
 from tests.support.jobs import TEXT, lines
 from tests.support.models import export
 from tests.support.records import part_lines, parts
+from tests.support.scoring import identity, refused
 
 CSV = "id,x\n1,1\n2,2\n3,3\n"
 JSON = "".join(f'{{"id": {i}, "x": {i}}}\n' for i in [1, 2, 3])
@@ -106,8 +107,9 @@ def test_a_varied_file_gives_the_clean_result(model, tmp_path, files):
         ({"a.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True)[:-3]}, "damaged", None),
         ({"a.csv": "id,x\n" + "1,1,\n" * 300 + "2,2,5\n"}, "more cells than the header", None),
         ({"a.csv": "Scores,,\nid,x,z\n1,1,\n"}, "skipRows=1", None),
+        ({"a.csv": CSV + "4,NA\n"}, "nullValue=NA", None),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_an_odd_file_is_refused_with_a_cure_that_works(model, tmp_path, files, cause, cure):
     source = folder_of(tmp_path, files)
@@ -287,8 +289,9 @@ def test_sparks_reader_options_apply(model, tmp_path, name, content, options, ex
     assert [json.loads(line) for line in part_lines(tmp_path / "out")] == [{"id": expected, "y": 3}]
 
 
-def test_a_tsv_quote_that_could_join_rows_is_not_guessed_at(model, tmp_path):
-    source = folder_of(tmp_path, {"a.tsv": 'x\tid\n1\t"Great\n2\tbad\n3\tdisk 5"\n'})
+@pytest.mark.parametrize("gap", ["", "\n"], ids=["close", "blank line"])
+def test_a_tsv_quote_that_could_join_rows_is_not_guessed_at(model, tmp_path, gap):
+    source = folder_of(tmp_path, {"a.tsv": f'x\tid\n1\t"Great\n{gap}2\tbad\n3\tdisk 5"\n'})
     with pytest.raises(tfscore.TfScoreError, match="one row or several"):
         model.predict_files(source, tmp_path / "out", **TEXT)
     assert model.predict_files(source, tmp_path / "out", input_options={"quote": ""}).rows == 3
@@ -298,6 +301,95 @@ def test_an_unnamed_column_does_not_let_a_schema_swap_the_others(model, tmp_path
     folder = folder_of(tmp_path, {"a.csv": ",x,id\n0,1,2\n"})
     model.predict_files(folder, tmp_path / "out", schema="n long, id long, x long", **TEXT)
     assert part_lines(tmp_path / "out") == ["2 3"]
+
+
+def scored(model, source, **options):
+    out = source.with_name("out")
+    model.predict_files(source, out, mode="overwrite", **options)
+    return [json.loads(line) for line in part_lines(out)]
+
+
+def test_an_unnamed_column_stands_for_no_named_one(model, tmp_path):
+    with refused("lacks 'x'"):
+        scored(model, folder_of(tmp_path, {"a.csv": ",id,X1\n0,b,7\n"}), schema="x long, id string")
+
+
+def test_a_first_row_is_never_skipped_for_a_header_on_a_guess(model, tmp_path):
+    source = folder_of(tmp_path, {"a.csv": "a,1\nb,2\n"})
+
+    def ids(**options):
+        rows = scored(model, source, schema="id string, x long", keep=["id"], input_options=options)
+        return [row["id"] for row in rows]
+
+    for options in [{}, {"enforceSchema": "true"}]:
+        with refused("header=false", "header=true"):
+            ids(**options)
+    assert ids(header="false") == ["a", "b"]
+    assert ids(header="true", enforceSchema="true") == ["b"]
+
+
+def test_a_star_loses_no_column_of_a_later_file(model, tmp_path):
+    source = folder_of(tmp_path, {"a.csv": "id,x\n1,1\n", "b.csv": "id,x,note\n2,2,rare\n"})
+    with refused("b.csv has a column 'note'", "Name the columns"):
+        scored(model, source, keep=["*"])
+    assert len(scored(model, source, keep=["id", "x"])) == 2
+
+
+@pytest.mark.parametrize(("x", "tags"), [("1.500", "1,2,3"), ("0.125", "4,5"), ("1.5", "4,5")])
+def test_commas_in_another_column_do_not_question_a_sure_point(spark, tmp_path, x, tags):
+    model = identity(tmp_path, [None])
+    source = folder_of(tmp_path, {"a.tsv": f"x\ttags\n{x}\t{tags}\n"})
+    assert scored(model, source) == [{"y": float(x)}]
+    if x == "0.125":
+        with refused("0.125"):
+            scored(model, source, schema="x decimal(9,3)", input_options={"locale": "de-DE"})
+
+
+def test_one_column_may_hold_what_looks_like_a_separator(spark, tmp_path):
+    model, texts = identity(tmp_path, [None], tf.string), ["Action|Comedy", "Drama|War"]
+    source = folder_of(tmp_path, {"a.csv": "\n".join(["genres", *texts])})
+    with refused("one column, set sep", "skipRows"):
+        scored(model, source)
+    for cure in [{"input_options": {"sep": "^"}}, {"feed": {"x": "genres"}}]:
+        assert [row["y"] for row in scored(model, source, **cure)] == texts
+
+
+@pytest.mark.parametrize("escape", ["\\", '"'])
+def test_sparks_backslashes_come_back_as_they_were(spark, model, tmp_path, escape):
+    texts = ["C:\\dir\\a, b", "x\\y", "a\0, b"]
+    rows = spark.createDataFrame([(1, text) for text in texts], "x long, t string").coalesce(1)
+    rows.write.csv(str(tmp_path / "in"), header=True, escape=escape)
+    assert [row["t"] for row in scored(model, tmp_path / "in", keep=["t"])] == texts
+
+
+def test_a_kept_json_column_is_text_where_a_type_would_lose_a_value(model, tmp_path):
+    content = (
+        '{"x": 1, "sum": 12345678901234567.89, "n": 9007199254740993, "zip": 1, "l": [1],'
+        ' "p": 0.30000000000000004}\n{"x": 2, "sum": 1.5, "n": 1.5, "zip": "", "l": "", "p": 1}\n'
+    )
+    rows = scored(model, folder_of(tmp_path, {"a.json": content}), keep=["*"])
+    assert {key: [row[key] for row in rows] for key in rows[0]} == {
+        "x": [1, 2],
+        "sum": ["12345678901234567.89", "1.5"],
+        "n": ["9007199254740993", "1.5"],
+        "zip": ["1", ""],
+        "l": ["[1]", ""],
+        "p": [0.1 + 0.2, 1],
+        "y": [3, 6],
+    }
+
+
+def test_a_json_key_in_another_case_is_never_a_null(model, tmp_path):
+    source = folder_of(tmp_path, {"a.json": '{"x": 1, "X": 5, "ID": "a", "o": {"Id": 0}}\n'})
+    with refused("has the key 'ID' and not 'id'"):
+        scored(model, source, schema="x long, id string", keep=["id"])
+    assert scored(model, source, schema="x long, ID string", keep=["ID"]) == [{"ID": "a", "y": 3}]
+
+
+def test_a_star_does_not_change_the_advice(spark, tmp_path):
+    source = folder_of(tmp_path, {"a.csv": "a,b,c\n7,1.10,2\n8,3,2.5\n"})
+    with refused("x=concat(a, b, c)"):
+        scored(identity(tmp_path, [None, 3]), source, keep=["*"])
 
 
 def test_a_decimal_comma_past_the_sample_is_not_dropped(model, tmp_path):

@@ -89,6 +89,42 @@ def test_real_delta_and_iceberg_tables_are_byte_for_byte_the_same(model, tmp_pat
         )
 
 
+def test_a_list_of_a_tables_files_is_no_way_around_it(model, tmp_path):
+    files = list(write_shards(tmp_path / "table" / "day=1", count=2).iterdir())
+    assert model.predict_files(files, tmp_path / "before").rows == 100
+    (tmp_path / "table" / "_delta_log").mkdir()
+    with pytest.raises(tfscore.TfScoreError, match="a Delta table"):
+        model.predict_files(files, tmp_path / "out")
+
+
+def test_a_streams_output_is_named_with_its_format(spark, model, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.txt").write_text("line\n")
+    writer = spark.readStream.text(str(tmp_path / "in")).writeStream.format("json")
+    writer = writer.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    writer.trigger(availableNow=True).start(str(tmp_path / "sink")).awaitTermination()
+    with pytest.raises(tfscore.TfScoreError, match=r'spark\.read\.format\("json"\)'):
+        model.predict_files(tmp_path / "sink", tmp_path / "out")
+
+
+def test_no_output_makes_a_folder_of_parts_unreadable(spark, model, tmp_path):
+    out, rows = tmp_path / "out", spark.sql("SELECT 1L id, 1L x")
+    model.predict(rows).selectExpr("id", "y", "1 day").write.partitionBy("day").parquet(str(out))
+    before, options = contents(out), {"keep": ["id"], "output_format": "parquet"}
+    for name, mode in [("day=1", "append"), ("day=2", "append"), ("day=2", "error")]:
+        with pytest.raises(tfscore.TfScoreError, match="Set output_format to parquet"):
+            model.write(rows, out / name, mode=mode)
+    with pytest.raises(tfscore.TfScoreError, match="day=VALUE"):
+        model.predict_files(write_shards(tmp_path / "in", count=1), out / "tuesday", **options)
+    assert contents(out) == before
+    model.write(rows, out / "day=1", mode="append", **options)
+    assert spark.read.parquet(str(out)).count() == 2
+
+    # The outputs of separate jobs are no table, whatever their names.
+    for name, kind in [("rate=1", "parquet"), ("rate=2", "csv"), ("best", "json")]:
+        assert model.write(rows, tmp_path / "runs" / name, output_format=kind).rows == 1
+
+
 def test_a_folder_named_metadata_is_no_table(model, tmp_path):
     write_shards(tmp_path / "in" / "metadata", count=1)
     assert model.predict_files(tmp_path / "in", tmp_path / "out", **TEXT).rows == 50

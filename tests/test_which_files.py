@@ -1,8 +1,11 @@
 """Which of a folder's files hold rows, whatever their names, and that they stay as listed."""
 
 import json
+import os
 import shutil
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
@@ -10,6 +13,7 @@ import tfscore
 from tests.support.jobs import TEXT, lines
 from tests.support.models import export
 from tests.support.records import example, part_lines, write_records
+from tests.support.scoring import refused
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +37,8 @@ def test_only_what_databricks_committed_is_read(model, tmp_path):
     for at, source in enumerate([folder, folder / "part-*", tmp_path / "i?"]):
         model.predict_files(source, tmp_path / f"out{at}", **TEXT)
         assert part_lines(tmp_path / f"out{at}") == lines([2, 4, 5])
+    with refused("is not committed", "Name the folder"):
+        model.predict_files(list(folder.glob("part-*")), tmp_path / "out")
     (folder / "_committed_3").write_text('{"added": ["par')
     with pytest.raises(tfscore.TfScoreError, match="_committed_3"):
         model.predict_files(folder, tmp_path / "out")
@@ -50,6 +56,45 @@ def test_a_tensorflow_datasets_folder_is_its_shards(spark, model, tmp_path):
         0,
         1,
     ]
+
+
+def test_a_file_that_java_cannot_open_is_named(model, tmp_path):
+    folder = tmp_path / "in"
+    write_records(folder / "a.tfrecord", [example(x=1)])
+    latin = folder / os.fsdecode(b"caf\xe9.tfrecord")
+    latin.write_bytes(b"")
+    for source in [folder, folder / "*.tfrecord"]:
+        with refused("caf%E9.tfrecord is not"):
+            model.predict_files(source, tmp_path / "out")
+    latin.unlink()
+    (folder / "link").symlink_to(tmp_path / "gone")
+    with refused("link is a link to", "gone"):
+        model.predict_files(folder, tmp_path / "out")
+    assert model.predict_files(folder / "*.tfrecord", tmp_path / "out").rows == 1
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "tfrecord"])
+def test_a_readme_is_neither_damage_nor_a_header(spark, model, tmp_path, kind):
+    folder, out = tmp_path / "in", tmp_path / "out"
+    model.write(spark.sql("SELECT 1L x"), folder, keep=["x"], fetch={"z": "y"}, output_format=kind)
+    (folder / "README.md").write_text("# Data\nSome rows, for you.\n")
+    for options in [{}, {"input_format": kind}]:
+        with refused("README.md", "pathGlobFilter"):
+            model.predict_files(folder, out, on_error="skip", **options)
+    assert model.predict_files(folder, out, input_options={"pathGlobFilter": "part-*"}).rows == 1
+
+
+def test_a_star_loses_no_column_of_a_file_outside_the_sample(model, tmp_path):
+    folder, out = tmp_path / "in", tmp_path / "out"
+    folder.mkdir()
+    for at in range(41):
+        more = {"note": ["rare"]} if at == 1 else {}
+        pq.write_table(pa.table({"x": [at], **more}), folder / f"{at:02}.parquet")
+    with refused("01.parquet has a column 'note'", "schema"):
+        model.predict_files(folder, out, keep=["*"], on_error="skip")
+    model.predict_files(folder, out, keep=["*"], schema="x long, note string")
+    assert json.loads(part_lines(out)[1]) == {"x": 1, "note": "rare", "y": 3}
+    assert model.predict_files(folder, tmp_path / "some", keep=["*"], schema="x long").rows == 41
 
 
 ODD = "run[1] a\\b 10:30 {x}"

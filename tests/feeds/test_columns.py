@@ -84,7 +84,7 @@ def test_a_feed_that_cannot_work_shows_one_that_can(spark, mlp):
         ("raw", "decode_raw(raw, 'float32')"),
         ("cast(text)", "change the column's type in Spark"),
         ("concat(a, b, c)", "the shape [3], but the input takes [4]"),
-        ("concat(a, b, c, text)", "cannot join strings and numbers"),
+        ("concat(a, b, c, text)", "cannot join strings and numbers: 'text' holds"),
         ("decode_raw(raw, 'float')", "The choices are: float32"),
     ]:
         with refused(words):

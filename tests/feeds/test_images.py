@@ -121,6 +121,35 @@ def test_the_shorter_side_and_the_middle(fed, small_image, images):
     assert fed(small_image, "center_crop(decode_image(c))", [tiny]) == [Reason("resize it first")]
 
 
+def test_channels_come_first_where_the_input_takes_them_so(
+    spark, fed, small_image, images, tmp_path
+):
+    planes = identity(tmp_path, [None, 3, 6, 8])
+    spec = "channels_first(normalize(resize(decode_image(c)), [1, 2, 3], 2))"
+    broken, *found = fed(planes, spec, [b"<html>", *images])
+    expected = [tf.image.resize(decode(each, 3), (6, 8)).numpy() for each in images]
+    assert_pixels(found, [((each - [1, 2, 3]) / 2).transpose(2, 0, 1) for each in expected], 1e-4)
+    assert broken == Reason("<html>")
+    pixels = np.arange(6 * 8 * 3).reshape(6, 8, 3)
+    assert fed(planes, "channels_first(c)", [pixels.tolist()]) == [
+        pixels.transpose(2, 0, 1).tolist()
+    ]
+    assert fed(planes, "c", [pixels.tolist()]) == [Reason("channels_first")]
+
+    df, image = frame(spark, "c binary", [b""]), "resize(decode_image(c), 6, 8)"
+    for spec, words in [
+        ("c", "feed channels_first(resize(decode_image(c)))"),
+        (image, "takes the channels first"),
+        (f"reshape({image}, -1)", "takes the channels first"),
+        (f"normalize(channels_first({image}), [1, 2, 3], 2)", "mix up"),
+        (f"channels_first(reshape({image}, 3, 6, 8))", "mix up"),
+    ]:
+        with refused(words):
+            planes.predict(df, feed={"x": spec})
+    with refused("takes the channels last"):
+        small_image.predict(df, feed={"x": f"channels_first({image})"})
+
+
 def test_arrays_are_images_too(fed, small_image):
     pixels = np.random.default_rng(0).integers(0, 256, (2, 5, 7, 3), dtype=np.uint8)
     expected = tf.image.resize(pixels, (6, 8)).numpy()
@@ -237,5 +266,7 @@ def test_a_feed_that_cannot_work_shows_one_that_can(spark, small_image, any_imag
             small_image.predict(df, feed={"x": spec})
     with refused("x=resize(decode_image(c))"):
         small_image.predict(df)
+    with refused("paths of images", "resize(decode_image(content))"):
+        small_image.predict(frame(spark, "x string", ["a.jpg"]))
     with refused("declares no height"):
         any_image.predict(df, feed={"x": "resize(decode_image(c))"})

@@ -110,6 +110,20 @@ def test_ids_masks_and_types_equal_pythons(tmp_path, kind):
     assert found == encoded(tokenizer, pairs, 21)
 
 
+def test_text_is_cut_on_the_side_that_its_tokenizer_states(pieces, tmp_path):
+    saved(tmp_path, pieces, echo)
+    config = {"model_max_length": 9, "truncation_side": "left"}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    model, python = tfscore.load(tmp_path), Tokenizer.from_str(pieces.to_str())
+    python.enable_truncation(9, direction="left")
+    pairs = list(zip(TEXTS, reversed(TEXTS)))
+    rows = [{"a": a, "b": b} for a, b in pairs]
+    for spec, count in [("tokenize(a)", 1), ("tokenize(a, b)", 2)]:
+        found = model.predict_instances(rows, feed={"input_ids": spec})
+        expected = [python.encode(*pair[:count]).ids for pair in pairs]
+        assert [row["input_ids_"] for row in found] == expected
+
+
 def test_a_fixed_length_is_filled_with_the_tokenizers_own_padding(pieces, echoing, tmp_path):
     expected = encoded(pieces, TEXTS, 12, padded=12)
     model = saved(tmp_path, pieces, echo, shape=[None, 12])

@@ -12,6 +12,11 @@ pub fn known_elements(sizes: &[Option<usize>]) -> usize {
     sizes.iter().flatten().fold(1, |count, size| count.saturating_mul(*size))
 }
 
+/// Whether an image of this shape can only be `[channels, height, width]`.
+pub fn is_channels_first(sizes: &[Option<usize>]) -> bool {
+    matches!(sizes, [.., Some(1 | 3 | 4), _, width] if !matches!(width, Some(1 | 3 | 4)))
+}
+
 /// The shape in which `count` elements fill `wanted`, which may have one unknown size.
 pub fn fill(count: usize, wanted: &[Option<usize>]) -> Option<Vec<usize>> {
     let known = known_elements(wanted);

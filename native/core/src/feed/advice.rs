@@ -2,10 +2,11 @@
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use super::image::{self, is_spark_image};
+use super::image::{self, is_spark_image, order};
 use super::row_shape;
 use super::term::{Step, Term};
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+use crate::base::shape::is_channels_first;
 use crate::base::tensor::{DType, Layout, Port};
 
 /// More columns than this are not spelt out.
@@ -36,15 +37,25 @@ pub fn for_undecoded(port: &Port, term: &Term, schema: &SchemaRef) -> Option<Str
 /// What would make the input's numbers of the column `name`, which holds text, bytes or images.
 fn for_strings(port: &Port, name: &str, data_type: &DataType) -> String {
     let raw = format!("For little-endian bytes, feed decode_raw({name}, '{}').", port.dtype);
-    if let Some(spec) = image_feed(port, name, data_type) {
-        let raw = if is_spark_image(data_type) { "" } else { &raw };
-        return format!(
-            "For images, feed {spec}. Its pixels run from 0 to 255; normalize(..., mean, std) \
-             around it scales them. {raw}"
-        );
-    }
     let spelt = "If it spells numbers, change the column's type in Spark, or give the \
                  file a schema: in CSV or JSON, one value such as n/a makes a column text.";
+    if let Some(spec) =
+        image_feed(port, "content", data_type).filter(|_| *data_type == DataType::Utf8)
+    {
+        return format!(
+            "If it holds the paths of images, give those files as the input, or read them with \
+             Spark's binaryFile, and feed {spec}. {spelt}"
+        );
+    }
+    if let Some(spec) = image_feed(port, name, data_type) {
+        let raw = if is_spark_image(data_type) { "" } else { &raw };
+        let place =
+            if spec.starts_with("channels_first") { "inside channels_first" } else { "around it" };
+        return format!(
+            "For images, feed {spec}. Its pixels run from 0 to 255; normalize(..., mean, std) \
+             {place} scales them. {raw}"
+        );
+    }
     match data_type {
         DataType::Binary if takes_tokens(port) => format!("{raw} For text, feed tokenize({name})."),
         DataType::Binary => raw,
@@ -105,13 +116,17 @@ fn takes_tokens(port: &Port) -> bool {
 
 fn image_feed(port: &Port, name: &str, data_type: &DataType) -> Option<String> {
     let shape = row_shape(port, true);
+    let is_first = shape.as_deref().is_some_and(is_channels_first);
+    let shape = if is_first { order::channels_last(&shape) } else { shape };
     let [height, width, channels] = image::declared(&shape);
     let has_axes = shape.is_some_and(|sizes| sizes.len() == 3) || channels.is_some();
     let is_bytes = matches!(data_type, DataType::Binary | DataType::Utf8);
     let fits = matches!(port.layout, Layout::Dense(_)) && port.dtype != DType::String;
-    (fits && (is_spark_image(data_type) || is_bytes && has_axes)).then(|| match height.and(width) {
+    let spec = match height.and(width) {
+        _ if !(fits && (is_spark_image(data_type) || is_bytes && has_axes)) => return None,
         None => format!("decode_image({name})"),
         Some(_) if port.dtype.is_float() => format!("resize(decode_image({name}))"),
         Some(_) => format!("cast(resize(decode_image({name})))"),
-    })
+    };
+    Some(if is_first { format!("channels_first({spec})") } else { spec })
 }

@@ -5,14 +5,14 @@ use arrow::datatypes::{DataType, SchemaRef};
 use serde_json::Value;
 
 use super::evaluate::features;
-use super::image::{Image, is_spark_image};
+use super::image::{Image, is_spark_image, order};
 use super::term::{Step, Term};
 use super::{Part, literal};
 use crate::base::schema::{describe, is_vector};
 use crate::base::shape;
 use crate::base::tensor::{DType, Layout, Port, Shape, show_shape};
 use crate::codec::example;
-use crate::{Result, usage};
+use crate::{Error, Result, usage};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Values {
@@ -70,18 +70,29 @@ impl Kind {
                 term.parts().into_iter().try_for_each(|part| expect_string(name, part, schema))?;
                 Ok(Self::new(Values::Numbers, Some(vec![None])))
             }
+            Term::Apply(step @ Step::ChannelsFirst, inner) => {
+                Self::of(inner, schema, &order::channels_last(declared))?.after(step, declared)
+            }
             Term::Apply(step, inner) => Self::of(inner, schema, declared)?.after(step, declared),
         }
     }
 
     fn of_concat(parts: &[Term], schema: &SchemaRef) -> Result<Self> {
         let (mut values, mut length) = (Values::Any, Some(0_usize));
+        let mut text = String::new();
         for part in parts {
             let kind = Self::of(part, schema, &None)?;
+            if kind.values == Values::Strings {
+                text = part.column_name();
+            }
             values = match (values, kind.values) {
                 (Values::Any, only) | (only, Values::Any) => only,
                 (all, own) if all == own => all,
-                _ => return Err(usage!("concat cannot join strings and numbers.")),
+                _ => {
+                    return Err(usage!(
+                        "concat cannot join strings and numbers: '{text}' holds strings."
+                    ));
+                }
             };
             let known = kind.shape.filter(|sizes| !sizes.contains(&None));
             length =
@@ -104,13 +115,7 @@ impl Kind {
                     None => None,
                     Some([_, _]) => Some(1),
                     Some([_, _, channels]) => *channels,
-                    Some(_) => {
-                        return Err(usage!(
-                            "An image has the shape [height, width, channels], not {}; state it \
-                             with reshape(column, ...).",
-                            show_shape(&kind.shape)
-                        ));
-                    }
+                    Some(_) => return Err(no_image(&kind.shape)),
                 };
             }
         }
@@ -191,6 +196,16 @@ impl Kind {
                 return Err(usage!("tensor_proto takes a binary column, not numbers."));
             }
             Step::TensorProto => Self::new(Values::Any, None),
+            Step::ChannelsFirst => match self.shape.as_deref() {
+                None => Self::new(self.values, None),
+                Some(&[height, width]) => {
+                    Self::new(self.values, Some(vec![Some(1), height, width]))
+                }
+                Some(&[height, width, channels]) => {
+                    Self::new(self.values, Some(vec![channels, height, width]))
+                }
+                Some(_) => return Err(no_image(&self.shape)),
+            },
         })
     }
 
@@ -231,6 +246,12 @@ impl Kind {
                  those with indices(...), values(...) and dense_shape(...)."
             ));
         }
+        if row.len() == 3
+            && row[2].is_some()
+            && order::channels_last(declared).as_ref() == Some(row)
+        {
+            return Err(usage!("A row has its channels last. Move them with channels_first(...)."));
+        }
         let found = match row.len() {
             0 => "one value".to_owned(),
             _ => format!("the shape {}", show_shape(&self.shape)),
@@ -270,6 +291,14 @@ impl Kind {
             None => Ok(depth),
         }
     }
+}
+
+fn no_image(shape: &Shape) -> Error {
+    usage!(
+        "An image has the shape [height, width, channels], not {}; state it with \
+         reshape(column, ...).",
+        show_shape(shape)
+    )
 }
 
 fn expect_string(function: &str, term: &Term, schema: &SchemaRef) -> Result<()> {

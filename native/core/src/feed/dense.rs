@@ -108,11 +108,12 @@ impl Dense {
                     [count] => format!("{count} values"),
                     _ => format!("the shape {}", shape::show(row)),
                 };
-                let resize = if row.len() == 3 { "resize, " } else { "" };
-                format!(
-                    "the row has {found}, but the input takes {wanted} a row; see {resize}reshape, \
-                     pad, truncate and unbatched"
-                )
+                let cures = match row {
+                    [_, _, 1 | 3 | 4] if shape::is_channels_first(declared) => "channels_first",
+                    [_, _, _] => "resize, reshape, pad, truncate and unbatched",
+                    _ => "reshape, pad, truncate and unbatched",
+                };
+                format!("the row has {found}, but the input takes {wanted} a row; see {cures}")
             })
         })
     }

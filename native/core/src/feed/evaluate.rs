@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 
 use super::column::{ColumnPath, Lists};
 use super::dense::Dense;
+use super::image::order;
 use super::sparse::Sparse;
 use super::term::{Step, Term};
 use super::text::Texts;
@@ -77,7 +78,10 @@ impl<'a> Context<'a> {
             }
             Term::Apply(step, inner) => {
                 let normalized = self.normalized || matches!(step, Step::Normalize { .. });
-                let rows = Self { normalized, ..*self }.dense(inner, faults)?;
+                let turned =
+                    (*step == Step::ChannelsFirst).then(|| order::channels_last(self.row_shape));
+                let row_shape = turned.as_ref().unwrap_or(self.row_shape);
+                let rows = Context { normalized, row_shape, ..*self }.dense(inner, faults)?;
                 Rows::Dense(steps::apply(step, rows, self, faults)?)
             }
         })

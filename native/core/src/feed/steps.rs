@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::dense::{Dense, Shapes};
 use super::evaluate::Context;
+use super::image::order;
 use super::rebuild::Rebuild;
 use super::term::Step;
 use super::{literal, numbers};
@@ -44,6 +45,7 @@ pub fn apply(step: &Step, rows: Dense, context: &Context, faults: &mut Faults) -
             Ok(Dense { values: numbers::round(&rows.values, context.dtype, *are_pixels)?, ..rows })
         }
         Step::TensorProto => decode_protos(rows, context, faults),
+        Step::ChannelsFirst => order::channels_first(rows, faults),
     }
 }
 

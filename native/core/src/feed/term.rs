@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::column::ColumnPath;
-use super::image::{self, Edit, Image};
+use super::image::{self, Edit, Image, order};
 use super::text::{Text, TokenPart};
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::names::unknown;
@@ -17,10 +17,10 @@ use crate::{Result, usage};
 const OUTERMOST: [&str; 6] =
     ["constant", "dense_shape", "indices", "row_splits", "unbatched", "values"];
 #[rustfmt::skip]
-const PER_ROW: [&str; 18] = [
-    "bgr", "cast", "center_crop", "coalesce", "concat", "decode_image", "decode_raw", "example",
-    "mask", "normalize", "pad", "reshape", "resize", "sparse", "tensor_proto", "token_types",
-    "tokenize", "truncate",
+const PER_ROW: [&str; 19] = [
+    "bgr", "cast", "center_crop", "channels_first", "coalesce", "concat", "decode_image",
+    "decode_raw", "example", "mask", "normalize", "pad", "reshape", "resize", "sparse",
+    "tensor_proto", "token_types", "tokenize", "truncate",
 ];
 
 /// A value for each row.
@@ -56,6 +56,7 @@ pub enum Step {
         are_pixels: bool,
     },
     TensorProto,
+    ChannelsFirst,
 }
 
 /// What a spec is read against.
@@ -78,6 +79,12 @@ impl Scope<'_> {
                 ));
             }
         };
+        let term = self.call(function, arguments)?;
+        order::check_term(&term)?;
+        Ok(term)
+    }
+
+    fn call(&self, function: &str, arguments: &[Expr]) -> Result<Term> {
         match function {
             "example" => self.example(arguments),
             "sparse" => self.sparse(arguments),
@@ -94,9 +101,16 @@ impl Scope<'_> {
             "decode_raw" => self.raw(arguments),
             "decode_image" => self.decoded(arguments),
             "resize" | "center_crop" | "bgr" => {
+                order::check_input(self.row_shape, false)?;
                 let edit = Edit::parse(function, &arguments[1..], self.row_shape)?;
                 Ok(self.term(&arguments[0])?.edited(edit))
             }
+            "channels_first" if arguments.len() == 1 => {
+                order::check_input(self.row_shape, true)?;
+                let of_image = Scope { row_shape: &order::channels_last(self.row_shape), ..*self };
+                Ok(Term::Apply(Step::ChannelsFirst, Box::new(of_image.term(&arguments[0])?)))
+            }
+            "channels_first" => Err(wrong_arguments("channels_first(x)")),
             "tokenize" => self.tokens(arguments),
             "mask" => self.beside(TokenPart::Mask, "mask(column, 128)", arguments),
             "token_types" => self.beside(TokenPart::Types, "token_types(column, 128)", arguments),
@@ -157,6 +171,7 @@ impl Scope<'_> {
     }
 
     fn decoded(&self, arguments: &[Expr]) -> Result<Term> {
+        order::check_input(self.row_shape, false)?;
         let channels = match arguments {
             [_] => image::declared(self.row_shape)[2],
             [_, stated] if matches!(stated.as_count(), Some(1 | 3 | 4)) => stated.as_count(),
@@ -270,6 +285,9 @@ impl Term {
         match self {
             Self::Concat(parts) => Self::Concat(parts.into_iter().map(Self::cast).collect()),
             Self::Tokens(..) => self,
+            Self::Apply(step @ Step::ChannelsFirst, inner) => {
+                Self::Apply(step, Box::new(inner.cast()))
+            }
             _ => {
                 let are_pixels = matches!(&self, Self::Image(image) if image.is_encoded);
                 Self::Apply(Step::Cast { are_pixels }, Box::new(self))
@@ -346,7 +364,9 @@ impl Term {
                 Step::Pad { .. } | Step::Truncate(_) | Step::Fill(_) => {
                     inner.each_column(true, visit)
                 }
-                Step::Coalesce(_) | Step::TensorProto => inner.each_column(false, visit),
+                Step::Coalesce(_) | Step::TensorProto | Step::ChannelsFirst => {
+                    inner.each_column(false, visit)
+                }
                 Step::Reshape(_) | Step::Normalize { .. } | Step::Cast { .. } => {
                     inner.each_column(as_list, visit)
                 }

@@ -70,6 +70,7 @@ pub(super) fn add(
         path: path.clone(),
         fingerprint: digest(&file),
         longest: longest(&config, &of_tokenizer, &of_sentences),
+        cuts_start: of_tokenizer["truncation_side"] == "left",
         pad_id: config["pad_token_id"].as_u64().and_then(|id| id.try_into().ok()),
         pad_token: pad_token.as_str().or(pad_token["content"].as_str()).map(str::to_owned),
     };

@@ -1,5 +1,6 @@
 //! The feeds and fetches that `tfscore inspect` suggests, from the look of a signature.
 
+use crate::base::shape::is_channels_first;
 use crate::base::tensor::{DType, Layout, Port};
 
 /// The flags of a command, and what the user must still decide.
@@ -26,11 +27,16 @@ pub(super) fn suggest(inputs: &[Port], outputs: &[Port], beside: &Companions) ->
             ("attention_mask" | "token_type_ids", _) if is_text => continue,
             (_, Some(spec)) if inputs.len() == 1 => {
                 keep = "_file";
+                let in_order = |spec: String| match is_channels_first(dense_shape(port)) {
+                    true => format!("channels_first({spec})"),
+                    false => spec,
+                };
+                let scaled = in_order(format!("normalize({spec}, MEAN, STD)"));
                 all.notes.push(format!(
                     "INPUT is a folder of images, whose pixels run from 0 to 255. If the model was \
-                     trained on others, scale them: normalize({spec}, MEAN, STD)."
+                     trained on others, scale them: {scaled}."
                 ));
-                spec
+                in_order(spec)
             }
             _ if inputs.len() == 1 && is_features(port) => {
                 all.notes.push(
@@ -70,7 +76,11 @@ fn is_features(port: &Port) -> bool {
 }
 
 fn image_feed(port: &Port) -> Option<String> {
-    let [_, height, width, Some(1 | 3 | 4)] = dense_shape(port) else { return None };
+    let ([_, height, width, Some(1 | 3 | 4)] | [_, Some(1 | 3 | 4), height, width]) =
+        dense_shape(port)
+    else {
+        return None;
+    };
     let spec = match height.and(*width) {
         _ if !is_float(port) && port.dtype != DType::UInt8 => return None,
         None => "decode_image(content)",
@@ -114,6 +124,8 @@ mod tests {
         let image = ["feed x=resize(decode_image(content))", "keep _file"];
         assert_eq!(of(DType::Float32, &[0, 224, 224, 3]), image);
         assert_eq!(of(DType::UInt8, &[1, 0, 0, 3]), ["feed x=decode_image(content)", "keep _file"]);
+        let planes = ["feed x=channels_first(resize(decode_image(content)))", "keep _file"];
+        assert_eq!(of(DType::Float32, &[0, 3, 224, 224]), planes);
         assert_eq!(of(DType::Float32, &[0, 12]), ["feed x=concat(COLUMNS)", "keep ID"]);
         assert_eq!(of(DType::String, &[0]), ["keep ID"]);
     }

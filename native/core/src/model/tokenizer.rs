@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use tokenizers::utils::truncation::{TruncationParams, truncate_encodings};
+use tokenizers::utils::truncation::{TruncationDirection, TruncationParams, truncate_encodings};
 use tokenizers::{Encoding, PostProcessor};
 
 use super::pin::{ModelRef, digest};
@@ -14,7 +14,7 @@ use crate::base::sync::lock;
 use crate::{Error, Result, usage};
 
 const MOST_CACHED: usize = 4;
-/// Tokenizing takes about a hundred times a text's size, so a longer one is tried by its start.
+/// Tokenizing takes about a hundred times a text's size, so a longer one is tried by a part.
 const FIRST_BYTES: usize = 64 << 10;
 
 /// The least recently used first.
@@ -30,6 +30,9 @@ pub struct TokenizerRef {
     pub fingerprint: String,
     /// The most tokens that the model takes, special ones included, if a file beside it says so.
     pub longest: Option<usize>,
+    /// Whether a text that is too long loses its start, and not its end.
+    #[serde(default)]
+    pub cuts_start: bool,
     pub(super) pad_id: Option<u32>,
     pub(super) pad_token: Option<String>,
 }
@@ -126,7 +129,7 @@ impl Tokenizer {
         self.pad_id
     }
 
-    /// The tokens of `text`, or of it and `second`. Past `longest`, the longer text loses its end.
+    /// The tokens of `text`, or of it and `second`. Past `longest`, the longer text is cut.
     ///
     /// The error is the reason why the row is bad.
     pub fn encode(
@@ -144,16 +147,20 @@ impl Tokenizer {
                 "a length of {longest} leaves no room beside {special} special tokens"
             ));
         };
-        // Enough that the end of what is read changes neither the tokens kept nor the longer text.
+        // Enough that the edge of what is read changes neither the tokens kept nor the longer text.
         let enough = |other: &str| longest.saturating_mul(2).saturating_add(other.len());
-        let first = self.start_of(text, enough(second.unwrap_or_default())).map_err(failed)?;
-        let second = second.map(|second| self.start_of(second, enough(text)));
+        let first = self.part_of(text, enough(second.unwrap_or_default())).map_err(failed)?;
+        let second = second.map(|second| self.part_of(second, enough(text)));
         let mut second = second.transpose().map_err(failed)?;
         if let Some(second) = &mut second {
             second.set_type_ids(vec![1; second.len()]);
         }
         let is_cut = first.len() + second.as_ref().map_or(0, Encoding::len) > room;
-        let cut = TruncationParams { max_length: room, ..TruncationParams::default() };
+        let direction = match self.pinned.cuts_start {
+            true => TruncationDirection::Left,
+            false => TruncationDirection::Right,
+        };
+        let cut = TruncationParams { max_length: room, direction, ..TruncationParams::default() };
         let (mut first, mut second) = truncate_encodings(first, second, &cut).map_err(failed)?;
         // What was cut would be joined with all that was cut from the other text.
         first.take_overflowing();
@@ -162,14 +169,17 @@ impl Tokenizer {
         Ok(Tokens { ids: all.get_ids().to_vec(), type_ids: all.get_type_ids().to_vec(), is_cut })
     }
 
-    /// The tokens of `text`, or of a start of it that has more than `enough`.
-    fn start_of(&self, text: &str, enough: usize) -> tokenizers::Result<Encoding> {
+    /// The tokens of `text`, or of a part on the side that is kept that has more than `enough`.
+    fn part_of(&self, text: &str, enough: usize) -> tokenizers::Result<Encoding> {
         let mut bytes = FIRST_BYTES.max(enough);
         loop {
-            let end = (bytes..text.len()).find(|at| text.is_char_boundary(*at));
-            let end = end.unwrap_or(text.len());
-            let tokens = self.inner.encode_fast(&text[..end], false)?;
-            if end == text.len() || tokens.len() > enough {
+            let boundary = |from| (from..text.len()).find(|at| text.is_char_boundary(*at));
+            let part = match self.pinned.cuts_start {
+                true => &text[boundary(text.len().saturating_sub(bytes)).unwrap_or(0)..],
+                false => &text[..boundary(bytes).unwrap_or(text.len())],
+            };
+            let tokens = self.inner.encode_fast(part, false)?;
+            if part.len() == text.len() || tokens.len() > enough {
                 return Ok(tokens);
             }
             bytes *= 4;

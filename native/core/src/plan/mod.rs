@@ -117,6 +117,9 @@ impl Plan {
             End::Beside => plan.refuse_clashes(&all())?,
             End::Value => plan.refuse_clashes(&[])?,
         }
+        if let (Some(source), End::Files) = (&mut plan.source, end) {
+            source.keep_all(keep::has_star(&own, options)?);
+        }
         let unchanged = match &plan.sink {
             Some(sink) => sink.keep().to_vec(),
             None if model.is_none() => all(),
@@ -184,7 +187,10 @@ impl Plan {
         let tokenizer = model.tokenizer.as_ref().filter(|_| tokenizes);
         let contents = [
             ("labels", (!labels.is_empty()).then(|| json!(labels))),
-            ("tokenizer", tokenizer.map(|found| json!([found.fingerprint, found.longest]))),
+            (
+                "tokenizer",
+                tokenizer.map(|found| json!([found.fingerprint, found.longest, found.cuts_start])),
+            ),
         ];
         let of = |(name, content): (_, Option<Value>)| {
             Some((name, digest(content?.to_string().as_bytes())))

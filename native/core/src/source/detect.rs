@@ -12,6 +12,13 @@ use crate::{Error, Result, usage};
 const FILES_EXAMINED: usize = 8;
 const CURE: &str =
     "Set input_format (--input-format) to tfrecord, text, parquet, json, csv or binary.";
+const NARROW: &str =
+    "Narrow the input to files of one format, with a glob or the input option pathGlobFilter.";
+/// The extensions, or whole names, of what often lies beside data and holds no rows.
+const STRAYS: [&str; 13] = [
+    "readme", "license", "md", "rst", "pdf", "html", "py", "ipynb", "yaml", "yml", "pkl", "pickle",
+    "xlsx",
+];
 const COMPRESSED: [&str; 8] = ["gz", "gzip", "deflate", "zlib", "bz2", "zst", "lz4", "snappy"];
 /// Formats that we do not read, by their first bytes.
 const FOREIGN: [(&str, &[u8]); 7] = [
@@ -26,9 +33,15 @@ const FOREIGN: [(&str, &[u8]); 7] = [
 
 /// The format of `files`: by content for the binary formats, then by name, then JSON by content.
 pub fn detect_format(storage: &dyn Storage, files: &[Entry]) -> Result<String> {
-    let examined = spread(files, FILES_EXAMINED);
+    if are_mostly_images(files) {
+        return Ok("binary".to_owned());
+    }
+    let mut examined = spread(files, FILES_EXAMINED);
+    let stray = files.iter().find(|file| file.length > 0 && is_stray(&file.path));
+    examined.extend(stray.filter(|stray| examined.iter().all(|file| file.path != stray.path)));
     announce_heads(storage, &examined, HEAD_BYTES)?;
     let (mut known, mut unknown): (Option<(&str, &Entry)>, _) = (None, None);
+    let mut stray = None;
     for file in examined {
         let head = match read_start(storage, file, HEAD_BYTES) {
             // Spark's own readers know more codecs than we do.
@@ -42,17 +55,22 @@ pub fn detect_format(storage: &dyn Storage, files: &[Entry]) -> Result<String> {
                 let (first, second) = (redact(&first.path), redact(&file.path));
                 return Err(usage!(
                     "The input mixes formats: {first} is {other}, and {second} is {format}. \
-                     Narrow the input to one of them, with a glob or the input option \
-                     pathGlobFilter. {CURE}"
+                     {NARROW} {CURE}"
                 ));
             }
             (Some(format), _) => known = Some((format, file)),
-            (None, _) if !head.is_empty() => unknown = unknown.or(Some(file)),
+            (None, _) if !head.is_empty() => {
+                unknown = unknown.or(Some(file));
+                stray = stray.or(is_stray(&file.path).then_some(file));
+            }
             (None, _) => {}
         }
     }
     match (known, unknown) {
-        (Some((format, _)), _) => Ok(format.to_owned()),
+        (Some((format, _)), _) => match stray.filter(|_| !["text", "binary"].contains(&format)) {
+            Some(file) => Err(is_not(&file.path, format)),
+            None => Ok(format.to_owned()),
+        },
         (None, Some(file)) => {
             Err(usage!("Cannot tell the format of {}. {CURE}", redact(&file.path)))
         }
@@ -67,12 +85,34 @@ pub fn detect_format(storage: &dyn Storage, files: &[Entry]) -> Result<String> {
 pub fn refuse_other_format(path: &str, head: &[u8], expected: &str) -> Result<()> {
     let foreign = FOREIGN.iter().find(|(_, magic)| head.starts_with(magic)).map(|(name, _)| *name);
     match format_of(path, head).filter(|found| *found != expected).or(foreign) {
-        Some(found) => Err(usage!(
-            "{} is {found}, not {expected}. Narrow the input to files of one format.",
-            redact(path)
-        )),
+        Some(found) => Err(usage!("{} is {found}, not {expected}. {NARROW}", redact(path))),
+        None if is_stray(path) => Err(is_not(path, expected)),
         None => Ok(()),
     }
+}
+
+/// Refuses a file with no footer, unless its start or its name is that of Parquet, or it is blank.
+pub fn refuse_unless_parquet(path: &str, head: &[u8]) -> Result<()> {
+    refuse_other_format(path, head, "parquet")?;
+    let is_plausible = head.iter().zip(b"PAR1").all(|(own, magic)| own == magic || *own == 0)
+        || by_name(path) == Some("parquet");
+    if is_plausible { Ok(()) } else { Err(is_not(path, "parquet")) }
+}
+
+fn is_not(path: &str, format: &str) -> Error {
+    usage!("{} is no {format} file. {NARROW}", redact(path))
+}
+
+fn is_stray(path: &str) -> bool {
+    let last = path.rsplit(['/', '.']).next().unwrap_or_default();
+    STRAYS.iter().any(|stray| stray.eq_ignore_ascii_case(last))
+}
+
+/// By the names of all the files, so that no sample decides what becomes of a note among photos.
+fn are_mostly_images(files: &[Entry]) -> bool {
+    let named: Vec<_> = files.iter().filter_map(|file| by_name(&file.path)).collect();
+    let images = named.iter().filter(|format| **format == "binary").count();
+    2 * images > named.len() && 2 * images >= files.len()
 }
 
 fn format_of(path: &str, head: &[u8]) -> Option<&'static str> {

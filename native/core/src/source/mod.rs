@@ -101,6 +101,7 @@ pub fn describe(
         Format::Parquet => parquet::fields(storage, files, &spec, given, limits)?,
         Format::Binary => binary::fields(&spec, given)?,
     };
+    spec.has_schema = is_given;
     if !is_given {
         spec.prefer_stored(&fields);
     }
@@ -132,7 +133,7 @@ pub fn open(
         Format::Text => {
             Box::new(rows::Rows::<text::Lines>::new(reading, layout, text::decoder(&stored)?)?)
         }
-        Format::Parquet => Box::new(parquet::ParquetSource::new(reading, layout)?),
+        Format::Parquet => Box::new(parquet::ParquetSource::new(reading, layout, spec.needs_all)?),
         Format::Binary => Box::new(binary::WholeFiles::new(reading, layout)?),
     })
 }

@@ -59,6 +59,10 @@ pub struct SourceSpec {
     pub(super) sample_records: usize,
     /// Stored columns that bear the name of one that we provide, and so hide it.
     pub(super) hiding: Vec<String>,
+    /// Whether the user chose the columns, by giving a schema.
+    pub(super) has_schema: bool,
+    /// Whether a stored column that is not read would be lost against the user's wish.
+    pub(super) needs_all: bool,
 }
 
 impl SourceSpec {
@@ -71,6 +75,8 @@ impl SourceSpec {
             sample_files: 32,
             sample_records: 20_000,
             hiding: Vec::new(),
+            has_schema: false,
+            needs_all: false,
         }
     }
 
@@ -123,6 +129,11 @@ impl SourceSpec {
     /// Whether the schema, unless given, comes from a sample of the records.
     pub fn is_sampled(&self) -> bool {
         self.format == Format::TfRecord && self.record_type != Some(RecordType::ByteArray)
+    }
+
+    /// Says whether the job keeps every column.
+    pub fn keep_all(&mut self, keeps_all: bool) {
+        self.needs_all = keeps_all && !self.has_schema;
     }
 
     /// Lets files that were written with `_file` or `_offset` kept be read back as written.

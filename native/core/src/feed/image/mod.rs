@@ -3,6 +3,7 @@
 mod decode;
 mod edit;
 mod header;
+pub mod order;
 
 use std::sync::Arc;
 

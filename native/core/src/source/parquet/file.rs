@@ -25,7 +25,7 @@ use crate::base::schema::describe;
 use crate::base::settings::Limits;
 use crate::base::storage::Storage;
 use crate::source::Split;
-use crate::source::detect::refuse_other_format;
+use crate::source::detect::refuse_unless_parquet;
 use crate::source::window::read_head;
 use crate::{Error, Result, usage};
 
@@ -94,7 +94,7 @@ impl Footer {
             }
             Ok([.., b'P', b'A', b'R', b'E']) => return Err(unsupported(path, "it is encrypted")),
             _ => {
-                refuse_other_format(path, &read_head(storage, path, length)?, "parquet")?;
+                refuse_unless_parquet(path, &read_head(storage, path, length)?)?;
                 return Err(damaged(path, 0, "it has no Parquet footer; is it cut short?"));
             }
         };

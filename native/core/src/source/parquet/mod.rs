@@ -120,6 +120,8 @@ pub struct ParquetSource {
     announced: usize,
     layout: Layout,
     fields: Fields,
+    /// Whether a file may have no column but those.
+    needs_all: bool,
     split: Option<SplitReader>,
     /// The memory of the last row group, for the next.
     chunks: Chunks,
@@ -130,13 +132,13 @@ pub struct ParquetSource {
 }
 
 impl ParquetSource {
-    pub fn new(reading: Reading, layout: Layout) -> Result<Self> {
+    pub fn new(reading: Reading, layout: Layout, needs_all: bool) -> Result<Self> {
         if !layout.record_fields().is_empty() {
             return Err(usage!("Parquet files have no {RECORD_COLUMN}; name the columns instead."));
         }
         let (fields, chunks) = (layout.stored_fields(), Chunks::default());
         let (split, run, failure) = (None, None, None);
-        Ok(Self { reading, announced: 0, layout, fields, split, chunks, run, failure })
+        Ok(Self { reading, announced: 0, layout, fields, needs_all, split, chunks, run, failure })
     }
 
     /// Announces footers as far as the order of reads is known: up to the first file that its
@@ -167,7 +169,7 @@ impl ParquetSource {
             self.announce()?;
             let Some(split) = self.reading.splits.pop_front() else { return Ok(None) };
             self.announced -= 1;
-            match SplitReader::open(&self.reading, &split, &self.fields) {
+            match SplitReader::open(&self.reading, &split, &self.fields, self.needs_all) {
                 // Every split of the file finds this, and the first reports it.
                 Err(Error::Damaged { file, cause, .. }) if self.reading.tolerant => {
                     if split.start == 0 {

@@ -16,7 +16,7 @@ use super::types::conform;
 use crate::base::batch::bytes_of;
 use crate::base::names::redact;
 use crate::source::{Reading, Split};
-use crate::{Error, Result};
+use crate::{Error, Result, usage};
 
 pub enum Step {
     Rows(Run),
@@ -63,13 +63,30 @@ pub struct SplitReader {
 }
 
 impl SplitReader {
-    pub fn open(reading: &Reading, split: &Split, fields: &Fields) -> Result<Self> {
+    pub fn open(
+        reading: &Reading,
+        split: &Split,
+        fields: &Fields,
+        needs_all: bool,
+    ) -> Result<Self> {
         let path = &split.path;
         let footer = Footer::read(&*reading.storage, path, split.length, &reading.limits)?;
         let places = footer.locate(path, fields)?;
         let mut roots: Vec<usize> = places.iter().flatten().copied().collect();
         roots.sort_unstable();
         roots.dedup();
+        let is_unread = |root: &usize| roots.binary_search(root).is_err();
+        if needs_all
+            && footer.has_rows()
+            && let Some(root) = (0..footer.fields().len()).find(is_unread)
+        {
+            return Err(usage!(
+                "{} has a column '{}' that the sampled files lack, so keep=* would lose it. Give a \
+                 schema with every column, or name the columns to keep.",
+                redact(path),
+                footer.fields()[root].name()
+            ));
+        }
         let column = |(field, place): (&FieldRef, Option<usize>)| {
             if place.is_none() && split.start == 0 && footer.has_rows() {
                 log::warn!("{} has no column '{}'; it is read as null", redact(path), field.name());

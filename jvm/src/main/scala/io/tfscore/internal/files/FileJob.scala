@@ -94,6 +94,7 @@ private final class FileJob(
       val folders = found.among(read)
       files.ask(Request.tryFirstRecords(plan, listing.entries))
       val planned = files.tasks(input.splitter, shards)
+      PartFormats.refuseMixing(folder, mode, plan.extension)
       val names = partNames(plan, planned.size)
       val (output, tasks) =
         if (mode != "resume") (committed(plan, names), planned)
@@ -129,6 +130,7 @@ private final class FileJob(
       throw Usage("write cannot take a stream; call predict, then writeStream or foreachBatch.")
     }
     val plan = env.plan(Some(model), df.schema, None, End.Files, options)
+    PartFormats.refuseMixing(folder, mode, plan.extension)
     protect(filesOf(df).map(file => new Path(new URI(file))))
     // By position, since a DataFrame's names may repeat or hold dots.
     val needed =

@@ -64,7 +64,8 @@ private[tfscore] object Listing {
       if (input.isEmpty) throw Usage("An input path is empty; name a file, a folder or a glob.")
       val path = Locations.qualify(input, conf)
       val system = path.toUri.resolve("/")
-      listers.getOrElseUpdate(system, new Lister(path.getFileSystem(conf), conf)).expand(path)
+      listers.getOrElseUpdate(system, new Lister(path.getFileSystem(conf), conf))
+        .expand(path, isAlone = inputs.lengthCompare(1) == 0)
     }
     val files = found.map(file => file.getPath.toString -> file).toMap.toVector.sortBy(_._1)
     Listing(files.map(_._2), listers.values.flatMap(_.roots).toSet)
@@ -99,7 +100,7 @@ private[tfscore] object Listing {
     private val tables = new Tables(fs)
     val roots = mutable.Set.empty[Path]
 
-    def expand(path: Path): Seq[FileStatus] = {
+    def expand(path: Path, isAlone: Boolean): Seq[FileStatus] = {
       // A name that exists is taken as it is, even if it looks like a marker or a glob.
       val named = Locations.status(fs, path)
       val (folders, files) = named.fold(matches(path))(Seq(_)).partition(_.isDirectory)
@@ -116,6 +117,7 @@ private[tfscore] object Listing {
             val isData = check(parent, fs.listStatus(parent).toSeq)
             inside.filter(file => isData(file.getPath.getName))
           }
+      if (named.nonEmpty && !isAlone) files.foreach(file => checkNamed(file.getPath))
       val found = withoutMarkers(matched ++ folders.flatMap(folder => descend(folder.getPath)))
       if (found.nonEmpty) found
       else {
@@ -125,8 +127,26 @@ private[tfscore] object Listing {
       }
     }
 
+    private val parents = mutable.Map.empty[Path, String => Boolean]
+
+    /** A list of files is mostly a glob that the shell or the program has expanded. */
+    private def checkNamed(file: Path): Unit = {
+      val parent = file.getParent
+      val isData = parents.getOrElseUpdate(parent, {
+        checkAbove(parent)
+        // The right to read a file does not imply that to list its folder.
+        check(parent, Try(fs.listStatus(parent).toSeq).getOrElse(Nil))
+      })
+      if (!isData(file.getName)) {
+        throw Usage(
+          s"The input '$file' is not committed, was replaced, or is no shard of its dataset. Name " +
+            s"the folder '$parent' in place of its files.")
+      }
+    }
+
     private def descend(folder: Path): Seq[FileStatus] = {
       val children = fs.listStatus(folder).toSeq
+      Unlisted.refuse(fs, folder, children)(name => !isHidden(name) || isImage(name))
       val isData = check(folder, children)
       def isSeen(child: FileStatus) =
         !isHidden(child.getPath.getName) || child.isFile && isImage(child.getPath.getName)
@@ -176,7 +196,9 @@ private[tfscore] object Listing {
         else {
           val glob = valid(new GlobPattern(asked))
           val fits = (name: String) => glob.matches(name) && !isSkipped(name, asked)
-          children(folder).filter(child => fits(child.getPath.getName)).map(Right(_))
+          val all = children(folder)
+          Unlisted.refuse(fs, folder, all)(fits)
+          all.filter(child => fits(child.getPath.getName)).map(Right(_))
         }
       }
       val root: Either[Path, FileStatus] = Left(Tables.upwards(pattern).last)

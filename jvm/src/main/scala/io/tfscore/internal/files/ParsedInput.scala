@@ -2,11 +2,15 @@ package io.tfscore
 package internal
 package files
 
+import java.util.Locale
+
 import org.apache.spark.sql.{Encoders, SparkSession}
 import org.apache.spark.sql.execution.datasources.csv.CSVFileFormat
 import org.apache.spark.sql.execution.datasources.json.JsonFileFormat
 import org.apache.spark.sql.types.{
+  DoubleType,
   MetadataBuilder,
+  NullType,
   NumericType,
   StringType,
   StructField,
@@ -64,18 +68,30 @@ private[files] object ParsedInput {
       declared: Option[StructType],
       hint: StructType,
       keep: Seq[String],
-      bind: StructType => Option[Seq[Int]])
+      bind: StructType => Option[Seq[Int]]) {
+
+    /** As [[bind]], with the column that every file has. */
+    def fed(columns: StructType): Option[Seq[Int]] =
+      bind(if (columns.fieldNames.contains(FileColumn)) columns else columns.add(FileColumn, StringType))
+
+    /** Whether the job names this column. A lone input would take a lone column of any name. */
+    def uses(name: String): Boolean =
+      (keep ++ declared.toSeq.flatMap(_.fieldNames.toSeq)).exists(_.equalsIgnoreCase(name)) ||
+        fed(new StructType().add(name, NullType).add(name + "_", NullType)).exists(_.contains(0))
+  }
 
   def json(spark: SparkSession, files: Requests, options: TextOptions, wanted: Wanted): Input = {
     val (format, env, divisible) = (JsonFormat(options), files.env, mayDivide(files, options))
     val columns = wanted.declared.getOrElse {
       options.json: Unit // Refuses a wrong option before a job does.
       val tasks = files.tasks(files.textSource(divisible), None).map(Split.toText)
-      val values =
-        spark.sparkContext.parallelize(tasks, tasks.size).flatMap(format.valuesOf(env, _))
+      val keep = wanted.keep.map(_.toLowerCase(Locale.ROOT)).toSet
+      val oddities = spark.sparkContext.collectionAccumulator[JsonFormat.Oddity]
+      val values = spark.sparkContext.parallelize(tasks, tasks.size)
+        .flatMap(format.valuesOf(env, _, keep)(oddities.add))
       val reader = spark.read.options(options.forSpark).option("mode", "DROPMALFORMED")
       val inferred = reader.json(spark.createDataset(values)(Encoders.STRING)).schema
-      if (inferred.nonEmpty) inferred
+      if (inferred.nonEmpty) lossless(inferred, oddities.value.contains, wanted)
       else {
         throw Usage(
           "The input holds no json row to take the columns from. Each line must be one object; " +
@@ -87,12 +103,25 @@ private[files] object ParsedInput {
     new ParsedInput(files, format, hinted, divisible)
   }
 
+  /** A column that is only kept is text where its inferred type would refuse or round a value. */
+  private def lossless(inferred: StructType, has: JsonFormat.Oddity => Boolean, wanted: Wanted): StructType = {
+    lazy val fed = wanted.fed(SchemaOption.hinted(inferred, wanted.hint)).getOrElse(inferred.indices)
+    StructType(inferred.zipWithIndex.map { case (field, at) =>
+      val loses = has(JsonFormat.Oddity(field.name, isEmptyString = true)) ||
+        field.dataType == DoubleType && has(JsonFormat.Oddity(field.name, isEmptyString = false))
+      if (loses && !fed.contains(at)) field.copy(dataType = StringType) else field
+    })
+  }
+
   def csv(spark: SparkSession, files: Requests, asked: TextOptions, wanted: Wanted): Input = {
     val entries = files.listing.entries.filter(_.length > 0)
     val sampled = entries.grouped((entries.size / FilesSampled).max(1)).map(_.head).toVector
+      // The first gives the header, so it should be no README.
+      .sortBy(!_.path.matches("(?i).*\\.[ct]sv(\\.\\w+)?"))
+      .map(file => Split(file.path, 0, file.length, file.length))
     val opener = new TextFiles(files.env, asked)
     val CsvDialect.Found(options, header, endsRows) =
-      try CsvDialect.find(opener, sampled.map(e => Split(e.path, 0, e.length, e.length)), asked)
+      try CsvDialect.find(opener, sampled, asked, wanted.uses)
       finally opener.close()
     // A kept column is written as `keep` spells it, whatever the header's case.
     val found =
@@ -100,7 +129,8 @@ private[files] object ParsedInput {
     val names = wanted.declared.map(_.fieldNames.toSeq).orElse(found).getOrElse {
       throw Usage("The input holds no csv row to take the columns from. Give a schema.")
     }
-    val format = CsvFormat(options, names.toVector, wanted.declared.nonEmpty, endsRows)
+    val keepsAll = wanted.declared.isEmpty && wanted.keep.contains("*") && !names.contains("*")
+    val format = CsvFormat(options, names.toVector, wanted.declared.nonEmpty, endsRows, keepsAll)
     val bytes = entries.map(_.length).sum
     def survey(divided: Boolean) = {
       val tasks = files.tasks(files.textSource(divided), None).map(Split.toText)
@@ -133,22 +163,24 @@ private[files] object ParsedInput {
       val types = if (infers) kind.fed else (StringType +: kind.fed).distinct
       name -> wanted.hint.find(_.name == name).fold(types)(field => Seq(field.dataType))
     }
-    val (types, fed) = FedTypes.choose(choices, wanted.bind)
+    val (types, fed) = FedTypes.choose(choices, wanted.fed)
     refuseCommas(
       format,
       kinds,
       kinds.indices.filter(at => fed(at) && types(at).isInstanceOf[NumericType]))
     StructType(format.names.zipWithIndex.map { case (name, at) =>
-      val isOnlyKept = !fed(at) && wanted.keep.exists(kept => kept == name || kept == "*")
+      // If none is fed the job will be refused, with advice that goes by the likeliest types.
+      val isOnlyKept = fed.nonEmpty && !fed(at) && wanted.keep.exists(kept => kept == name || kept == "*")
       StructField(name, if (isOnlyKept && infers) kinds(at).exact else types(at))
     })
   }
 
   /** Beside decimal commas, 12.000 may well be twelve thousand. */
   private def refuseCommas(format: CsvFormat, kinds: Seq[Kinds], fedNumbers: Seq[Int]): Unit = {
-    val hasPoints = format.options.csv.delimiter != "," &&
-      fedNumbers.exists(kinds(_).any(CsvValues.Fraction))
-    val suspects = if (hasPoints) kinds.indices else fedNumbers
+    def feeds(kind: Int) = fedNumbers.exists(kinds(_).any(kind))
+    val mayGroup =
+      format.options.csv.delimiter != "," && feeds(CsvValues.MaybeGrouped) && !feeds(CsvValues.Point)
+    val suspects = if (mayGroup) kinds.indices else fedNumbers
     for (at <- suspects.find(kinds(_).hasOnlyCommaNumbers)
       if format.options.get("locale").isEmpty) {
       throw Usage(s"Column '${format.names(at)}' has numbers with commas; ${CsvFormat.LocaleCure}.")

@@ -56,8 +56,10 @@ private[files] final class Tables(fs: FileSystem) {
     if (has("_delta_log")) Some(byPath("a Delta table", "delta"))
     else if (has(".hoodie")) Some(byPath("a Hudi table", "hudi"))
     else if (has("_spark_metadata")) {
-      val writer = s"""writeStream.option("checkpointLocation", ...).start("$root")"""
-      Some(Table(root, "the output of a streaming query", s"""spark.read.load("$root")""", writer))
+      val format = PartFormats.within(fs, root).getOrElse("ITS_FORMAT")
+      val writer =
+        s"""writeStream.format("$format").option("checkpointLocation", ...).start("$root")"""
+      Some(byPath("the output of a streaming query", format).copy(writer = writer))
     } else if (isIceberg) {
       Some(Table(root, "an Iceberg table", "spark.table(name)", "writeTo(name).append()"))
     } else None

@@ -82,7 +82,7 @@ private final class TableJob(
   def run(): JobResult = {
     existing.foreach(check)
     to.checkpoint.fold(runOnce())(runFrom)
-    JobResult(tally.total, Counters.zero, Nil, (System.nanoTime - started) / 1e9, 0)
+    JobResult(tally.total, Counters.zero, Nil, (System.nanoTime - started) / 1e9, 0, model.ref.origin)
   }
 
   private def runOnce(): Unit = {

@@ -12,6 +12,7 @@ private[files] object CsvDialect {
   private val SampleChars = 256L << 10
   private val RowsCompared = 200
   private val Separators = Seq(",", ";", "\t", "|")
+  private val SparksPart = """.*/part-\d+-[^/]*c\d{3}\.csv(\.\w+)?"""
 
   /**
    * @param options with those that the user left out set
@@ -19,10 +20,12 @@ private[files] object CsvDialect {
    */
   final case class Found(options: TextOptions, names: Option[Seq[String]], endsRows: Boolean)
 
+  /** @param isUsed whether the job names a column of this name */
   def find(
       files: TextFiles,
       sampled: Seq[Split],
-      asked: TextOptions): Found = {
+      asked: TextOptions,
+      isUsed: String => Boolean): Found = {
     val samples = for {
       split <- sampled
       text <- files.open(split)(_ => ()).map(_._2.text(SampleChars)) if text.trim.nonEmpty
@@ -37,15 +40,20 @@ private[files] object CsvDialect {
     // The first wins where none divides the header, as in a file of one column.
     val isTsv = samples.take(1).exists(_._1.toLowerCase.matches(".*\\.tsv(\\.\\w+)?"))
     val separators = if (isTsv) "\t" +: Separators else Separators
-    val separated = separators.map(asked.orElse("sep", _)).distinct.maxBy { options =>
-      evenness(top(doubled(options)).filter(_.fault.isEmpty))
-    }
+    val choices = separators.map(asked.orElse("sep", _)).distinct
+    val evenest = choices.maxBy(options => evenness(top(doubled(options)).filter(_.fault.isEmpty)))
+    // One name above rows that a separator divides is a title, unless the job knows that name.
+    val isOneColumn = choices.head != evenest && hasHeader(asked) &&
+      top(doubled(evenest)).take(1).exists(row => row.cells.length == 1 && isUsed(namesOf(row).head))
+    val separated = if (isOneColumn) choices.head else evenest
     val afterFirst = top(doubled(separated)).take(1).flatMap(_.cells.drop(1).filter(isNamed))
     val isSpaced = afterFirst.nonEmpty && afterFirst.forall(_.startsWith(" "))
     val spaced = separated.orElse("ignoreLeadingWhiteSpace", isSpaced)
     // A spreadsheet doubles a quote, and Spark puts a backslash before it.
-    val escaped = samples.filter(_._2.contains("\\" + spaced.csv.quote))
-    val options = Seq(doubled(spaced), spaced.orElse("escape", '\\')).minBy { options =>
+    val escapes = Seq(doubled(spaced), spaced.orElse("escape", '\\'))
+    val isSparks = doublesBackslashes(samples.filter(_._1.matches(SparksPart)), spaced.csv.quote)
+    val escaped = samples.filter(isSparks || _._2.contains("\\" + spaced.csv.quote))
+    val options = (if (isSparks) escapes.reverse else escapes).minBy { options =>
       val all = escaped.flatMap(rows(_, options))
       (all.count(row => row.fault.nonEmpty || row.isLiteral), all.count(_.opensQuote))
     }
@@ -60,6 +68,12 @@ private[files] object CsvDialect {
       if (hasHeader(options)) namesOf(header) else (0 until usualWidth(first)._1).map(i => s"_c$i")
     }
     Found(options, names, endsRows)
+  }
+
+  /** Whether there are backslashes between quotes, all in pairs, as Spark writes them. */
+  private def doublesBackslashes(samples: Seq[(String, String)], quote: Char): Boolean = {
+    val quoted = samples.flatMap(_._2.split(quote).grouped(2).flatMap(_.lift(1)).toSeq)
+    quoted.exists(_.contains('\\')) && !quoted.exists(_.replace("\\\\", "").contains('\\'))
   }
 
   def hasHeader(options: TextOptions): Boolean = !options.flag("header").contains(false)
@@ -114,9 +128,11 @@ private[files] object CsvDialect {
     if (isPadded || isNarrow || header.line.text.toLowerCase.startsWith("sep=")) {
       val below = rows.tail.find(row => row.cells.length == width && 2 * named(row) > width)
       val above = options.skipRows + below.fold(header.line.number)(_.line.number - 1)
+      val alone = "If the file has one column, set sep to a character that it lacks, such as ^. "
       throw Usage(
         s"$place is not the header of rows that have $width cells when split at " +
-          s"'${options.csv.delimiter}'. If it is a title, set the input option skipRows=$above. " +
+          s"'${options.csv.delimiter}'. ${if (header.cells.length == 1) alone else ""}" +
+          s"If it is a title, set the input option skipRows=$above. " +
           "If that separator is wrong, or numbers have decimal commas, set sep. The line is: " +
           header.line.text.take(60))
     }

@@ -3,6 +3,8 @@ package internal
 package files
 package text
 
+import java.util.Locale
+
 import scala.util.control.NonFatal
 
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow
@@ -15,12 +17,14 @@ import bridge.{Split, Usage, Words}
  *
  * @param names all of the job's columns, in the order in which a file without a header has them
  * @param endsRows whether each row ends with a separator, and the header does not
+ * @param keepsAll whether a column that is not among `names` would be lost against the user's wish
  */
 private[files] final case class CsvFormat(
     options: TextOptions,
     names: Seq[String],
     isDeclared: Boolean,
-    endsRows: Boolean)
+    endsRows: Boolean,
+    keepsAll: Boolean)
     extends TextFormat {
 
   override def reader(files: TextFiles, columns: StructType): Split => Iterator[ParsedRow] = {
@@ -41,9 +45,12 @@ private[files] final case class CsvFormat(
       } catch {
         case NonFatal(_) =>
           val (column, cell) = (columns(at), row.cells(places(at)))
-          val cure = if (column.dataType.isInstanceOf[NumericType] && cell.contains(',')) {
-            s" (${CsvFormat.LocaleCure})"
-          } else ""
+          val cure =
+            if (column.dataType.isInstanceOf[NumericType] && cell.contains(',')) {
+              s" (${CsvFormat.LocaleCure})"
+            } else if (CsvFormat.NullWords(cell.toUpperCase(Locale.ROOT))) {
+              s" (if it stands for no value, set the input option nullValue=$cell)"
+            } else ""
           val fault = s"has '${cell.take(60)}' in the column '${column.name}', which is read as " +
             column.dataType.simpleString
           TextFormat.bad(row.line, fault + cure)
@@ -56,8 +63,16 @@ private[files] final case class CsvFormat(
         for (missing <- wanted.find(file.places(_) < 0)) {
           throw Usage(
             s"${split.path} does not have the job's columns: it lacks '${names(missing)}', and " +
-              s"has ${Words.some(file.header)}. For a title above the header, set the input " +
-              "option skipRows; to read every file by position, set enforceSchema=true.")
+              s"has ${Words.some(file.header)}. " +
+              (if (sharesName(file.header)) "" else CsvFormat.HeaderCure + " ") +
+              "For a title above the header, set the input option skipRows; to leave the file " +
+              "out, pathGlobFilter; to skip each header and read by position, header=true and " +
+              "enforceSchema=true.")
+        }
+        for (extra <- file.header.indices.diff(file.places).headOption if keepsAll) {
+          throw Usage(
+            s"${split.path} has a column '${file.header(extra)}' that the first file lacks, so " +
+              "keep=* would lose it. Name the columns to keep, or score such files apart.")
         }
         file.rows.map { row =>
           if (row.leavesRange) {
@@ -76,6 +91,12 @@ private[files] final case class CsvFormat(
     files.open(split)(top => if (hasHeader) parser.header(top) else None).map { case (top, lines) =>
       for (header <- top; fault <- header.fault) throw Usage(s"The header of ${split.path} $fault.")
       val byName = top.filter(_ => !options.flag("enforceSchema").contains(true))
+      val isGuessed = byName.isEmpty && options.flag("header").isEmpty
+      for (first <- top if isGuessed && !sharesName(CsvDialect.namesOf(first))) {
+        throw Usage(
+          s"The first line of ${split.path} names none of the job's columns, so it may be a row. " +
+            s"${CsvFormat.HeaderCure} If it is a header, set header=true.")
+      }
       val header = byName.fold(names)(CsvDialect.namesOf)
       val places = if (header == names) names.indices else names.indices.map(placeIn(header))
       val rows = parser.rows(lines, Some(header.size + (if (endsRows) 1 else 0)))
@@ -87,18 +108,22 @@ private[files] final case class CsvFormat(
     if (row.fault.nonEmpty || row.endsWithSeparator) row
     else row.copy(fault = Some("has more cells than the header"))
 
-  /** Case matters only where it has to. A column with no name stands for the one in its place. */
+  private def sharesName(header: Seq[String]): Boolean =
+    header.exists(name => names.exists(_.equalsIgnoreCase(name)))
+
+  /** Case matters only where it has to. */
   private def placeIn(header: Seq[String])(column: Int): Int = Seq(
     header.indexOf(names(column)),
-    header.indexWhere(_.equalsIgnoreCase(names(column))),
-    if (header.lift(column).contains(s"_c$column")) column else -1
+    header.indexWhere(_.equalsIgnoreCase(names(column)))
   ).find(_ >= 0).getOrElse(-1)
 }
 
 private[files] object CsvFormat {
   val LocaleCure =
-    "set the input option locale: de-DE or fr-FR for decimal commas, en-US for commas between " +
-      "thousands; in a schema, such a column must be a decimal"
+    "set the input option locale: de-DE or fr-FR for decimal commas, en-US for decimal " +
+      "points and commas between thousands; in a schema, such a column must be a decimal"
+  private val HeaderCure = "If the files have no header, set the input option header=false."
+  private val NullWords = Set("NA", "N/A", "#N/A", "NULL", "NONE", "\\N")
 }
 
 /** @param places where each of the job's columns is in a row, or -1 */

@@ -102,7 +102,8 @@ private[files] final class CsvParser(options: TextOptions) {
             misquoted(OpenQuote).copy(leavesRange = end == Open && lines.hasSequel)
           } else {
             val whole = parse(first.copy(text = text), text)
-            val mayBeRows = width.exists(_ > 1) && (first +: more).forall(literal(_).nonEmpty)
+            val mayBeRows = width.exists(_ > 1) && 
+              (first +: more).filterNot(isIgnored).forall(literal(_).nonEmpty)
             val fault =
               if (mayBeRows && multiLine.isEmpty) Some(AmbiguousQuote)
               else width.filter(_ != whole.cells.length).map(n => s"is not a row of $n cells")
@@ -132,7 +133,7 @@ private[files] final class CsvParser(options: TextOptions) {
     if (text.exists(c => c == '\n' || c == '\r') && !text.contains(quote)) {
       CsvRow(line, Array.empty, Some("has a line end outside quotes"))
     } else
-      try CsvRow(line, Option(library.parseLine(text)).getOrElse(Array(null)))
+      try CsvRow(line, cells(text))
       catch {
         case e: TextParsingException =>
           CsvRow(
@@ -140,6 +141,15 @@ private[files] final class CsvParser(options: TextOptions) {
             Array.empty,
             Some(s"cannot be parsed (${e.getMessage.takeWhile(_ != '\n')})"))
       }
+
+  /** The library drops a NUL between quotes, so there it is given a stand-in. */
+  private def cells(text: String): Array[String] = {
+    def split(row: String) = Option(library.parseLine(row)).getOrElse(Array[String](null))
+    val hidesNul = text.indexOf(0) >= 0 && text.contains(quote) && !text.contains(StandIn) &&
+      !(separator + quote).contains(Nul)
+    if (!hidesNul) split(text)
+    else split(text.replace(Nul, StandIn)).map(Option(_).map(_.replace(StandIn, Nul)).orNull)
+  }
 
   private def isIgnored(line: Line): Boolean =
     (line.text.forall(_ <= ' ') && !line.text.contains(separator)) ||
@@ -157,6 +167,9 @@ private object CsvParser {
 
   /** How far a quote may stay open. */
   private val MostCellChars = 32L << 20
+
+  private val Nul = 0.toChar.toString
+  private val StandIn = Char.MaxValue.toString
 
   private sealed trait Quoting
   private case object Closed extends Quoting

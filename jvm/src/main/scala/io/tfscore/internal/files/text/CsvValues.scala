@@ -32,7 +32,7 @@ private[files] final class CsvValues(options: TextOptions) {
     val (group, point) = (symbols.getGroupingSeparator, symbols.getDecimalSeparator)
     val g = if (group.isSpaceChar) "\\h" else Pattern.quote(group.toString)
     val p = Pattern.quote(point.toString)
-    val form = Pattern.compile(s"[-+]?(\\d{1,3}($g\\d\\d)*($g\\d{3})+|\\d*)($p\\d+)?$Exponent")
+    val form = Pattern.compile(s"[-+]?([1-9]\\d{0,2}($g\\d\\d)*($g\\d{3})+|\\d*)($p\\d+)?$Exponent")
     text => if (form.matcher(text).matches()) text.replaceAll(g, "").replace(point, '.') else "?"
   }
 
@@ -92,8 +92,10 @@ private[files] final class CsvValues(options: TextOptions) {
 
   private def numberKinds(plain: String, cell: String): Int = {
     val digits = plain.dropWhile(c => c == '+' || c == '-')
-    if (!digits.forall(_.isDigit)) Number | Fraction | bit(isShortestDouble(cell), ExactDouble)
-    else if (digits.length > 38) Number | Fraction
+    if (!digits.forall(_.isDigit)) {
+      Number | Fraction | bit(isShortestDouble(cell), ExactDouble) |
+        (if (Thousands.matcher(digits).matches()) MaybeGrouped else bit(digits.contains('.'), Point))
+    } else if (digits.length > 38) Number | Fraction
     else {
       val value = if (digits.length <= 18) BigInt(plain.toLong) else BigInt(plain)
       Number | Whole | bit(value.isValidLong, Long64) | bit(value.isValidInt, Int32) |
@@ -125,6 +127,9 @@ private[files] object CsvValues {
   val Commas = 1 << 13
   val Text = 1 << 14
   val Spaces = 1 << 15
+  // The point of 12.000 may divide thousands, and that of 0.125 or of 1.5 cannot.
+  val MaybeGrouped = 1 << 16
+  val Point = 1 << 17
 
   /** Spaces alone are null in a column of numbers, and text in one that is only kept. */
   private val Blank = Spaces | Number | Whole | Long64 | Int32
@@ -132,7 +137,9 @@ private[files] object CsvValues {
   private val Exponent = "([eE][-+]?\\d+)?"
   private val AnyNumber = Pattern.compile(s"[-+]?(\\d++\\.?\\d*+|\\.\\d++)$Exponent")
   private val PlainFraction = Pattern.compile("-?(0(?!\\.0{5})|[1-9]\\d{0,14})\\.(0|\\d*[1-9])")
-  private val CommaNumber = Pattern.compile("[-+]?\\d[\\d.'\\h]*+,[\\d,.]++")
+  private val Thousands = Pattern.compile("[1-9]\\d{0,2}\\.\\d{3}")
+  private val CommaNumber =
+    Pattern.compile("[-+]?(\\d[\\d.'\\h]*+,\\d++|[1-9]\\d{0,2}(,\\d\\d)*(,\\d{3})++(\\.\\d*+)?)")
   private val IsoDate = Pattern.compile("\\d{4}-\\d\\d-\\d\\d")
 
   private def bit(holds: Boolean, bit: Int): Int = if (holds) bit else 0

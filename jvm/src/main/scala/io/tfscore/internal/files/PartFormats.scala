@@ -1,0 +1,84 @@
+package io.tfscore
+package internal
+package files
+
+import java.io.IOException
+
+import org.apache.hadoop.fs.{FileStatus, FileSystem, Path}
+
+import bridge.Usage
+
+/** The formats of part files, by their names. Spark cannot read a table that mixes two. */
+private[files] object PartFormats {
+  private val Columnar = """.*\.(parquet|orc)""".r
+  private val Part = """part-.*\.(avro|json|csv|tfrecord|txt)(?:\.\w+)?""".r
+
+  /** Refuses an output whose parts would make the table in or around it unreadable. */
+  def refuseMixing(output: OutputFolder, mode: String, extension: String): Unit = {
+    val (fs, path, own) = (output.fs, output.path, of(s"part-0$extension").getOrElse("text"))
+    def refuseOther(place: Path, found: Seq[String]) = if (found.nonEmpty && !found.contains(own)) {
+      val cure =
+        if (found.head == "orc") "Write with model.predict(df).write.orc(...)"
+        else s"Set output_format to ${found.head}"
+      throw Usage(
+        s"'$place' holds ${found.head} files, and $own parts among them would make it unreadable. " +
+          s"$cure, or choose another folder.")
+    }
+    val isAppend = mode == "append"
+    if (isAppend) refuseOther(path, formats(children(fs, path)))
+
+    // The output, or the outermost partition folder that it is part of.
+    val top = Tables.upwards(path).takeWhile(key(_).nonEmpty).lastOption.getOrElse(path)
+    for (root <- Option(top.getParent) if !Listing.isHidden(top.getName)) {
+      val all = children(fs, root)
+      val keys = all.filter(isVisible).map(child => key(child.getPath).filter(_ => child.isDirectory))
+      // What the output holds now may be about to go.
+      val other = all.find(child => isVisible(child) && !(output.existed && child.getPath.getName == top.getName))
+      for (name <- keys.headOption.flatten if keys.distinct.size == 1; partition <- other) {
+        val parts = leaf(fs, partition.getPath)
+        // Folders that each have a marker of their own may be the outputs of unrelated jobs.
+        val isTable = formats(parts).nonEmpty && (hasMarker(all) || !hasMarker(parts))
+        if (key(top).contains(name)) {
+          if (isTable || isAppend) refuseOther(root, formats(parts))
+        } else if (isTable) {
+          throw Usage(
+            s"The output '$path' would lie beside partition folders, such as " +
+              s"${partition.getPath.getName}, and Spark could then not read '$root'. Name it as " +
+              s"they are named, $name=VALUE, or choose a folder elsewhere.")
+        }
+      }
+    }
+  }
+
+  /** That of the first parts in or below `folder`. */
+  def within(fs: FileSystem, folder: Path): Option[String] = formats(leaf(fs, folder)).headOption
+
+  private def of(name: String): Option[String] = name match {
+    case Columnar(format) => Some(format)
+    case Part(format) => Some(if (format == "txt") "text" else format)
+    case _ => None
+  }
+
+  private def formats(entries: Seq[FileStatus]): Seq[String] =
+    entries.filter(entry => entry.isFile && isVisible(entry)).flatMap(f => of(f.getPath.getName))
+
+  /** The entries of `folder`, or of its first partition if it has any. */
+  private def leaf(fs: FileSystem, folder: Path): Seq[FileStatus] = {
+    val all = children(fs, folder)
+    all.find(child => child.isDirectory && key(child.getPath).nonEmpty)
+      .fold(all)(first => leaf(fs, first.getPath))
+  }
+
+  private def key(folder: Path): Option[String] =
+    Some(folder.getName).filter(_.indexOf("=") > 0).map(_.takeWhile(_ != '='))
+
+  private def isVisible(entry: FileStatus) = !Listing.isHidden(entry.getPath.getName)
+
+  private def hasMarker(entries: Seq[FileStatus]) =
+    entries.exists(_.getPath.getName == OutputFolder.Success)
+
+  /** A job may write to a folder whose parent it may not list. */
+  private def children(fs: FileSystem, folder: Path): Seq[FileStatus] =
+    try fs.listStatus(folder).toSeq
+    catch { case _: IOException => Nil }
+}

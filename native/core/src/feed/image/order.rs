@@ -1,0 +1,83 @@
+//! `channels_first`, and the feeds that would mix up an image's axes.
+
+use arrow::array::{Array, UInt64Array};
+use arrow::compute::take;
+
+use crate::base::faults::Faults;
+use crate::base::shape::{self, is_channels_first};
+use crate::base::tensor::Shape;
+use crate::feed::dense::Dense;
+use crate::feed::term::{Step, Term};
+use crate::{Result, usage};
+
+const CURE: &str = "Put channels_first around the other functions, as in \
+                    channels_first(normalize(resize(decode_image(column)), mean, std)).";
+
+/// The shape of an image that `channels_first` turns into `declared`.
+pub fn channels_last(declared: &Shape) -> Shape {
+    let &[.., channels, height, width] = declared.as_deref()? else { return None };
+    Some(vec![height, width, channels])
+}
+
+/// Refuses to make an image for an input that wants its channels at the other end.
+pub fn check_input(declared: &Shape, gives_first: bool) -> Result<()> {
+    let sizes = declared.as_deref().unwrap_or_default();
+    match gives_first {
+        true if is_colour_last(sizes) => {
+            Err(usage!("The input takes the channels last, so leave channels_first out."))
+        }
+        false if is_channels_first(sizes) => {
+            Err(usage!("The input takes the channels first, which no reshape gives. {CURE}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a term that would take another axis of its image for the channels.
+pub fn check_term(term: &Term) -> Result<()> {
+    let is_wrong = match term {
+        Term::Image(image) => has_channels_first(&image.source) == Some(true),
+        Term::Apply(step, inner) => match (step, has_channels_first(inner)) {
+            (Step::Reshape(sizes), Some(false)) => {
+                is_channels_first(sizes) && sizes[sizes.len() - 3] != Some(1)
+            }
+            (Step::Reshape(sizes), Some(true)) => is_colour_last(sizes),
+            (Step::Normalize { mean, .. }, Some(true)) => mean.len() > 1,
+            (Step::ChannelsFirst, Some(true)) => true,
+            _ => false,
+        },
+        _ => false,
+    };
+    if is_wrong { Err(usage!("It would mix up the image's axes. {CURE}")) } else { Ok(()) }
+}
+
+fn is_colour_last(sizes: &[Option<usize>]) -> bool {
+    matches!(sizes, [.., height, _, Some(3 | 4)] if !matches!(height, Some(1 | 3 | 4)))
+}
+
+/// `None` if the term is not known to be an image.
+fn has_channels_first(term: &Term) -> Option<bool> {
+    match term {
+        Term::Image(_) => Some(false),
+        Term::Apply(Step::ChannelsFirst, _) => Some(true),
+        Term::Apply(_, inner) => has_channels_first(inner),
+        _ => None,
+    }
+}
+
+/// Turns each `[height, width, channels]` row into `[channels, height, width]`.
+pub fn channels_first(rows: Dense, faults: &mut Faults) -> Result<Dense> {
+    let rows = rows.map_shapes(faults, |row| match *row {
+        [height, width] => Ok(vec![1, height, width]),
+        [height, width, channels] => Ok(vec![channels, height, width]),
+        _ => Err(format!("the shape {} is no [height, width, channels]", shape::show(row))),
+    });
+    let mut picks: Vec<u64> = (0..rows.values.len() as u64).collect();
+    for row in (0..rows.rows()).filter(|row| rows.is_good(*row, faults)) {
+        let (span, channels) = (rows.span(row), rows.shapes.of(row)[0]);
+        let planes = (0..channels).flat_map(|at| (span.start + at..span.end).step_by(channels));
+        picks[span.clone()].iter_mut().zip(planes).for_each(|(pick, at)| *pick = at as u64);
+    }
+    let values = take(&rows.values, &UInt64Array::from(picks), None)?;
+    Ok(Dense { values, padding: None, ..rows })
+}
