@@ -9,6 +9,7 @@ from benchmarks.workloads import (
     photos,
     records,
     sentences,
+    served,
     sparse,
 )
 
@@ -20,6 +21,8 @@ USUAL = {
     "mlp-files": networks.MLP_FILES,
     "function": function.AS_A_COLUMN,
     "mnist": mnist.TO_TEXT,
+    "serving": served.over_a_frame("serving", None),
+    "serving-capped": served.over_a_frame("serving-capped", 1000),
     "sparse": sparse.TO_GDMIX,
     "read-narrow": records.reading("narrow"),
     "read-wide": records.reading("wide"),

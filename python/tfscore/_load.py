@@ -27,6 +27,7 @@ def load(
     signature: str | None = None,
     tags: Names | None = None,
     version: int | None = None,
+    version_label: str | None = None,
     op_libraries: Paths | None = None,
     optimize: bool | None = None,
     engine: str | None = None,
@@ -36,14 +37,16 @@ def load(
 ) -> Model:
     """Reads a model's description and pins its version; executors load the weights later.
 
-    `path` is on any file system that Spark can read, or is MLflow's `models:/` or `runs:/`. A Keras
-    file is exported first. `spark` defaults to `tfscore.session()`.
+    `path` is on any file system that Spark can read, or is MLflow's `models:/` or `runs:/`, or
+    `grpc://host:port/name` for a model on TensorFlow Serving. A Keras file is exported first.
+    `spark` defaults to `tfscore.session()`.
     """
     location = convert("path", path)
     options = encode(
         signature=signature,
         tags=tags,
         version=version,
+        version_label=version_label,
         op_libraries=op_libraries,
         optimize=optimize,
         engine=engine,

@@ -71,6 +71,7 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
     signature = _param("signature", "signature")
     tags = _param("tags", "tags")
     version = _param("version", "version")
+    versionLabel = _param("versionLabel", "version_label")
     opLibraries = _param("opLibraries", "op_libraries")
     optimize = _param("optimize", "optimize")
     engine = _param("engine", "engine")
@@ -94,6 +95,7 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
         signature: str | None = None,
         tags: Names | None = None,
         version: int | None = None,
+        versionLabel: str | None = None,
         opLibraries: Paths | None = None,
         optimize: bool | None = None,
         engine: str | None = None,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use jni::JNIEnv;
 use jni::objects::{JByteArray, JByteBuffer, JClass, JObject, JString};
-use jni::sys::{jint, jlong};
+use jni::sys::{jboolean, jint, jlong};
 use tfscore_core::api::{self, Message};
 use tfscore_core::task::{Task, TaskSpec};
 
@@ -57,7 +57,7 @@ pub extern "system" fn Java_io_tfscore_internal_bridge_Native_open<'a>(
     })
 }
 
-/// Gives a task a batch; returns its results, or null if they went to a file.
+/// Gives a task a batch; returns its results, or null if they went to a file or lag.
 #[unsafe(no_mangle)]
 pub extern "system" fn Java_io_tfscore_internal_bridge_Native_push<'a>(
     mut env: JNIEnv<'a>,
@@ -65,6 +65,7 @@ pub extern "system" fn Java_io_tfscore_internal_bridge_Native_push<'a>(
     handle: jlong,
     buffer: JByteBuffer<'a>,
     length: jint,
+    may_lag: jboolean,
     reused: JByteArray<'a>,
 ) -> JByteArray<'a> {
     guard(&mut env, |env| {
@@ -74,7 +75,9 @@ pub extern "system" fn Java_io_tfscore_internal_bridge_Native_push<'a>(
         let length = length.ok_or_else(|| Failure::internal("a batch overruns its buffer"))?;
         // SAFETY: the buffer has that many bytes, and the JVM leaves it alone during this call.
         let message = unsafe { std::slice::from_raw_parts(address, length) };
-        handles::with(handle, |task| Ok(reply::copy(env, task.push(message)?, reused)))?
+        handles::with(handle, |task| {
+            Ok(reply::copy(env, task.push(message, may_lag != 0)?, reused))
+        })?
     })
 }
 

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::backend::serving;
 use crate::base::names;
 use crate::plan::options::Method;
 use crate::task::Counters;
@@ -16,6 +17,7 @@ pub enum Lookup {
     ZeroCounters {},
     Redact { text: String },
     HasPassword { uri: String },
+    IsServed { uri: String },
     UnknownName { kind: String, name: String, choices: Vec<String> },
 }
 
@@ -27,6 +29,7 @@ impl Lookup {
             Self::ZeroCounters {} => json!(Counters::default()),
             Self::Redact { text } => json!(names::redact(&text)),
             Self::HasPassword { uri } => json!(names::has_password(&uri)),
+            Self::IsServed { uri } => json!(serving::is_address(&uri)),
             Self::UnknownName { kind, name, choices } => {
                 json!(names::unknown(&kind, &name, choices).to_string())
             }

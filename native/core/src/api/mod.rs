@@ -19,7 +19,7 @@ pub use self::lookup::Lookup;
 use self::replies::{
     DescribedFiles, Inspection, LoadedModel, PlanSummary, Planned, TensorFlowInfo,
 };
-use crate::backend::{onnx, tensorflow};
+use crate::backend::{onnx, serving, tensorflow};
 use crate::base::schema;
 use crate::base::settings::Runtime;
 use crate::base::storage::Entry;
@@ -137,9 +137,18 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
     let (storage, limits) = (&*host, runtime.limits()?);
     Ok(match request {
         Request::Load { path, options } => {
-            let model = model::describe(storage, &path, &loading(&options)?)?;
+            let options = loading(&options)?;
+            let model = match serving::is_address(&path) {
+                true => model::describe_served(storage, &path, &options, &runtime)?,
+                false => model::describe(storage, &path, &options)?,
+            };
             let (table, summary) = (model.table(), model.summary());
             json!(LoadedModel { model: model.model_ref(), table, summary })
+        }
+        Request::InspectModel { path, options } if serving::is_address(&path) => {
+            let options = loading(&options)?;
+            let model = model::describe_served(storage, &path, &options, &runtime)?;
+            json!(Inspection::from(model::inspect_served(storage, &model, &options)))
         }
         Request::InspectModel { path, options } => {
             let explain = |model: &ModelRef| model::explain(storage, model, &runtime);

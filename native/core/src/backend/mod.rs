@@ -4,6 +4,7 @@
 pub mod fake;
 mod local;
 pub mod onnx;
+pub mod serving;
 mod staged;
 mod subnormals;
 pub mod tensorflow;
@@ -11,6 +12,7 @@ mod verified;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -43,10 +45,38 @@ pub trait Callable: Send + Sync {
     /// How calls are served at the moment.
     fn status(&self) -> Status;
 
-    /// How many calls a task should have under way at once.
-    fn calls_in_flight(&self) -> usize {
-        1
+    /// How to make calls without waiting for them, if another process does the work.
+    fn remote(&self) -> Option<&dyn Remote> {
+        None
     }
+}
+
+/// A callable whose calls overlap. One that is too large for it fails with [`Error::Limit`].
+pub trait Remote {
+    /// Queues a call; `is_divisible` is as in [`CallContext`].
+    fn send(&self, inputs: &[Tensor], is_divisible: bool) -> Box<dyn Pending>;
+
+    /// How many calls this process may have under way at once. The others wait their turn.
+    fn calls_in_flight(&self) -> usize;
+
+    /// How long one call may take.
+    fn timeout(&self) -> Duration;
+}
+
+/// A call that was sent. Dropping it cancels it.
+pub trait Pending: Send {
+    /// Its outcome, as [`Callable::call`] would give it.
+    fn wait(self: Box<Self>, context: &CallContext) -> Result<Answer>;
+}
+
+/// What a remote call gave, and what it cost.
+pub struct Answer {
+    /// The fetches, by position.
+    pub outputs: Vec<Tensor>,
+    /// The size of its request or of its reply, whichever is larger.
+    pub bytes: usize,
+    /// Its round trip, without queueing in this process and without failed attempts.
+    pub time: Duration,
 }
 
 /// What a call knows of the task that makes it.
@@ -106,6 +136,7 @@ impl Status {
 pub enum Engine {
     TensorFlow,
     OnnxRuntime,
+    Serving,
 }
 
 impl fmt::Display for Engine {
@@ -113,6 +144,7 @@ impl fmt::Display for Engine {
         f.write_str(match self {
             Self::TensorFlow => "TensorFlow",
             Self::OnnxRuntime => "ONNX Runtime",
+            Self::Serving => "TensorFlow Serving",
         })
     }
 }

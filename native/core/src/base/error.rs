@@ -51,6 +51,9 @@ pub enum Error {
     /// The model refused the values of one call; some of its rows may be to blame.
     #[error("the model rejected the input: {0}")]
     Rejected(String),
+    /// A model's server cannot be reached, or will not serve it, whatever the call is.
+    #[error("{0}")]
+    Unavailable(String),
     /// The job cannot go on, for a reason that is not one row's.
     #[error("{0}")]
     Failed(String),

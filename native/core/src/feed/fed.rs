@@ -1,7 +1,6 @@
 //! A batch after its feeds were computed, from which the tensors of each call are cut.
 
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch};
@@ -19,8 +18,8 @@ use crate::base::tensor::{DType, Elements, Layout, Port, Tensor};
 use crate::fetch::Padding;
 
 /// Every feed's value for every row of a batch.
-pub struct Fed<'a> {
-    pub(super) inputs: Vec<(&'a Port, Input)>,
+pub struct Fed {
+    pub(super) inputs: Vec<(Port, Input)>,
     /// Whether each row is null in some dense input, and so is not scored.
     pub null: Vec<bool>,
     /// The size of the dense values, which may be far more than the batch's.
@@ -43,7 +42,7 @@ pub(super) enum Input {
     },
     /// `elements` is there unless the part is made of indices.
     Entries {
-        entries: Rc<Entries>,
+        entries: Arc<Entries>,
         elements: Option<Elements>,
         part: Option<Part>,
     },
@@ -62,10 +61,10 @@ fn in_order_of_call(feeds: &[Feed]) -> impl Iterator<Item = &Feed> {
     first.into_iter().chain(then)
 }
 
-impl<'a> Fed<'a> {
+impl Fed {
     /// Computes `feeds`, adding the rows that do not fit to `faults`.
     pub fn new(
-        feeds: &'a [Feed],
+        feeds: &[Feed],
         batch: &RecordBatch,
         tools: &Tools,
         faults: &mut Faults,
@@ -98,7 +97,7 @@ impl<'a> Fed<'a> {
                 all.for_each(|(row, tokens)| *tokens = rows.span(row).len().max(*tokens));
                 open_ended.push((text, *part));
             }
-            fed.inputs.push((&feed.port, input));
+            fed.inputs.push((feed.port.clone(), input));
         }
         fed.truncated = texts.truncated();
         fed.can_pad = open_ended.iter().any(|(_, part)| *part == TokenPart::Mask)
@@ -195,7 +194,7 @@ impl Input {
 fn compute<'a>(
     feed: &'a Feed,
     context: Context,
-    shared: &mut Vec<(&'a Term, Rc<Entries>)>,
+    shared: &mut Vec<(&'a Term, Arc<Entries>)>,
     faults: &mut Faults,
 ) -> Result<Input> {
     let (port, dtype) = (&feed.port, feed.port.dtype);
@@ -234,7 +233,7 @@ fn compute<'a>(
                 Some((_, entries)) => entries.clone(),
                 None => {
                     let rows = Context { for_sparse: true, ..context }.evaluate(term, faults)?;
-                    Rc::new(Entries::new(rows, *depth, faults))
+                    Arc::new(Entries::new(rows, *depth, faults))
                 }
             };
             shared.push((term, entries.clone()));

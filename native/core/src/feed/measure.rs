@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::fed::{Fed, Input};
 use crate::base::tensor::Elements;
 
-impl Fed<'_> {
+impl Fed {
     /// For each row, the bytes of its strings, its tokens, and the items of its sparse and ragged
     /// inputs. It is empty if there are no such inputs.
     pub fn lengths(&self) -> Vec<usize> {

@@ -134,7 +134,7 @@ pub fn of_tensors(
     Ok(SignatureDef {
         inputs: inputs.iter().map(entry).collect::<Result<_>>()?,
         outputs: outputs.iter().map(entry).collect::<Result<_>>()?,
-        method_name: String::new(),
+        ..SignatureDef::default()
     })
 }
 

@@ -10,6 +10,7 @@ use super::description::remember;
 use super::loaded::Model;
 use super::pin::ModelRef;
 use crate::Result;
+use crate::backend::serving::Settings;
 use crate::backend::tensorflow::{self, Config};
 use crate::base::settings::Runtime;
 use crate::base::storage::Storage;
@@ -44,6 +45,8 @@ pub fn cache_stats() -> Value {
 struct Slot {
     model: ModelRef,
     config: Config,
+    /// How a served model is called. A job with a new token must not get the old one.
+    serving: Option<Settings>,
     loaded: OnceCell<Arc<Model>>,
 }
 
@@ -65,7 +68,8 @@ impl Cache {
         runtime: &Runtime,
     ) -> Result<Arc<Model>> {
         let bound = runtime.size(SETTING, DEFAULT_MODELS)? as usize;
-        let slot = self.slot(model, Config::new(runtime)?);
+        let serving = model.served.as_ref().map(|_| Settings::new(runtime)).transpose()?;
+        let slot = self.slot(model, Config::new(runtime)?, serving);
         // Before the load, so that the new model can have the memory of an old one.
         self.trim(bound);
         let loaded = slot.loaded.get_or_try_init(|| -> Result<_> {
@@ -78,15 +82,16 @@ impl Cache {
         Ok(Arc::clone(loaded))
     }
 
-    fn slot(&self, model: &ModelRef, config: Config) -> Arc<Slot> {
+    fn slot(&self, model: &ModelRef, config: Config, serving: Option<Settings>) -> Arc<Slot> {
         let mut slots = lock(&self.slots);
-        let found =
-            slots.iter().position(|slot| slot.model.runs_as(model) && slot.config == config);
+        let found = slots.iter().position(|slot| {
+            slot.model.runs_as(model) && slot.config == config && slot.serving == serving
+        });
         let found = found.map(|index| slots.remove(index));
         let slot = found
             .filter(|slot| !slot.loaded.get().is_some_and(|loaded| loaded.is_orphaned()))
             .unwrap_or_else(|| {
-                Arc::new(Slot { model: model.clone(), config, loaded: OnceCell::new() })
+                Arc::new(Slot { model: model.clone(), config, serving, loaded: OnceCell::new() })
             });
         slots.push(Arc::clone(&slot));
         slot

@@ -83,6 +83,9 @@ pub(super) fn add(
 
 /// The model's folder, the folder of its versions, and the `save_pretrained` folder around them.
 fn homes(model: &ModelRef) -> Vec<&str> {
+    if model.served.is_some() {
+        return Vec::new();
+    }
     let mut homes = vec![model.root.as_str()];
     homes.extend(model.version.map(|_| parent(&model.root)));
     let outermost = homes[homes.len() - 1];

@@ -97,6 +97,9 @@ pub fn recall(storage: &dyn Storage, model: &ModelRef) -> Result<Arc<Description
     if let Some(description) = remembered(model) {
         return Ok(description);
     }
+    if let Some(served) = &model.served {
+        return served.describe(model);
+    }
     let meta = read::pinned(storage, model, &model.root)?;
     Ok(remember(Description::new(storage, &model.root, model.clone(), meta)?))
 }
@@ -197,11 +200,17 @@ impl Description {
 
     /// The graph tensor `op` or `op:1`, or `None` if the graph has no such op.
     pub fn graph_tensor(&self, name: &str) -> Result<Option<Port>> {
+        if self.model.served.is_some() {
+            return self.served_tensor(name);
+        }
         tensor_type::port(&self.graph, &|op| self.ops.get(op), name)
     }
 
     /// Walks back from the tensors `fetched`, into functions too, stopping at the tensors `fed`.
     pub fn reach(&self, fed: &[&str], fetched: &[&str]) -> Reach {
+        if self.model.served.is_some() {
+            return self.served_reach(fed);
+        }
         Reach::of(&self.graph.walk(fed, fetched), fed)
     }
 
@@ -227,6 +236,9 @@ impl Description {
     }
 
     fn flatten(&self, fed: &[&str], fetched: &[&str]) -> Option<FlatGraph> {
+        if self.model.served.is_some() {
+            return None;
+        }
         flatten(&self.graph, &|op| self.ops.get(op), fed, fetched).ok()
     }
 }

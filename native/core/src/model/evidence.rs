@@ -14,6 +14,11 @@ const FIRST_COARSE_ROWS: usize = 512;
 /// A costly model stops at this time instead, after the rows most likely to show it.
 pub(crate) const FIRST_ROWS_TIME: Duration = Duration::from_millis(250);
 
+/// Checks send a server one row in so many again, at most.
+const ROWS_A_SPARE_ROW: usize = 64;
+/// However few rows a job has, its checks may send so many.
+const FEWEST_SPARE_ROWS: usize = 4;
+
 /// What a call of several rows is like.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Extent {
@@ -81,6 +86,10 @@ pub(crate) struct Evidence {
     pub uneven_inputs: Vec<usize>,
     /// The results of shared calls that have been handed on.
     pub rows_released: u64,
+    /// The rows that have been sent to a server to be scored; 0 for a local model.
+    rows_sent: usize,
+    /// The rows that checks have run.
+    pub rows_spent: usize,
     rows_passed: usize,
     checking: Duration,
     work: Duration,
@@ -89,6 +98,21 @@ pub(crate) struct Evidence {
 }
 
 impl Evidence {
+    /// Notes rows for a server, of whose number the checks may add a share.
+    pub fn allow_checks_for(&mut self, rows: usize) {
+        self.rows_sent += rows;
+    }
+
+    /// How many rows a check may run alone now. The first that can show anything always runs.
+    pub fn spare_rows(&self, call: &Extent) -> usize {
+        if self.rows_sent == 0 {
+            return usize::MAX;
+        }
+        let allowed = (self.rows_sent / ROWS_A_SPARE_ROW).max(FEWEST_SPARE_ROWS);
+        let is_first = call.is_varied && self.checked.is_none_or(|checked| !checked.is_varied);
+        allowed.saturating_sub(self.rows_spent).max(if is_first { 2 } else { 0 })
+    }
+
     /// How many rows a check should run alone, if that is cheap.
     pub fn rows_owed(&self, call: &Extent) -> usize {
         if call.is_varied && self.checking < FIRST_ROWS_TIME {

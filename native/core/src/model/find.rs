@@ -114,6 +114,9 @@ fn search(
         fingerprint: stated.fingerprint.clone().unwrap_or_default(),
         source,
     };
+    if options.version_label.is_some() {
+        return Err(usage!("version_label is for a served model; for files, give version."));
+    }
     let (engine, precision) = options.engine()?;
     let lone_file = parts.format == Format::FrozenGraph;
     let mut model = ModelRef {
@@ -133,6 +136,7 @@ fn search(
         companions: Default::default(),
         tokenizer: None,
         origin,
+        served: None,
     };
     companions::add(storage, &mut model, &home, options.tokenizer.as_deref())?;
     Ok(Ok(Search::Found { model: Box::new(model), versions }))

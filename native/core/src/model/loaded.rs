@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use once_cell::sync::OnceCell;
 
-use super::description::{Description, remember, remembered};
+use super::description::{Description, recall, remember, remembered};
 use super::export::LocalExport;
 use super::local_copy::LocalCopy;
 use super::pin::ModelRef;
@@ -47,6 +47,16 @@ impl Model {
         runtime: &Runtime,
         config: Config,
     ) -> Result<Self> {
+        if let Some(served) = &model.served {
+            let description = recall(storage, model)?;
+            let backend = Box::new(served.backend(&description, runtime)?);
+            return Ok(Self {
+                description,
+                slots: Mutex::default(),
+                backend,
+                session_folder: None,
+            });
+        }
         let started = Instant::now();
         let library = Library::get(runtime)?;
         if runtime.op_libraries.is_empty() {
@@ -97,6 +107,9 @@ impl Model {
 
     /// What runs its signature, and why.
     pub(super) fn explain(&self) -> Result<String> {
+        if self.description.model.served.is_some() {
+            return self.backend.explain(&[], &[]);
+        }
         let ports = [self.description.inputs()?, self.description.outputs()?];
         let [mut feeds, fetches] = ports
             .each_ref()

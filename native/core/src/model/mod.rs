@@ -18,6 +18,8 @@ mod pin;
 mod prepared;
 mod read;
 mod report;
+mod served;
+mod sizer;
 mod suggestion;
 mod tokenizer;
 pub(crate) mod tuner;
@@ -31,7 +33,9 @@ pub use origin::{Origin, StatedOrigin, Unexported};
 pub use pin::{Format, LoadOptions, ModelRef, digest};
 pub(crate) use prepared::Learned;
 pub use prepared::Prepared;
-pub use report::inspect;
+pub use report::{inspect, inspect_served};
+pub use served::{Served, describe_served};
+pub(crate) use sizer::Sizer;
 pub use tokenizer::{Tokenizer, TokenizerRef, Tokens};
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::origin::{Origin, StatedOrigin};
+use super::served::Served;
 use super::tokenizer::TokenizerRef;
 use crate::backend::{EngineChoice, Precision};
 use crate::base::names::redact;
@@ -24,6 +25,8 @@ pub struct LoadOptions {
     pub tags: Option<Vec<String>>,
     /// The version in a folder of numbered ones; by default the highest.
     pub version: Option<u64>,
+    /// The label of a served version, in place of `version`.
+    pub version_label: Option<String>,
     /// Libraries of custom ops.
     pub op_libraries: Vec<String>,
     /// False is the same as the engine `tensorflow`.
@@ -72,6 +75,8 @@ pub enum Format {
     AnalyticsZoo,
     /// A TensorFlow 1 checkpoint with its `.meta` file.
     Checkpoint,
+    /// On a server, which has the files.
+    Served,
 }
 
 impl fmt::Display for Format {
@@ -81,6 +86,7 @@ impl fmt::Display for Format {
             Self::FrozenGraph => "frozen GraphDef",
             Self::AnalyticsZoo => "Analytics Zoo export",
             Self::Checkpoint => "TF1 checkpoint",
+            Self::Served => "TensorFlow Serving",
         })
     }
 }
@@ -122,6 +128,8 @@ pub struct ModelRef {
     pub tokenizer: Option<TokenizerRef>,
     /// What the user asked for.
     pub origin: Origin,
+    /// Its server, if it has one. `path` is then its address, and it has no files.
+    pub served: Option<Served>,
 }
 
 impl ModelRef {

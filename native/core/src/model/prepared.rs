@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::evidence::Evidence;
+use super::sizer::Sizer;
 use super::tuner::Tuner;
 use crate::backend::{Callable, Engine};
 use crate::base::sync::lock;
@@ -23,14 +24,15 @@ impl Prepared {
         Self { callable, uses: Mutex::default() }
     }
 
-    /// What is known of the calls of jobs that have the same `key`. `tuner` is where they start.
-    pub(crate) fn learned(&self, key: String, tuner: Tuner) -> Arc<Mutex<Learned>> {
+    /// What is known of the calls of jobs that have the same `key`. They start at `tuner`, or at
+    /// `sizer` if they are remote.
+    pub(crate) fn learned(&self, key: String, tuner: Tuner, sizer: Sizer) -> Arc<Mutex<Learned>> {
         let mut uses = lock(&self.uses);
         if uses.len() >= MOST_USES {
             uses.retain(|_, learned| Arc::strong_count(learned) > 1);
         }
         let (engine, evidence) = (self.callable.status().engine, Evidence::default());
-        let new = || Arc::new(Mutex::new(Learned { engine, tuner, evidence }));
+        let new = || Arc::new(Mutex::new(Learned { engine, tuner, sizer, evidence }));
         uses.entry(key).or_insert_with(new).clone()
     }
 }
@@ -39,6 +41,7 @@ impl Prepared {
 pub(crate) struct Learned {
     engine: Engine,
     pub tuner: Tuner,
+    pub sizer: Sizer,
     pub evidence: Evidence,
 }
 

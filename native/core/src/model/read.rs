@@ -36,6 +36,7 @@ pub(super) fn meta_graphs(model: &ModelRef, file: Bytes) -> Result<Vec<MetaGraph
                 vec![MetaGraphDef { graph_def: Some(graph), ..MetaGraphDef::default() }]
             })
         }
+        Format::Served => Err("a server gives no graph".to_owned()),
     };
     let has_ops = |meta: &MetaGraphDef| meta.graph_def.as_ref().is_some_and(|g| !g.node.is_empty());
     let graphs = graphs.and_then(|graphs| match graphs.iter().any(has_ops) {

@@ -135,6 +135,19 @@ impl Description {
         self.signatures.iter().map(|(key, signature)| (Some(key), signature)).collect()
     }
 
+    /// Adds a table for each signature to `text`, and gives the same as JSON.
+    fn list_signatures(&self, text: &mut String) -> Vec<Value> {
+        let list = |(key, signature): (Option<&String>, &SignatureDef)| {
+            let title = key.map_or("No signature; the graph's ends".to_owned(), |key| {
+                format!("Signature {key}")
+            });
+            *text += &format!("\n{title}:\n{}\n", self.signature_table(signature));
+            let [inputs, outputs] = self.sides(signature);
+            json!({"name": key, "inputs": inputs, "outputs": outputs})
+        };
+        self.every_signature().into_iter().map(list).collect()
+    }
+
     /// A `predict` command for the chosen signature, or else the first, and notes on it.
     fn command(
         &self,
@@ -144,6 +157,11 @@ impl Description {
         options: &LoadOptions,
     ) -> (String, Vec<String>) {
         let mut words = vec!["tfscore predict --model".to_owned(), quoted(path)];
+        if self.model.served.is_some() {
+            let label = options.version_label.as_deref().map(quoted);
+            words.extend(options.version.map(|number| format!("--model-version {number}")));
+            words.extend(label.map(|label| format!("--version-label {label}")));
+        }
         if name_tags {
             words.push(format!("--tags {}", quoted(&self.model.tags.join(","))));
         }
@@ -184,6 +202,34 @@ pub(super) fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// Every signature of a served model, in the forms of [`inspect`].
+pub fn inspect_served(
+    storage: &dyn Storage,
+    model: &Description,
+    options: &LoadOptions,
+) -> (String, Value) {
+    let ModelRef { path, format, version, .. } = &model.model;
+    let version = version.unwrap_or_default();
+    let mut text = format!("Model:    {path}\nFormat:   {format}\nVersion:  {version}\n");
+    let signatures = model.list_signatures(&mut text);
+    let (command, notes) = model.command(storage, path, false, options);
+    let mut json = model.summary();
+    json["tagSets"] = json!([{"tags": [], "signatures": signatures}]);
+    with_command(text, json, command, &notes)
+}
+
+fn with_command(
+    text: String,
+    mut json: Value,
+    command: String,
+    notes: &[String],
+) -> (String, Value) {
+    let notes: String = notes.iter().map(|note| format!("{note}\n")).collect();
+    let text = format!("{text}\n{notes}To score it:\n  {command}");
+    json["command"] = command.into();
+    (text, json)
+}
+
 /// Every tag set and signature of the model at `path`, as text and as JSON; `None` if it is none.
 ///
 /// `explain` tells what runs the chosen signature.
@@ -220,18 +266,10 @@ pub fn inspect(
         let mut description = Description::new(storage, &model.root, pinned, meta)?;
         description.versions.clone_from(&versions);
         let tags = &description.model.tags;
-        let mut signatures = Vec::new();
         if !tags.is_empty() {
             text += &format!("\nTags:     {}\n", tags.join(","));
         }
-        for (key, signature) in description.every_signature() {
-            let title = key.map_or("No signature; the graph's ends".to_owned(), |key| {
-                format!("Signature {key}")
-            });
-            text += &format!("\n{title}:\n{}\n", description.signature_table(signature));
-            let [inputs, outputs] = description.sides(signature);
-            signatures.push(json!({"name": key, "inputs": inputs, "outputs": outputs}));
-        }
+        let signatures = description.list_signatures(&mut text);
         if let (true, Err(no_signature)) = (signatures.is_empty(), description.signature()) {
             text += &format!("\n{no_signature}\n");
         }
@@ -253,9 +291,6 @@ pub fn inspect(
     if let Some(engines) = json["engines"].as_str() {
         text += &format!("\nEngines:\n  {}\n", engines.replace('\n', "\n  "));
     }
-    let notes: String = notes.iter().map(|note| format!("{note}\n")).collect();
-    text += &format!("\n{notes}To score it:\n  {command}");
     json["tagSets"] = tag_sets.into();
-    json["command"] = command.into();
-    Ok(Some((text, json)))
+    Ok(Some(with_command(text, json, command, &notes)))
 }

@@ -102,6 +102,9 @@ impl Binder<'_> {
         let mut feeds = self.stated_feeds(options.pairs("feed")?)?;
         let mut unbound = self.add_default_feeds(&mut feeds, &fetched)?;
 
+        let fed: Vec<_> = feeds.iter().map(|feed| &feed.port).chain(&unbound).collect();
+        self.model.check_carried(&fed, &Vec::from_iter(requests.iter().map(|r| &r.1.port)))?;
+
         let reach = self.reach(&fed_tensors(&feeds), &fetched);
         if !reach.unfed_placeholders.is_empty() {
             unbound.retain(|port| is_among(port, &reach.unfed_placeholders));

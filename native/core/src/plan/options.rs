@@ -13,6 +13,7 @@ pub const LOADING: &[&str] = &[
     "signature",
     "tags",
     "version",
+    "version_label",
     "op_libraries",
     "optimize",
     "engine",

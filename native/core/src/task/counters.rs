@@ -31,6 +31,8 @@ pub struct Counters {
     pub onnxruntime_rows: u64,
     /// For each of those, the measured distance from the float results, in millionths.
     pub distance_sum: u64,
+    /// Rows that a server scored.
+    pub served_rows: u64,
     /// Calls of the model.
     pub batches: u64,
     /// Waiting for storage to give bytes.
@@ -62,6 +64,7 @@ impl Counters {
         match status.engine {
             Engine::TensorFlow => self.tensorflow_rows += rows,
             Engine::OnnxRuntime => self.onnxruntime_rows += rows,
+            Engine::Serving => self.served_rows += rows,
         }
         self.distance_sum += rows * (status.distance.unwrap_or(0.0) * 1e6) as u64;
     }

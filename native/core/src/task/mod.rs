@@ -10,7 +10,7 @@ mod parsed;
 mod scorer;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -24,7 +24,7 @@ pub use self::host::{Channel, Host};
 use self::output::Output;
 use self::pace::Pace;
 use self::parsed::Parsed;
-use self::scorer::Scorer;
+use self::scorer::{Scorer, Started};
 use crate::base::batch::{Batch, Origins, bytes_of};
 use crate::base::faults::Faults;
 use crate::base::settings::Runtime;
@@ -62,6 +62,16 @@ pub struct Task {
     encoder: ipc::Encoder,
     pace: Pace,
     counters: Counters,
+    /// The batch whose calls are in flight, while the task writes the last and reads the next.
+    waiting: Option<Begun>,
+}
+
+/// A batch between [`Task::begin`] and [`Task::complete`].
+struct Begun {
+    batch: Batch,
+    faults: Faults,
+    started: Option<Started>,
+    time: Duration,
 }
 
 impl Task {
@@ -96,6 +106,7 @@ impl Task {
             output,
             pace: Pace::new(limits.batch_bytes.value as usize, sorts_text),
             counters: Counters::default(),
+            waiting: None,
         })
     }
 
@@ -105,14 +116,20 @@ impl Task {
     }
 
     /// Takes an IPC message. Unless the task writes a file, returns one with as many rows.
-    pub fn push(&mut self, message: &[u8]) -> Result<Option<&[u8]>> {
+    ///
+    /// With `may_lag`, what it returns may be for the message before, or nothing yet. The results
+    /// of the last one then come from [`Self::pull`].
+    pub fn push(&mut self, message: &[u8], may_lag: bool) -> Result<Option<&[u8]>> {
         let schema = self.parsed.as_ref().map_or(&self.columns, |parsed| &parsed.schema);
         let rows = timed(&mut self.counters.decode_nanos, || ipc::decode(message, schema))?;
-        let rows = match self.parsed.as_mut().map(|parsed| parsed.batch(&rows)) {
-            Some(batch) => self.process(batch?)?,
-            None => self.push_rows(rows)?,
+        let batch = match &mut self.parsed {
+            Some(parsed) => parsed.batch(&rows)?,
+            None => self.batch_of(rows),
         };
-        if self.output.is_file() { Ok(None) } else { self.encode(&rows).map(Some) }
+        let is_file = self.output.is_file();
+        let rows =
+            if may_lag || is_file { self.advance(batch)? } else { Some(self.process(batch)?) };
+        rows.filter(|_| !is_file).map(|rows| self.encode(&rows)).transpose()
     }
 
     /// Takes instances that have the plan's columns, and returns their results.
@@ -121,16 +138,22 @@ impl Task {
         self.process(Batch { columns, origins, errors: Vec::new(), lost_bytes: 0 })
     }
 
-    fn push_rows(&mut self, columns: RecordBatch) -> Result<RecordBatch> {
-        let (partition, first_row) = (self.partition, self.counters.input_rows);
+    fn batch_of(&self, columns: RecordBatch) -> Batch {
+        let waiting = self.waiting.as_ref().map_or(0, |begun| begun.batch.columns.num_rows());
+        let (partition, first_row) = (self.partition, self.counters.input_rows + waiting as u64);
         let origins = Origins::Partition { partition, first_row };
-        self.process(Batch { columns, origins, errors: Vec::new(), lost_bytes: 0 })
+        Batch { columns, origins, errors: Vec::new(), lost_bytes: 0 }
     }
 
-    /// The next rows of the task's files, as an IPC message.
+    /// The results that lag, or else the next rows of the task's files, as an IPC message.
     pub fn pull(&mut self) -> Result<Option<&[u8]>> {
-        let Some(batch) = self.read()? else { return Ok(None) };
-        let rows = self.process(batch)?;
+        let rows = match self.waiting.take() {
+            Some(begun) => self.complete(begun)?,
+            None => {
+                let Some(batch) = self.read()? else { return Ok(None) };
+                self.process(batch)?
+            }
+        };
         self.encode(&rows).map(Some)
     }
 
@@ -139,8 +162,9 @@ impl Task {
         while self.output.is_file()
             && let Some(batch) = self.read()?
         {
-            self.process(batch)?;
+            self.advance(batch)?;
         }
+        self.waiting.take().map(|begun| self.complete(begun)).transpose()?;
         timed(&mut self.counters.encode_nanos, || self.output.finish())?;
         Ok(self.counters())
     }
@@ -169,17 +193,41 @@ impl Task {
         timed(&mut self.counters.encode_nanos, move || encoder.encode(rows))
     }
 
-    fn process(&mut self, mut batch: Batch) -> Result<RecordBatch> {
-        let host = &self.host.host;
-        if host.is_cancelled().map_err(Error::io("the task"))? {
+    fn process(&mut self, batch: Batch) -> Result<RecordBatch> {
+        let begun = self.begin(batch)?;
+        self.complete(begun)
+    }
+
+    /// The same, but if a server scores `batch`, it is left in flight and the one before completes.
+    fn advance(&mut self, batch: Batch) -> Result<Option<RecordBatch>> {
+        let begun = self.begin(batch)?;
+        let is_remote = self.scorer.as_ref().is_some_and(Scorer::is_remote);
+        let due = if is_remote { self.waiting.replace(begun) } else { Some(begun) };
+        due.map(|begun| self.complete(begun)).transpose()
+    }
+
+    fn begin(&mut self, mut batch: Batch) -> Result<Begun> {
+        if self.host.host.is_cancelled().map_err(Error::io("the task"))? {
             return Err(Error::Cancelled);
         }
         self.folders.iter().try_for_each(|folders| folders.complete(&mut batch))?;
         let (start, counters) = (Instant::now(), &mut self.counters);
         let mut faults = Faults::default();
         faults.extend(batch.errors.drain(..));
-        let score = |scorer: &mut Scorer| scorer.score(&batch.columns, &mut faults, counters);
-        let scored = self.scorer.as_mut().map(score).transpose()?.unwrap_or_default();
+        let begin = |scorer: &mut Scorer| scorer.start(&batch.columns, &mut faults, counters);
+        let started = self.scorer.as_mut().map(begin).transpose()?;
+        Ok(Begun { batch, faults, started, time: start.elapsed() })
+    }
+
+    fn complete(&mut self, begun: Begun) -> Result<RecordBatch> {
+        let Begun { batch, mut faults, started, time } = begun;
+        let (start, host, counters) = (Instant::now(), &self.host.host, &mut self.counters);
+        let scored = match self.scorer.as_mut().zip(started) {
+            Some((scorer, started)) => {
+                scorer.finish(started, &batch.columns, &mut faults, counters)?
+            }
+            None => Default::default(),
+        };
         self.output.refuse_excess(&batch, &faults, counters.failed_rows)?;
 
         let rows = self.output.assemble(&batch, &scored.columns, &faults)?;
@@ -199,7 +247,7 @@ impl Task {
         counters.lost_bytes += batch.lost_bytes;
         if count > 0 {
             let bytes = batch.columns.columns().iter().map(bytes_of).sum::<Result<usize>>()?;
-            self.pace.observe(count, bytes + scored.bytes, start.elapsed());
+            self.pace.observe(count, bytes + scored.bytes, time + start.elapsed());
         }
         host.progress(counters.input_rows, self.host.bytes_read.get())
             .map_err(Error::io("the task"))?;

@@ -26,7 +26,7 @@ pub(crate) use library::{Library, keep_freed_buffers, return_freed_memory};
 pub(crate) use model::{Export, TensorFlow};
 pub(crate) use session::{Call, Session};
 pub(crate) use setup::Setup;
-pub(crate) use status::Failure;
+pub(crate) use status::{Failure, is_never_a_row, one_line};
 
 use crate::Result;
 use crate::base::settings::Runtime;

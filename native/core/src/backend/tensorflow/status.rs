@@ -35,7 +35,7 @@ impl Failure {
     pub fn may_be_a_row(&self) -> bool {
         use TF_Code::{TF_DATA_LOSS, TF_INVALID_ARGUMENT, TF_OUT_OF_RANGE};
         matches!(self.code, TF_INVALID_ARGUMENT | TF_OUT_OF_RANGE | TF_DATA_LOSS)
-            && !NEVER_A_ROW.iter().any(|fault| self.message.contains(fault))
+            && !is_never_a_row(&self.message)
     }
 
     /// Whether the node `reader` was given the path of nothing, or of a folder.
@@ -46,13 +46,22 @@ impl Failure {
 }
 
 impl fmt::Display for Failure {
-    /// One line of bounded length: a parser's message can quote the whole of a record.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = self.message.split_whitespace().collect::<Vec<_>>().join(" ");
-        match line.char_indices().nth(LONGEST_MESSAGE) {
-            Some((end, _)) => write!(f, "{}...", &line[..end]),
-            None => f.write_str(&line),
-        }
+        f.write_str(&one_line(&self.message))
+    }
+}
+
+/// Whether TensorFlow's `message` tells of a fault of the model, whatever its code.
+pub(crate) fn is_never_a_row(message: &str) -> bool {
+    NEVER_A_ROW.iter().any(|fault| message.contains(fault))
+}
+
+/// One line of bounded length: a parser's message can quote the whole of a record.
+pub(crate) fn one_line(message: &str) -> String {
+    let line = message.split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(LONGEST_MESSAGE) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None => line,
     }
 }
 

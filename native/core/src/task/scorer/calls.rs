@@ -1,13 +1,15 @@
 //! The calls of one batch: cutting them, timing them, and halving those that the model rejects.
 
+use std::borrow::Cow;
 use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
+use super::in_flight::Ahead;
 use super::lengths::Lengths;
 use super::results::{Output, Results};
 use super::tokens::{self, TOKENS_A_ROW};
 use super::{Loaded, Scorer, Seen};
-use crate::backend::{CallContext, Threads};
+use crate::backend::{Answer, CallContext, Threads};
 use crate::base::batch::bytes_of;
 use crate::base::faults::Faults;
 use crate::base::sync::lock;
@@ -25,24 +27,26 @@ pub(super) struct Calls<'a> {
     scorer: &'a Scorer,
     loaded: &'a Loaded,
     pub scoring: &'a Scoring,
-    pub fed: &'a Fed<'a>,
+    pub fed: &'a Fed,
     pub lengths: Lengths,
     /// If calls are padded, the axes of each fetch's rows that run over the tokens.
     pub token_axes: Option<Vec<Vec<usize>>>,
     faults: &'a mut Faults,
-    counters: &'a mut Counters,
+    pub counters: &'a mut Counters,
     results: Results,
     pub seen: Seen,
     threads: Threads,
     /// The part of the current call's time that went into checks.
     pub checking: Duration,
+    /// The next call, if it has been sent already.
+    pub ahead: Option<Ahead>,
 }
 
 impl<'a> Calls<'a> {
     pub fn new(
         scorer: &'a Scorer,
         loaded: &'a Loaded,
-        fed: &'a Fed<'a>,
+        fed: &'a Fed,
         faults: &'a mut Faults,
         counters: &'a mut Counters,
     ) -> Self {
@@ -60,6 +64,7 @@ impl<'a> Calls<'a> {
             seen: *seen,
             threads: Threads::Caller,
             checking: Duration::ZERO,
+            ahead: None,
         }
     }
 
@@ -73,7 +78,7 @@ impl<'a> Calls<'a> {
     }
 
     /// The length up to which rows run apart.
-    fn apart_up_to(&self) -> Option<usize> {
+    pub fn apart_up_to(&self) -> Option<usize> {
         let known = self.scoring.runs_rows_apart().then_some(usize::MAX);
         known.or_else(|| self.learned().evidence.apart_up_to())
     }
@@ -95,9 +100,19 @@ impl<'a> Calls<'a> {
             if self.apart_up_to() == apart {
                 break alone.len();
             }
-            self.results = Results::new(self.scoring.fetches.len());
-            rows.retain(|row| !self.faults.has(*row));
+            self.start_again(&mut rows);
         };
+        Ok(self.conclude(apart))
+    }
+
+    /// Forgets the results so far, and leaves in `rows` those that are not known to be bad.
+    pub fn start_again(&mut self, rows: &mut Vec<usize>) {
+        self.results = Results::new(self.scoring.fetches.len());
+        rows.retain(|row| !self.faults.has(*row));
+    }
+
+    /// Counts the results, of which so many ran `apart`, and hands them on.
+    pub fn conclude(mut self, apart: usize) -> (Results, Seen) {
         self.counters.add_scored(self.results.rows(), self.loaded.prepared.callable.status());
         let mut learned = self.learned();
         learned.evidence.rows_released += self.results.shared_rows as u64;
@@ -107,15 +122,20 @@ impl<'a> Calls<'a> {
                 log::warn!("{}", found.warning);
             }
         }
-        Ok((self.results, self.seen))
+        (self.results, self.seen)
+    }
+
+    /// Puts rows of like length together.
+    pub fn order(&self, rows: &mut [usize]) {
+        self.lengths.order(rows);
+        if !self.fed.tokens.is_empty() {
+            rows.sort_by_key(|row| self.fed.tokens[*row]);
+        }
     }
 
     fn run_group(&mut self, mut rows: Vec<usize>, apart: Option<usize>) -> Result<()> {
-        self.lengths.order(&mut rows);
+        self.order(&mut rows);
         let tokens = &self.fed.tokens;
-        if !tokens.is_empty() {
-            rows.sort_by_key(|row| tokens[*row]);
-        }
         let tokens_in = |rows: &[usize]| rows.iter().map(|row| tokens[*row]).sum::<usize>();
         let is_by_tokens = !tokens.is_empty() && self.scoring.batch_size.is_none();
         let mut tokens_left = if is_by_tokens { tokens_in(&rows) } else { 0 };
@@ -166,14 +186,14 @@ impl<'a> Calls<'a> {
     }
 
     /// How many of the first `rows` may share a call, as far as their tokens go.
-    fn fitting_tokens(&self, rows: &[usize], budget: usize) -> usize {
+    pub fn fitting_tokens(&self, rows: &[usize], budget: usize) -> usize {
         if self.fed.tokens.is_empty() || self.scoring.fixed_batch.is_some() {
             return rows.len();
         }
         tokens::fitting(rows.iter().map(|row| self.fed.tokens[*row]), budget)
     }
 
-    fn has_stopped(&self) -> bool {
+    pub fn has_stopped(&self) -> bool {
         !self.scorer.tolerant && !self.faults.is_empty()
     }
 
@@ -182,7 +202,13 @@ impl<'a> Calls<'a> {
         if self.has_stopped() {
             return Ok(());
         }
-        match if let [row] = rows { self.call_alone(*row) } else { self.call(rows) } {
+        let outcome = if let [row] = rows { self.call_alone(*row) } else { self.call(rows) };
+        self.keep_or_bisect(rows, outcome)
+    }
+
+    /// The same, once the call of all `rows` has been made.
+    pub fn keep_or_bisect(&mut self, rows: &[usize], outcome: Result<Vec<Output>>) -> Result<()> {
+        match outcome {
             Ok(outputs) => {
                 if rows.len() > 1 {
                     self.check(rows, &outputs)?;
@@ -201,27 +227,49 @@ impl<'a> Calls<'a> {
                 self.faults.add(rows[0], || rejected.to_string());
                 Ok(())
             }
-            Err(Error::Rejected(_)) => {
-                let (first, second) = rows.split_at(rows.len() / 2);
-                self.run_or_bisect(first)?;
-                self.run_or_bisect(second)
+            Err(Error::Rejected(_)) => self.run_halves(rows),
+            Err(Error::Limit { .. }) if self.loaded.remote().is_some() && self.may_shrink(rows) => {
+                self.run_halves(rows)
             }
             Err(other) => Err(other),
         }
     }
 
-    /// Calls the model with `rows`, and with copies of the last if it takes a fixed number.
-    pub fn call(&mut self, rows: &[usize]) -> Result<Vec<Output>> {
-        let filled: Vec<usize>;
-        let rows = match self.scoring.fixed_batch {
+    fn run_halves(&mut self, rows: &[usize]) -> Result<()> {
+        let (first, second) = rows.split_at(rows.len() / 2);
+        self.run_or_bisect(first)?;
+        self.run_or_bisect(second)
+    }
+
+    /// Whether fewer than `rows` would make a smaller call.
+    pub fn may_shrink(&self, rows: &[usize]) -> bool {
+        rows.len() > 1 && self.scoring.fixed_batch.is_none()
+    }
+
+    /// `rows`, and copies of the last if the model takes a fixed number.
+    pub fn filled<'r>(&self, rows: &'r [usize]) -> Cow<'r, [usize]> {
+        match self.scoring.fixed_batch {
             Some(size) if size > rows.len() => {
-                filled = [rows, &vec![rows[rows.len() - 1]; size - rows.len()]].concat();
-                &filled
+                [rows, &vec![rows[rows.len() - 1]; size - rows.len()]].concat().into()
             }
-            _ => rows,
+            _ => rows.into(),
+        }
+    }
+
+    /// Calls the model with `rows`, or takes the answer if they were sent ahead.
+    pub fn call(&mut self, rows: &[usize]) -> Result<Vec<Output>> {
+        let (rows, loaded) = (&*self.filled(rows), self.loaded);
+        let tensors = match self.ahead.take().filter(|ahead| ahead.rows == rows) {
+            Some(Ahead { pending, .. }) => self.timed_call(false, |context| {
+                let Answer { outputs, bytes, time } = pending.wait(context)?;
+                lock(&loaded.learned).sizer.record(rows.len(), bytes, time);
+                Ok(outputs)
+            })?,
+            None => {
+                let inputs = timed(&mut self.counters.decode_nanos, || self.fed.tensors(rows));
+                self.run_model(&inputs, rows.first() != rows.last())?
+            }
         };
-        let inputs = timed(&mut self.counters.decode_nanos, || self.fed.tensors(rows));
-        let tensors = self.run_model(&inputs, rows.first() != rows.last())?;
         let start = Instant::now();
         let outputs = tensors.into_iter().enumerate().map(|(at, own)| self.output(at, own, rows));
         let outputs = outputs.collect();
@@ -239,14 +287,22 @@ impl<'a> Calls<'a> {
 
     /// The tensors of each fetch.
     fn run_model(&mut self, inputs: &[Tensor], is_divisible: bool) -> Result<Vec<Vec<Tensor>>> {
+        let callable = &self.loaded.prepared.callable;
+        self.timed_call(is_divisible, |context| callable.call(inputs, context))
+    }
+
+    fn timed_call(
+        &mut self,
+        is_divisible: bool,
+        call: impl FnOnce(&CallContext) -> Result<Vec<Tensor>>,
+    ) -> Result<Vec<Vec<Tensor>>> {
         let host = &self.scorer.host;
         let is_cancelled = || host.is_cancelled().map_err(Error::io("the task"));
         let context =
             CallContext { threads: self.threads, is_cancelled: &is_cancelled, is_divisible };
         context.check_cancelled()?;
         self.counters.batches += 1;
-        let run = || self.loaded.prepared.callable.call(inputs, &context);
-        let mut tensors = self.counters.time_model(run)?.into_iter();
+        let mut tensors = self.counters.time_model(|| call(&context))?.into_iter();
         let counts = self.scoring.fetches.iter().map(|fetch| fetch.port.layout.tensors().len());
         Ok(counts.map(|count| tensors.by_ref().take(count).collect()).collect())
     }

@@ -38,6 +38,7 @@ impl Calls<'_> {
         let lone = self.learned().evidence.lone;
         let error = match self.call(&[row; 2][..if lone == Lone::Doubled { 2 } else { 1 }]) {
             Ok(outputs) if lone == Lone::Untried => return self.learn_lone(Lone::Single, outputs),
+            Err(error @ Error::Unavailable(_)) => return Err(error),
             Err(error) if lone == Lone::Untried && self.scoring.may_repeat_rows() => error,
             result => return result,
         };
@@ -86,9 +87,13 @@ impl Calls<'_> {
         }
         let learned = self.learned();
         let (evidence, pads) = (&learned.evidence, self.scoring.mixing.pads);
+        let spare = evidence.spare_rows(&extent);
+        if spare < 2 {
+            return Ok(());
+        }
         let is_first = evidence.checked.is_none_or(|checked| !checked.is_varied);
-        let (is_due, owed) =
-            (evidence.needs_check(&extent, is_first_of_task), evidence.rows_owed(&extent));
+        let is_due = evidence.needs_check(&extent, is_first_of_task);
+        let owed = evidence.rows_owed(&extent).min(spare);
         let known = pads.then(|| evidence.uneven_inputs.clone());
         drop(learned);
         // A row's length is that of all its inputs, in which one short list does not show.
@@ -105,9 +110,12 @@ impl Calls<'_> {
         if places.is_empty() {
             places = vec![0, other.unwrap_or(rows.len() - 1)];
         }
+        places.truncate(spare);
         let spread = (0..rows.len()).step_by(rows.len().div_ceil(owed.max(1)));
         let more =
             spread.filter(|place| !places.contains(place)).take(owed.saturating_sub(places.len()));
+        // Before the calls, so that other tasks do not spend the same rows meanwhile.
+        self.learned().evidence.rows_spent += owed.max(places.len()).min(rows.len());
         let (mut finding, mut passed) = (None, 0);
         for place in
             places.iter().copied().chain(more.take_while(|_| start.elapsed() < FIRST_ROWS_TIME))
@@ -154,6 +162,7 @@ impl Calls<'_> {
         // Copies of the row go through the same kernels as its neighbours did. If they give the
         // very same bits, only the size of the call mattered, and by no more than rounding.
         if most <= DOUBTFUL && !self.pads() {
+            self.learned().evidence.rows_spent += rows.len();
             let copies = self.call(&vec![row; rows.len()])?;
             let mut pairs = self.compared(together).zip(&copies);
             if pairs.all(|((fetch, a), b)| a.row(fetch, place) == b.row(fetch, place)) {

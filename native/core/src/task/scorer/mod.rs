@@ -1,6 +1,7 @@
 //! Scoring one batch: its good rows go through the model in calls, and come back in their order.
 
 mod calls;
+mod in_flight;
 mod independence;
 mod lengths;
 mod longer;
@@ -12,22 +13,25 @@ mod tests;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat;
 
 use self::calls::Calls;
+use self::in_flight::InFlight;
 use self::results::Results;
 use super::counters::{Counters, timed};
 use super::host::Host;
 use crate::Result;
+use crate::backend::Remote;
 use crate::base::batch::bytes_of;
 use crate::base::faults::Faults;
 use crate::base::settings::{Limits, Runtime};
 use crate::base::sync::lock;
 use crate::feed::{self, Fed, Tools};
 use crate::model::tuner::Tuner;
-use crate::model::{self, Learned, Model, Prepared, Tokenizer};
+use crate::model::{self, Learned, Model, Prepared, Sizer, Tokenizer};
 use crate::plan::Scoring;
 
 pub struct Scorer {
@@ -47,6 +51,28 @@ struct Loaded {
     learned: Arc<Mutex<Learned>>,
     /// Keeps the model in the cache.
     _model: Option<Arc<Model>>,
+}
+
+impl Loaded {
+    fn remote(&self) -> Option<&dyn Remote> {
+        self.prepared.callable.remote()
+    }
+}
+
+/// A batch whose scoring has begun. If a server scores it, its calls are in flight.
+pub struct Started(Progress);
+
+enum Progress {
+    Whole(Box<Slice>),
+    /// Its feeds cannot all be held at once, so none is computed yet.
+    Slices(Vec<Range<usize>>),
+}
+
+/// Rows whose feeds are computed.
+struct Slice {
+    fed: Fed,
+    good: Vec<usize>,
+    in_flight: Option<InFlight>,
 }
 
 /// What has happened in this task.
@@ -80,36 +106,60 @@ impl Scorer {
         Ok(Self { scoring, runtime, limits, host, tolerant, loaded, tokenizer, seen })
     }
 
-    /// The most rows of the next call.
+    /// Whether the calls of a batch go on between [`Self::start`] and [`Self::finish`].
+    pub fn is_remote(&self) -> bool {
+        self.loaded.as_ref().is_some_and(|loaded| loaded.remote().is_some())
+    }
+
+    /// The most rows of the next call, or of the calls that are in flight together.
     pub fn call_rows(&self) -> usize {
         match &self.loaded {
-            Some(loaded) => lock(&loaded.learned).tuner.rows_wanted(),
+            Some(loaded) => match loaded.remote() {
+                Some(remote) => loaded.rows_in_flight(remote),
+                None => lock(&loaded.learned).tuner.rows_wanted(),
+            },
             None => self.scoring.batch_size.unwrap_or(1),
         }
     }
 
-    /// Unless bad rows are tolerated, it stops at the first that it adds to `faults`.
-    pub fn score(
+    /// Does what needs no waiting for the model. Another batch may start before this one finishes.
+    pub fn start(
         &mut self,
         batch: &RecordBatch,
         faults: &mut Faults,
         counters: &mut Counters,
-    ) -> Result<Scored> {
+    ) -> Result<Started> {
         if self.tokenizer.is_none() && self.scoring.tokenizes() {
             let acquired = Tokenizer::acquire(&*self.host, &self.scoring.model, &self.runtime)?;
             self.tokenizer = Some(acquired);
         }
         let slices = feed::slices(&self.scoring.feeds, batch, &self.tools())?;
-        if slices.len() == 1 {
-            return self.score_slice(batch, faults, counters);
-        }
+        Ok(Started(match slices.len() {
+            1 => Progress::Whole(Box::new(self.start_slice(batch, faults, counters)?)),
+            _ => Progress::Slices(slices),
+        }))
+    }
+
+    /// Unless bad rows are tolerated, it stops at the first that it adds to `faults`.
+    pub fn finish(
+        &mut self,
+        started: Started,
+        batch: &RecordBatch,
+        faults: &mut Faults,
+        counters: &mut Counters,
+    ) -> Result<Scored> {
+        let slices = match started.0 {
+            Progress::Whole(slice) => return self.finish_slice(*slice, faults, counters),
+            Progress::Slices(slices) => slices,
+        };
         let (mut all, mut pieces, mut output_bytes) = (Scored::default(), Vec::new(), 0);
         for Range { start, end } in slices {
             let mut own = Faults::default();
             (start..end).for_each(|row| {
                 faults.reason(row).into_iter().for_each(|why| own.add(row - start, || why.into()));
             });
-            let scored = self.score_slice(&batch.slice(start, end - start), &mut own, counters)?;
+            let slice = self.start_slice(&batch.slice(start, end - start), &mut own, counters)?;
+            let scored = self.finish_slice(slice, &mut own, counters)?;
             own.iter().for_each(|(row, why)| faults.add(start + row, || why.to_owned()));
             if !self.tolerant && !own.is_empty() {
                 return Ok(Scored::default());
@@ -137,27 +187,51 @@ impl Scorer {
         self.limits.tensor_bytes.check(bytes as u64, what)
     }
 
-    /// Scores rows whose feeds can all be held at once.
-    fn score_slice(
+    /// Starts on rows whose feeds can all be held at once.
+    fn start_slice(
         &mut self,
         batch: &RecordBatch,
         faults: &mut Faults,
         counters: &mut Counters,
-    ) -> Result<Scored> {
+    ) -> Result<Slice> {
         let (feeds, tools) = (&self.scoring.feeds, self.tools());
         let fed = timed(&mut counters.decode_nanos, || Fed::new(feeds, batch, &tools, faults))?;
         let mut good: Vec<usize> = (0..batch.num_rows()).filter(|row| !fed.null[*row]).collect();
         if !faults.is_empty() {
             good.retain(|row| self.tolerant && !faults.has(*row));
         }
+        if self.scoring.fetches.is_empty() {
+            good.clear();
+        }
+        if !good.is_empty() && self.loaded.is_none() {
+            self.loaded = Some(self.load()?);
+        }
+        let mut in_flight = None;
+        if let Some(loaded) = self.loaded.as_ref().filter(|_| !good.is_empty())
+            && let Some(remote) = loaded.remote()
+        {
+            in_flight = Some(Calls::new(self, loaded, &fed, faults, counters).send(remote, &good)?);
+        }
+        Ok(Slice { fed, good, in_flight })
+    }
+
+    fn finish_slice(
+        &mut self,
+        slice: Slice,
+        faults: &mut Faults,
+        counters: &mut Counters,
+    ) -> Result<Scored> {
+        let Slice { fed, good, in_flight } = slice;
         let mut results = Results::new(self.scoring.fetches.len());
-        if !good.is_empty() && !self.scoring.fetches.is_empty() {
-            let loaded = self.loaded.take().map_or_else(|| self.load(), Ok)?;
-            (results, self.seen) = Calls::new(self, &loaded, &fed, faults, counters).run(good)?;
-            self.loaded = Some(loaded);
+        if let Some(loaded) = self.loaded.as_ref().filter(|_| !good.is_empty()) {
+            let calls = Calls::new(self, loaded, &fed, faults, counters);
+            (results, self.seen) = match loaded.remote().zip(in_flight) {
+                Some((remote, in_flight)) => calls.receive(remote, good, in_flight)?,
+                None => calls.run(good)?,
+            };
         }
         let bytes = fed.bytes + results.bytes;
-        let finish = || results.in_order(&self.scoring.fetches, batch.num_rows(), faults);
+        let finish = || results.in_order(&self.scoring.fetches, fed.null.len(), faults);
         let columns = timed(&mut counters.encode_nanos, finish)?;
         Ok(Scored { columns, null: fed.null, truncated: fed.truncated, bytes })
     }
@@ -176,7 +250,9 @@ impl Scorer {
         let specs: Vec<_> = feeds.iter().map(|feed| &feed.spec).collect();
         let batched: Vec<_> = fetches.iter().map(|fetch| fetch.batched).collect();
         let tuner = Tuner::new(*batch_size, self.runtime.executor_cores > 1);
-        let learned = prepared.learned(format!("{specs:?} {batched:?} {batch_size:?}"), tuner);
+        let timeout = prepared.callable.remote().map_or(Duration::MAX, Remote::timeout);
+        let key = format!("{specs:?} {batched:?} {batch_size:?}");
+        let learned = prepared.learned(key, tuner, Sizer::new(*batch_size, timeout));
         Loaded { prepared, learned, _model: None }
     }
 }

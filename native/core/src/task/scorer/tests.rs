@@ -122,7 +122,9 @@ impl Job {
 
     /// Each row's result; that of a bad row is `None`.
     fn score(&mut self, batch: &RecordBatch) -> Result<Vec<Option<f32>>> {
-        let scored = self.scorer.score(batch, &mut Faults::default(), &mut self.counters)?;
+        let (faults, counters) = (&mut Faults::default(), &mut self.counters);
+        let started = self.scorer.start(batch, faults, counters)?;
+        let scored = self.scorer.finish(started, batch, faults, counters)?;
         Ok(scored.columns[0].as_primitive::<Float32Type>().iter().collect())
     }
 }

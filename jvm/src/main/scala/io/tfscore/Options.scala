@@ -24,8 +24,11 @@ final class Options private (private val text: String) extends Serializable {
   /** The tags of the graph to load. */
   @varargs def tags(tags: String*): Options = set("tags", tags)
 
-  /** The version to load from a folder of numbered versions; by default the highest. */
+  /** The version to take from a server or a folder of numbered versions; by default the highest. */
   def version(version: Long): Options = set("version", version)
+
+  /** The label of a served model's version, in place of `version`. */
+  def versionLabel(label: String): Options = set("version_label", label)
 
   /** Libraries of custom ops, which are shipped to the executors. */
   @varargs def opLibraries(paths: String*): Options = set("op_libraries", paths)

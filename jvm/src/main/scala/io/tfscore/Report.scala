@@ -47,8 +47,11 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
   /** The batches scored in this run. */
   def batches: Long = thisRun.batches
 
-  /** The engine that scored most of the rows: `tensorflow` or `onnxruntime`. */
-  def engine: String = if (all.onnxruntimeRows > all.tensorflowRows) "onnxruntime" else "tensorflow"
+  /** The engine that scored most of the rows: `tensorflow`, `onnxruntime` or `serving`. */
+  def engine: String =
+    if (all.servedRows > 0) "serving"
+    else if (all.onnxruntimeRows > all.tensorflowRows) "onnxruntime"
+    else "tensorflow"
 
   /** Under `int8`, how far results lay from the float ones, as a share of their size; else 0. */
   def int8Distance: Double = all.distanceSum / 1e6 / all.onnxruntimeRows.max(1L)

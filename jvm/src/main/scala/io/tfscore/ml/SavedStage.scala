@@ -51,7 +51,8 @@ private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) 
 
   override def save(path: String): Unit = {
     val conf = Stage.conf(sparkSession)
-    val paths = (model.root +: model.companions.map(_._2)) ++ model.origin.source
+    val folders = if (model.isServed) Nil else Seq(model.root)
+    val paths = folders ++ model.companions.map(_._2) ++ model.origin.source
     val sources = paths.map(Stage.qualified(_, conf))
     if (sources.exists(source => s"$source/".startsWith(s"${Stage.qualified(path, conf)}/"))) {
       throw Usage(
@@ -64,12 +65,17 @@ private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) 
     val conf = Stage.conf(sparkSession)
     val files = new Path(path).getFileSystem(conf)
     params.session(sparkSession).save(path)
-    ModelFiles.copy(model, files, new Path(path, "model"), conf)
+    // A served model stays on its server, and the Params name it.
+    val copy = if (model.isServed) None
+    else {
+      ModelFiles.copy(model, files, new Path(path, "model"), conf)
+      Some(s"model/${ModelFiles.below(model.root, model.path)}".stripSuffix("/"))
+    }
     val origin = model.origin
     val manifest =
       Json.obj(
         "formatVersion" -> Stage.FormatVersion,
-        "model" -> s"model/${ModelFiles.below(model.root, model.path)}".stripSuffix("/"),
+        "model" -> copy,
         "origin" -> Json.obj(
           "uri" -> origin.uri,
           "version" -> origin.version,
@@ -103,22 +109,23 @@ private[tfscore] final class StageReader extends MLReader[TfScoreModel] {
           s"${Stage.FormatVersion}; upgrade tfscore.")
     }
     val stage = new DefaultParamsReadable[TfScoreModel] {}.read.session(sparkSession).load(path)
-    // Saving a pipeline in place deletes its folder before any stage is asked to write.
-    val copy = new Path(Files.createTempDirectory(Scratch.localDir, "stage-").toUri)
-    val local = FileSystem.getLocal(conf).getRaw
-    FileUtil.copy(files, new Path(folder, "model"), local, new Path(copy, "model"), false, conf)
-    val model = new Path(copy, manifest.path("model").asText)
-    val origin = Json.optional(manifest, "origin").getOrElse {
-      Json.obj("uri" -> stage.get(stage.modelPath), "version" -> stage.get(stage.version))
+    stage.saved = Json.optional(manifest, "model").map { model =>
+      // Saving a pipeline in place deletes its folder before any stage is asked to write.
+      val copy = new Path(Files.createTempDirectory(Scratch.localDir, "stage-").toUri)
+      val local = FileSystem.getLocal(conf).getRaw
+      FileUtil.copy(files, new Path(folder, "model"), local, new Path(copy, "model"), false, conf)
+      val origin = Json.optional(manifest, "origin").getOrElse {
+        Json.obj("uri" -> stage.get(stage.modelPath), "version" -> stage.get(stage.version))
+      }
+      SavedCopy(
+        new Path(copy, model.asText).toString,
+        stage.choice,
+        stage.get(stage.tokenizer),
+        origin.toString,
+        Json.optional(manifest, "signature").map(_.asText),
+        Json.optional(manifest, "tags").map(Json.strings)
+      )
     }
-    stage.saved = Some(SavedCopy(
-      model.toString,
-      stage.choice,
-      stage.get(stage.tokenizer),
-      origin.toString,
-      Json.optional(manifest, "signature").map(_.asText),
-      Json.optional(manifest, "tags").map(Json.strings)
-    ))
     stage
   }
 }

@@ -27,6 +27,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val signature: Param[String] = TextParam(this, "signature", "the signature to run")
   val tags = new StringArrayParam(this, "tags", "the tags of the graph to load")
   val version = new LongParam(this, "version", "the version to load from a folder of versions")
+  val versionLabel: Param[String] = TextParam(this, "versionLabel", "a served version's label")
   val opLibraries = new StringArrayParam(this, "opLibraries", "libraries of custom ops")
   val optimize = new BooleanParam(this, "optimize", "whether the graph may be optimised")
   val engine: Param[String] = TextParam(this, "engine", "auto, tensorflow or onnxruntime")
@@ -44,6 +45,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def setSignature(value: String): this.type = set(signature, value)
   def setTags(value: Array[String]): this.type = set(tags, value)
   def setVersion(value: Long): this.type = set(version, value)
+  def setVersionLabel(value: String): this.type = set(versionLabel, value)
   def setOpLibraries(value: Array[String]): this.type = set(opLibraries, value)
   def setOptimize(value: Boolean): this.type = set(optimize, value)
   def setEngine(value: String): this.type = set(engine, value)
@@ -62,6 +64,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def getSignature: String = $(signature)
   def getTags: Array[String] = $(tags)
   def getVersion: Long = $(version)
+  def getVersionLabel: String = $(versionLabel)
   def getOpLibraries: Array[String] = $(opLibraries)
   def getOptimize: Boolean = $(optimize)
   def getEngine: String = $(engine)
@@ -108,6 +111,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
       "signature" -> get(signature).orElse(copy.filter(_ => !isSet(tags)).flatMap(_.signature)),
       "tags" -> get(tags).map(_.toVector).orElse(copy.flatMap(_.tags)),
       "version" -> get(version).filter(_ => copy.isEmpty),
+      "version_label" -> get(versionLabel),
       "op_libraries" -> get(opLibraries).map(_.toVector),
       "optimize" -> get(optimize),
       "engine" -> get(engine),

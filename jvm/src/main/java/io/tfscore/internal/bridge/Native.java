@@ -18,8 +18,12 @@ final class Native {
   /** Starts a task, and returns its handle. */
   static native long open(String task, Host host);
 
-  /** Scores a batch: returns as many rows, or null when the task writes a file. */
-  static native byte[] push(long handle, ByteBuffer direct, int length, byte[] reused);
+  /**
+   * Scores a batch: returns as many rows, or null when the task writes a file. With {@code mayLag}
+   * they may be those of the batch before, or null, and {@link #next} gives the last.
+   */
+  static native byte[] push(
+      long handle, ByteBuffer direct, int length, boolean mayLag, byte[] reused);
 
   /** The next batch of the task's files, or null at their end. */
   static native byte[] next(long handle, byte[] reused);

@@ -15,6 +15,11 @@ private[tfscore] final class Bytes {
   def size: Int = used
   def clear(): Unit = used = 0
 
+  def dropFirst(count: Int): Unit = {
+    used -= count
+    System.arraycopy(data, count, data, 0, used)
+  }
+
   /** Appends `count` bytes of any value, and returns their `Platform` offset. It may move `array`. */
   def extend(count: Long): Long = {
     val start = used

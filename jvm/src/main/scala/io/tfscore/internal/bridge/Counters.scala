@@ -20,6 +20,7 @@ private[tfscore] final case class Counters(values: Map[String, Long]) {
   def batches: Long = apply("batches")
   def tensorflowRows: Long = apply("tensorflowRows")
   def onnxruntimeRows: Long = apply("onnxruntimeRows")
+  def servedRows: Long = apply("servedRows")
   def distanceSum: Long = apply("distanceSum")
   def readNanos: Long = apply("readNanos")
   def decodeNanos: Long = apply("decodeNanos")
@@ -46,6 +47,7 @@ private[tfscore] object Counters {
     "truncatedRows",
     "tensorflowRows",
     "onnxruntimeRows",
+    "servedRows",
     "distanceSum",
     "onnxruntimeNanos")
 

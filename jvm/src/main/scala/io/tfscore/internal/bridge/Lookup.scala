@@ -16,6 +16,9 @@ private[tfscore] object Lookup {
 
   def hasPassword(uri: String): Boolean = send("hasPassword", "uri" -> uri).boolean
 
+  /** Whether `uri` names a server rather than files. */
+  def isServed(uri: String): Boolean = send("isServed", "uri" -> uri).boolean
+
   /** The message for a name that is not among `choices`, which suggests the nearest. */
   def unknownName(kind: String, name: String, choices: Seq[String]): String =
     send("unknownName", "kind" -> kind, "name" -> name, "choices" -> choices).text

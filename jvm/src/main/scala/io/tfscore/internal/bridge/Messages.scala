@@ -58,6 +58,11 @@ private[tfscore] final case class ModelRef(text: String) {
   def isSavedModel: Boolean = reply("format").text == "savedModel"
   def origin: Origin = Origin.read(reply("origin"))
 
+  /** Whether it is on a server. `path` is then its address, and it has no files. */
+  def isServed: Boolean = reply("served").optional.nonEmpty
+
+  def servedVersion: Option[Long] = if (isServed) Some(reply("version").long) else None
+
   /** The paths of its tokenizer's and its configuration's files, by their usual names. */
   def companions: Seq[(String, String)] = reply("companions").fields.map(f => f._1 -> f._2.text)
 

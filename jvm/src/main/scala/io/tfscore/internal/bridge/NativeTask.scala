@@ -18,7 +18,11 @@ private[tfscore] final class NativeTask private (handle: Long, val plan: Plan)
 
   /** Sends a batch, in a direct buffer. The next call overwrites the reply, if there is one. */
   def push(message: ByteBuffer): Array[Byte] =
-    keep(Native.push(handle, message, message.limit(), reused))
+    keep(Native.push(handle, message, message.limit(), false, reused))
+
+  /** The same, but the reply may be that to the batch before, or null; `next` gives the last. */
+  def pushAhead(message: ByteBuffer): Array[Byte] =
+    keep(Native.push(handle, message, message.limit(), true, reused))
 
   /** The next batch of the task's files, which the next call overwrites; null at their end. */
   def next(): Array[Byte] = keep(Native.next(handle, reused))

@@ -9,7 +9,7 @@ import scala.util.{Failure, Properties, Success, Try}
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.{SPARK_VERSION, SparkConf, SparkContext}
 
-import bridge.{Json, NativeLibrary, ProcessInfo, Reply, Request, Scratch}
+import bridge.{Json, ModelRef, NativeLibrary, ProcessInfo, Reply, Request, Scratch}
 import hadoop.{Environment, MemoryAdvice}
 
 /** One finding of the doctor; `cure` is empty when there is nothing to do. */
@@ -42,8 +42,11 @@ private[cli] object Check {
 private[cli] object Checks {
   private val LeastOverheadMiB = 1024L
 
-  /** @param scores whether this process runs tasks, and so needs TensorFlow */
-  def ofProcess(env: Environment, scores: Boolean): Seq[Check] = {
+  /**
+   * @param scores whether this process runs tasks, and so needs TensorFlow
+   * @param served a model whose server to reach, which takes the place of TensorFlow
+   */
+  def ofProcess(env: Environment, scores: Boolean, served: Option[ModelRef]): Seq[Check] = {
     val versions = s"Spark $SPARK_VERSION, Scala ${Properties.versionNumberString}, " +
       s"Java ${Properties.javaVersion}"
     val location = SparkContext.jarOfClass(getClass).fold("")(path => s"\n$path")
@@ -53,9 +56,17 @@ private[cli] object Checks {
         val cure = "Use a jar for this platform, and a spark.local.dir that allows programs."
         Seq(Check.failed("native library", e.getMessage, cure))
       case Success(process) =>
-        Check.ok("native library", NativeLibrary.platform) +: tensorFlow(process, scores) ++:
+        def local = tensorFlow(process, scores) ++
           (if (scores) Seq(onnxRuntime(process), threads(process), localDisk) else Nil)
+        Check.ok("native library", NativeLibrary.platform) +:
+          served.fold(local)(model => Seq(server(process, model)))
     })
+  }
+
+  private def server(process: ProcessInfo, model: ModelRef): Check = {
+    val cure = "Use an address that this machine can reach, as well as the driver."
+    Try(Request.explain(model).send(process))
+      .fold(e => Check.failed("model server", e.getMessage, cure), Check.ok("model server", _))
   }
 
   /** TensorFlow's memory is outside the heap, so the cluster manager counts it as overhead. */

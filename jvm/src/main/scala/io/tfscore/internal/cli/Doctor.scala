@@ -9,7 +9,7 @@ import scala.concurrent.duration._
 
 import org.apache.spark.{SparkContext, SparkEnv, SparkException}
 
-import bridge.{Json, Reply, Words}
+import bridge.{Json, Lookup, ModelRef, Reply, Usage, Words}
 import hadoop.{Environment, Failures}
 
 /** `tfscore doctor`. */
@@ -19,9 +19,11 @@ private[cli] object Doctor extends Command {
   override val synopsis = "[FLAG]..."
 
   override val flags: Seq[Flag] = Seq(
+    Flag("model", "ADDRESS", "a served model, grpc://HOST:PORT/NAME, to reach from each of them"),
     Flag("wait", "SECONDS", "how long to wait for executors; 120 by default"),
     Flag("json", "", "print JSON"),
-    Launch.master)
+    Launch.master
+  ) ++ ModelFlags.choosing.filter(_.name.contains("version"))
 
   override val examples: String =
     """  tfscore doctor
@@ -31,13 +33,19 @@ private[cli] object Doctor extends Command {
 
   override def run(arguments: Arguments): Unit = {
     val patience = arguments.int("wait").getOrElse(120).seconds
+    for (path <- arguments.get("model") if !Lookup.isServed(path)) {
+      throw Usage(s"--model takes grpc://HOST:PORT/NAME here; for files, run tfscore inspect $path")
+    }
     val places = Launch.withSpark(arguments) { spark =>
       val (env, context) = (Environment(spark), spark.sparkContext)
-      val driver = Checks.ofProcess(env, scores = context.isLocal)
+      val options = ModelFlags.options(arguments)
+      val served = arguments.get("model").map(TfScore.load(spark, _, options).loaded.ref)
+      val driver = Checks.ofProcess(env, scores = context.isLocal, served)
       if (context.isLocal) Seq(s"driver and executor (${context.master})" -> driver)
       else ("driver" -> (driver :+ Checks.memoryOverhead(context.getConf))) +: executors(
         context,
         env,
+        served,
         patience)
     }
     val json = Json.obj(places.map { case (place, checks) => place -> checks.map(_.json) }: _*)
@@ -52,6 +60,7 @@ private[cli] object Doctor extends Command {
   private def executors(
       context: SparkContext,
       env: Environment,
+      served: Option[ModelRef],
       patience: FiniteDuration): Seq[(String, Seq[Check])] = {
     val answers = new ConcurrentHashMap[String, Reply]()
     def running = context.statusTracker.getExecutorInfos.length - 1
@@ -64,7 +73,7 @@ private[cli] object Doctor extends Command {
         }
       val job = context.submitJob(
         slots,
-        new Probe(env, 500L * round),
+        new Probe(env, served, 500L * round),
         0 until slots.getNumPartitions,
         note,
         ())
@@ -103,11 +112,11 @@ private[cli] object Doctor extends Command {
   }
 
   /** Holds its slot for a while, so that the next task goes to another. */
-  private final class Probe(env: Environment, holdMillis: Long)
+  private final class Probe(env: Environment, served: Option[ModelRef], holdMillis: Long)
       extends (Iterator[String] => String)
       with Serializable {
     override def apply(nothing: Iterator[String]): String = {
-      val checks = Checks.ofProcess(env, scores = true)
+      val checks = Checks.ofProcess(env, scores = true, served)
       Thread.sleep(holdMillis)
       val spark = SparkEnv.get
       val place = s"executor ${spark.executorId} on ${spark.blockManager.blockManagerId.host}"

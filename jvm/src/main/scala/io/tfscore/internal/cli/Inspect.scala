@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package cli
 
-import bridge.{Request, Usage}
+import bridge.{Lookup, Request, Usage}
 import files.Listing
 import hadoop.Locations
 
@@ -25,8 +25,8 @@ private[cli] object Inspect extends Command {
     val found = Launch.withFiles(arguments) { env =>
       val model = Some(paths.head).filter(_ => paths.size == 1).flatMap { text =>
         ModelSource(text, options, env) { (path, loading) =>
-          val qualified =
-            if (ModelSource.isMlflow(path)) path else s"${Locations.qualify(path, env.hadoopConf)}"
+          val isFile = !ModelSource.isMlflow(path) && !Lookup.isServed(path)
+          val qualified = if (isFile) s"${Locations.qualify(path, env.hadoopConf)}" else path
           env.ask(Request.inspectModel(qualified, loading))
         }
       }

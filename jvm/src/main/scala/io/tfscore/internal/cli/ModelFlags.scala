@@ -9,7 +9,8 @@ private[cli] object ModelFlags {
   val choosing: Seq[Flag] = Seq(
     Flag("signature", "KEY", "the signature to run", aliases = Seq("signature-def-key")),
     Flag("tags", "TAG,...", "the tags of the graph to load; '' for none", aliases = Seq("tag-set")),
-    Flag("model-version", "N", "the version to load from a folder of versions"),
+    Flag("model-version", "N", "the version to take from a server or a folder of versions"),
+    Flag("version-label", "LABEL", "the label of a served version, in place of --model-version"),
     Flag("engine", "ENGINE", "auto (the default), tensorflow or onnxruntime"),
     Flag("tokenizer", "PATH", "a tokenizer.json or its folder; by default the one beside the model")
   )
@@ -30,6 +31,7 @@ private[cli] object ModelFlags {
       "signature" -> arguments.get("signature"),
       "tags" -> arguments.get("tags").map(_ => arguments.list("tags")),
       "version" -> arguments.long("model-version"),
+      "version_label" -> arguments.get("version-label"),
       "op_libraries" -> listed("op-libraries"),
       "optimize" -> optimize,
       "engine" -> arguments.get("engine"),

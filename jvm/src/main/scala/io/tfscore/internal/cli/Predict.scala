@@ -18,7 +18,7 @@ private[cli] object Predict extends Command {
     Flag(
       "model",
       "DIR",
-      "a model, a folder of versions, a Keras file, or a URI of MLflow's",
+      "a model, a folder of versions, a Keras file, a URI of MLflow's, or grpc://HOST:PORT/NAME",
       aliases = Seq("export-dir")),
     Flag("input", "PATH", "a file, a folder or a quoted glob", true),
     Flag("output", "DIR", "the folder for the part files"),

@@ -171,9 +171,9 @@ private final class FileJob(
 
   /** Refuses to replace a folder that holds what the job reads. */
   private def protect(inputs: => Seq[Path]): Unit = if (mode == "overwrite" && folder.existed) {
+    val own = if (model.ref.isServed) Nil else model.ref.path +: model.ref.files
     val modelFiles =
-      ((model.ref.path +: model.ref.files) ++ model.ref.companions.map(
-        _._2) ++ model.ref.origin.source).map(new Path(_))
+      (own ++ model.ref.companions.map(_._2) ++ model.ref.origin.source).map(new Path(_))
     for ((role, paths) <- Seq("input" -> inputs, "model" -> modelFiles)) {
       for (inside <- folder.findInside(paths)) {
         throw Usage(

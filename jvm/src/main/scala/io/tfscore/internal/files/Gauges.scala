@@ -22,6 +22,7 @@ private[files] final class Gauges(@transient private val context: SparkContext)
     "truncatedRows" -> named("rows with truncated text"),
     "tensorflowRows" -> named("rows scored by TensorFlow"),
     "onnxruntimeRows" -> named("rows scored by ONNX Runtime"),
+    "servedRows" -> named("rows scored by TensorFlow Serving"),
     "batches" -> named("batches")
   )
 

@@ -71,8 +71,8 @@ private[files] object ResumeRecord {
     val json = Json.obj(
       "version" -> Version,
       "model" -> Json.obj(
+        "version" -> model.servedVersion.map(_.toString).orElse(plan.digests.get("version")),
         "fingerprint" -> model.origin.fingerprint,
-        "version" -> plan.digests.get("version"),
         "signature" -> model.signature,
         "tags" -> model.tags,
         // Left out by default, as in the records of releases that had no other.

@@ -80,7 +80,7 @@ private[tfscore] object Shipping {
   def pin(spark: SparkSession, conf: Configuration, ref: ModelRef): PinnedModel = {
     val root = ref.root
     def mustShip(path: String) = !spark.sparkContext.isLocal && isLocal(path, conf)
-    val model = Option(root).filter(mustShip).map { _ =>
+    val model = Option(root).filterNot(_ => ref.isServed).filter(mustShip).map { _ =>
       val entries = ref.files.map { file =>
         file.stripPrefix(root).stripPrefix("/") -> new Path(file)
       }

@@ -2,6 +2,8 @@ package io.tfscore
 package internal
 package sql
 
+import scala.annotation.tailrec
+
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
@@ -11,7 +13,8 @@ import bridge.{Counters, NativeTask}
 
 /**
  * One partition, scored a batch at a time as it is read: the carried columns of each row, then
- * the fetched ones. Only the fed columns cross to the native library.
+ * the fetched ones. Only the fed columns cross to the native library. A served model's results
+ * lag by a batch, whose calls are in flight meanwhile.
  *
  * @param report is given the counters so far, about once a second and at the end
  */
@@ -44,36 +47,43 @@ private final class ScoredRows private (
 
   override def next(): InternalRow = {
     if (!hasNext) throw new NoSuchElementException("The partition has no more rows.")
-    origins.show(position)
+    origins.show()
     position += 1
     toUnsafe(joined(waiting.take(), fetched.row(position - 1)))
   }
 
+  @tailrec
   private def scoreBatch(): Boolean = {
     if (!isClosed) origins.resumeScan()
     if (isClosed || !rows.hasNext) {
-      close()
-      false
+      val hasMore = !isClosed && task != null && take(task.next())
+      if (!hasMore) close()
+      hasMore
     } else {
       if (task == null) task = scorer.open()
       val started = System.nanoTime()
       fill(task.rowsWanted, scorer.plan.batchBytes)
       fillNanos += System.nanoTime() - started
-      scored = fetched.load(task.push(fed.finish()))
-      position = 0
+      val hasResults = take(task.pushAhead(fed.finish()))
       if (started - reportedAt > 1000000000L) reportNow()
-      true
+      hasResults || scoreBatch()
     }
   }
 
+  private def take(reply: Array[Byte]): Boolean = reply != null && {
+    scored = fetched.load(reply)
+    position = 0
+    true
+  }
+
   private def fill(wantedRows: Int, mostBytes: Long): Unit = {
-    waiting.clear()
+    waiting.startBatch()
     do {
       val first = fed.rows
       rows.take(wantedRows - first, mostBytes)
       origins.add(first)
     } while (fed.rows < wantedRows && fed.bytes + waiting.bytes < mostBytes && rows.hasNext)
-    origins.pauseScan()
+    origins.pauseScan(fed.rows)
   }
 
   private def reportNow(): Unit = {

@@ -46,6 +46,7 @@ private[tfscore] final case class TfPredictExec(
       "truncatedRows" -> "number of rows with truncated text",
       "tensorflowRows" -> "number of rows scored by TensorFlow",
       "onnxruntimeRows" -> "number of rows scored by ONNX Runtime",
+      "servedRows" -> "number of rows scored by TensorFlow Serving",
       "batches" -> "number of batches"
     )
     val steps = Seq("read", "decode", "model", "encode", "write")

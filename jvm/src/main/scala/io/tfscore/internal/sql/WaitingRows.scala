@@ -18,13 +18,17 @@ private final class WaitingRows(schema: StructType, carried: Seq[Int]) {
   })
   private[this] val queue = new Bytes
   private[this] val head = new UnsafeRow(carried.size)
-  private[this] var position = 0L
+  private[this] var position = Platform.BYTE_ARRAY_OFFSET.toLong
+  private[this] var earlier = 0
 
-  def bytes: Int = queue.size
+  /** Those of the batch that is being filled. */
+  def bytes: Int = queue.size - earlier
 
-  def clear(): Unit = {
-    queue.clear()
+  /** Frees the rows that were taken. Those of a batch that is still being scored stay. */
+  def startBatch(): Unit = {
+    queue.dropFirst((position - Platform.BYTE_ARRAY_OFFSET).toInt)
     position = Platform.BYTE_ARRAY_OFFSET.toLong
+    earlier = queue.size
   }
 
   def add(row: InternalRow): Unit = if (!isEmpty) {
