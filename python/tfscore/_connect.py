@@ -90,6 +90,13 @@ def attach(spark: Any) -> None:
     _attached.add(spark)
 
 
+def saved_stage(spark: Any, path: str) -> Any:
+    """The `uid` and the `params` of a saved TfScoreModel."""
+    with _translated_errors():
+        (row,) = _transform(spark.range(0), "loadStage", path=path).collect()
+    return json.loads(row["result"])
+
+
 def analysed(df: DataFrame) -> DataFrame:
     """Raises a mistake in the frame now; Connect would wait until its first use."""
     with _translated_errors():

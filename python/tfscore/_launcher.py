@@ -77,6 +77,8 @@ def _submit(arguments: list[str]) -> NoReturn:
 
     submit = str(home / "bin" / "spark-submit")
     flags = [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
+    # Main would set them again, over the paths that spark-submit has resolved or taken away.
+    arguments = _settings.without_settings(arguments)
     command = [submit, *flags, "--class", "io.tfscore.Main", str(jar), *arguments]
     environment = {**os.environ, "SPARK_HOME": str(home), _SCRIPT: _script(arguments)}
     try:

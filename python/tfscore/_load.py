@@ -37,7 +37,7 @@ def load(
 ) -> Model:
     """Reads a model's description and pins its version; executors load the weights later.
 
-    `path` is on any file system that Spark can read, or is MLflow's `models:/` or `runs:/`, or
+    `path` is on any of Spark's Hadoop file systems, or is MLflow's `models:/` or `runs:/`, or
     `grpc://host:port/name` for a model on TensorFlow Serving. A Keras file is exported first.
     `spark` defaults to `tfscore.session()`.
     """

@@ -33,6 +33,17 @@ def from_arguments(arguments: Sequence[str]) -> dict[str, str]:
     return settings
 
 
+def without_settings(arguments: Sequence[str]) -> list[str]:
+    """A command line less its `--conf spark.*` flags. spark-submit would ignore other names."""
+    kept: list[str] = []
+    for argument in arguments:
+        if kept[-1:] == ["--conf"] and re.match(r"spark\.[^=]+=", argument):
+            kept.pop()
+        elif not re.match(r"--conf=spark\.[^=]+=", argument):
+            kept.append(argument)
+    return kept
+
+
 def from_defaults(home: Path) -> dict[str, str]:
     """The settings in spark-defaults.conf."""
     file = Path(os.environ.get("SPARK_CONF_DIR", home / "conf")) / "spark-defaults.conf"

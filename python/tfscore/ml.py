@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark import keyword_only
 from pyspark.ml.param import Param, Params
-from pyspark.ml.util import JavaMLReadable, JavaMLReader, JavaMLWritable
+from pyspark.ml.util import JavaMLReadable, JavaMLReader, JavaMLWritable, MLReader
 from pyspark.ml.wrapper import JavaTransformer
 
 from tfscore import _classic, _sources
@@ -118,13 +118,8 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
         return self._set(**{name: value for name, value in params.items() if value is not None})
 
     @classmethod
-    def read(cls) -> JavaMLReader[TfScoreModel]:
-        if is_connect(session()):
-            raise TfScoreError(
-                "A Spark Connect server keeps no state for a Transformer, so it cannot score with "
-                "a saved stage's copy of the model. Make a TfScoreModel(modelPath=...) instead."
-            )
-        return _Reader(cls)
+    def read(cls) -> MLReader[TfScoreModel]:  # type: ignore[override]
+        return _ConnectReader() if is_connect(session()) else _Reader(cls)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         if not is_connect(dataset.sparkSession):
@@ -176,3 +171,13 @@ class _Reader(JavaMLReader[TfScoreModel]):
     @classmethod
     def _java_loader_class(cls, clazz: type[JavaMLReadable[TfScoreModel]]) -> str:
         return _JVM_CLASS
+
+
+class _ConnectReader(MLReader[TfScoreModel]):
+    """Spark's own would lose the stage's copy of the model, which is not one of the Params."""
+
+    def load(self, path: str) -> TfScoreModel:
+        from tfscore._connect import saved_stage
+
+        saved = saved_stage(self.sparkSession, path)
+        return TfScoreModel(**saved["params"])._resetUid(saved["uid"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -11,31 +12,12 @@ from pyspark.sql.connect.session import SparkSession
 
 import tfscore
 from tests.support import commands
+from tests.support.connect import serve
 from tests.support.models import mlp_rows, reference
 from tests.support.records import example, part_lines, write_records
-from tfscore import _jars
 from tfscore._settings import EXTENSION
 
 ROWS = mlp_rows(5)
-
-
-@contextlib.contextmanager
-def serve(folder, *flags):
-    port = commands.free_port()
-    address = {
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": port,
-    }
-    command = [
-        *(_jars.spark_home() / "bin" / "spark-submit", *commands.conf_flags(address), *flags),
-        *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
-    ]
-    with (
-        (folder / "server.log").open("w") as log,
-        commands.background(*command, cwd=folder, stdout=log, stderr=log) as server,
-    ):
-        commands.wait_for_port(server, port)
-        yield f"sc://127.0.0.1:{port}"
 
 
 @contextlib.contextmanager
@@ -139,6 +121,28 @@ def test_a_second_client_with_no_java_scores_in_its_active_session(url, model, m
     by_model, by_stage = commands.python(program, *arguments, env={"JAVA_HOME": "/nonexistent"})
     assert_scored(by_model, mlp)
     assert_scored(by_stage, mlp)
+
+
+def test_a_pipeline_is_saved_in_place_and_loaded_after_its_model_is_gone(url, mlp, tmp_path):
+    program = """
+        import json, shutil, sys, tfscore
+        from pyspark.ml import PipelineModel
+        from pyspark.sql import SparkSession
+        from tfscore.ml import TfScoreModel
+        url, versions, saved, rows = sys.argv[1:]
+        spark = SparkSession.builder.remote(url).getOrCreate()
+        stage = TfScoreModel(modelPath=versions, version=7, fetch={"y": "y"}, maxErrors=2**40)
+        PipelineModel([stage]).save(saved)
+        shutil.rmtree(versions)
+        PipelineModel.load(saved).write().overwrite().save(saved)
+        (loaded,) = PipelineModel.load(saved).stages
+        assert (loaded.uid, loaded.getOrDefault("maxErrors")) == (stage.uid, 2**40)
+        df = spark.createDataFrame([(row,) for row in json.loads(rows)], "x array<float>")
+        print(json.dumps([row.asDict() for row in loaded.transform(df).collect()]))
+    """
+    shutil.copytree(mlp, tmp_path / "versions" / "7")
+    arguments = url, tmp_path / "versions", tmp_path / "saved", json.dumps(ROWS.tolist())
+    assert_scored(commands.python(program, *arguments, env={"JAVA_HOME": "/nonexistent"}), mlp)
 
 
 @pytest.mark.all

@@ -163,12 +163,14 @@ class TestLauncher:
         (tmp_path / "bin").mkdir()
         (tmp_path / "bin" / "spark-submit").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\nexit 7\n')
         (tmp_path / "bin" / "spark-submit").chmod(0o755)
-        arguments = ["doctor", "--master=local[1]", "--conf", "spark.driver.memory=3g"]
+        arguments = ["doctor", "--master=local[1]", "--conf", "spark.no.value"]
+        settings = ["--conf", "spark.driver.memory=3g", "--conf=spark.archives=a.zip"]
 
-        done = commands.cli(*arguments, env={"SPARK_HOME": tmp_path}, status=7)
+        done = commands.cli(*arguments, *settings, env={"SPARK_HOME": tmp_path}, status=7)
 
         assert done.stdout.splitlines() == [
             *("--conf", "spark.master=local[1]", "--conf", "spark.driver.memory=3g"),
+            *("--conf", "spark.archives=a.zip"),
             *("--conf", f"spark.tfscore.python={sys.executable}"),
             *("--conf", f"spark.sql.extensions={EXTENSION}"),
             *("--class", "io.tfscore.Main", os.fspath(commands.jar()), *arguments),

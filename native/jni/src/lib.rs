@@ -7,6 +7,7 @@ mod host;
 mod logging;
 mod onnx_runtime;
 mod reply;
+mod sharing;
 
 use std::sync::Arc;
 

@@ -97,7 +97,7 @@ impl Cache {
         slot
     }
 
-    /// Evicts idle models until `bound` are left, or none is idle.
+    /// Evicts the idle models whose Spark session has ended, then others until `bound` are left.
     pub fn trim(&self, bound: usize) {
         let is_idle = |slot: &Arc<Slot>| {
             Arc::strong_count(slot) == 1
@@ -105,8 +105,11 @@ impl Cache {
         };
         let mut slots = lock(&self.slots);
         slots.retain(|slot| slot.loaded.get().is_some() || !is_idle(slot));
+        let is_orphaned = |slot: &Slot| slot.loaded.get().is_some_and(|it| it.is_orphaned());
+        let mut evicted: Vec<_> =
+            slots.extract_if(.., |slot| is_idle(slot) && is_orphaned(slot)).collect();
         let surplus = slots.len().saturating_sub(bound);
-        let evicted: Vec<_> = slots.extract_if(.., |slot| is_idle(slot)).take(surplus).collect();
+        evicted.extend(slots.extract_if(.., |slot| is_idle(slot)).take(surplus));
         drop(slots);
         if !evicted.is_empty() {
             evicted

@@ -9,9 +9,10 @@ use super::Library;
 
 const LONGEST_MESSAGE: usize = 2000;
 /// Faults of a model that TensorFlow reports under the code that it gives a bad value.
-const NEVER_A_ROW: [&str; 6] = [
+const NEVER_A_ROW: [&str; 7] = [
     "Expects arg[",
     "No OpKernel was registered",
+    "Multiple OpKernel registrations",
     "Cannot assign a device",
     "only supports NHWC",
     "must feed a value for placeholder",

@@ -118,3 +118,14 @@ fn a_shipped_copy_stands_for_a_path_that_this_machine_cannot_see() {
     let runtime = Runtime { shipped_model: Some(exported("table").into()), ..runtime() };
     assert_case(&load_with(&pinned, &runtime).unwrap(), "table");
 }
+
+#[test]
+fn a_model_whose_session_took_its_files_is_freed_by_the_next_task() {
+    let (cache, session) = (Cache::new(), tempfile::tempdir().unwrap());
+    let shipped_model = Some(copy_of("table", session.path()).into());
+    let shipped = Runtime { shipped_model, ..runtime() };
+    cache.acquire(&LocalFiles, described("table").model_ref(), &shipped).unwrap();
+    drop(session);
+    cache.acquire(&LocalFiles, described("zoo").model_ref(), &runtime()).unwrap();
+    assert_eq!(cache.stats(), json!({"loads": 2, "cached": 1}));
+}

@@ -12,28 +12,36 @@ object Main {
    * Exits with 1 if the job failed, and with 2 if the call was wrong.
    *
    * Where Spark is already running, it throws instead, and leaves the JVM and that Spark alone.
+   * It also throws in YARN's cluster mode, which shows the client an exception but not an exit.
    */
   def main(args: Array[String]): Unit =
     if (Launch.sparkIsRunning) execute(args)
     else {
-      val status = run(args)
-      if (status != 0) System.exit(status)
+      for (failure <- attempt(args)) {
+        if (Launch.isYarnClusterDriver) throw failure else System.exit(statusOf(failure))
+      }
     }
 
   /** Runs a command, prints any failure to standard error, and returns the exit status. */
-  def run(args: Array[String]): Int =
+  def run(args: Array[String]): Int = attempt(args).fold(0)(statusOf)
+
+  private def statusOf(failure: TfScoreException): Int = if (failure.kind == "usage") 2 else 1
+
+  /** The failure as it was printed, with no credentials and no causes. */
+  private def attempt(args: Array[String]): Option[TfScoreException] =
     try {
       execute(args)
-      0
+      None
     } catch {
       case NonFatal(failure) =>
-        val (status, message) = failure match {
-          case e: TfScoreException => (if (e.kind == "usage") 2 else 1, e.getMessage)
-          case other => (1, other.toString.split("\n\tat ").head)
+        val (kind, message) = failure match {
+          case e: TfScoreException => (e.kind, e.getMessage)
+          case other => ("failed", other.toString.split("\n\tat ").head)
         }
-        Console.err.println(s"tfscore: ${Failures.redact(message)}")
+        val shown = Failures.redact(message)
+        Console.err.println(s"tfscore: $shown")
         if (args.contains("--verbose")) Console.err.print(Failures.trace(failure))
-        status
+        Some(new TfScoreException(kind, shown))
     }
 
   private def execute(args: Array[String]): Unit =

@@ -1,10 +1,11 @@
 package io.tfscore
 package internal
 
-import java.io.IOException
+import java.io.{ByteArrayInputStream, InputStream, IOException, SequenceInputStream}
 import java.net.URLClassLoader
 import java.nio.ByteBuffer
 import java.nio.file.{Files, Paths}
+import java.util.UUID
 
 import ai.onnxruntime.OrtEnvironment
 import org.apache.spark.sql.SparkSession
@@ -45,6 +46,15 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
       else findClass(name)
   }
 
+  /** The same, with a libtfscore.so that no other loader has. */
+  private class OtherBuild extends SecondLoader {
+    private val mark = UUID.randomUUID.toString.getBytes
+
+    override def getResourceAsStream(name: String): InputStream =
+      if (!name.endsWith("libtfscore.so")) super.getResourceAsStream(name)
+      else new SequenceInputStream(super.getResourceAsStream(name), new ByteArrayInputStream(mark))
+  }
+
   private def checkScoresIn(session: SparkSession, loader: ClassLoader): Unit = {
     val methods = loader.loadClass("io.tfscore.internal.PythonBridge").getMethods
     def call(name: String, arguments: AnyRef*) =
@@ -59,13 +69,39 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
     val (session, before) = (spark, System.getProperty("java.io.tmpdir"))
     assert(Mlp.x.nonEmpty) // Exported now, while the real folder is in force.
     System.setProperty("java.io.tmpdir", dir)
-    try checkScoresIn(session, new SecondLoader)
+    try checkScoresIn(session, new OtherBuild)
     finally System.setProperty("java.io.tmpdir", before): Unit
   }
 
-  test("two class loaders score in one JVM") {
-    val (first, second) = (classOf[Model].getClassLoader, new SecondLoader)
-    Seq(first, second, first).foreach(checkScoresIn(spark, _))
+  test("class loaders with the same build share a loaded model, and another build works too") {
+    def loads = Request.cacheStats.send(Environment(spark).process()).loads
+    val first = classOf[Model].getClassLoader
+    Request.releaseModels.send(Environment(spark).process())
+    val before = loads
+    checkScoresIn(spark, new SecondLoader)
+    assert(loads == before + 1)
+    Seq(first, new OtherBuild, new SecondLoader).foreach(checkScoresIn(spark, _))
+    assert(loads == before + 1)
+  }
+
+  test("a second class loader reaches every entry point, and gets its own exceptions") {
+    val loader = new SecondLoader
+    Seq(classOf[Model].getClassLoader, loader).foreach(checkScoresIn(spark, _))
+    val methods = loader.loadClass("io.tfscore.internal.bridge.Native").getDeclaredMethods
+    for (method <- methods if method.getName != "shareWith") {
+      val arguments = method.getParameterTypes.map(_.getSimpleName).map {
+        case "long" => Long.box(-1L)
+        case "int" => Int.box(0)
+        case "String" => "not JSON"
+        case "ByteBuffer" => ByteBuffer.allocateDirect(1)
+        case _ => null
+      }
+      method.setAccessible(true)
+      val thrown = scala.util.Try(method.invoke(null, arguments.toSeq: _*)).failed.toOption
+      val expected = loader.loadClass("io.tfscore.TfScoreException")
+      assert(method.getName == "close" || thrown.nonEmpty)
+      assert(thrown.forall(_.getCause.getClass == expected), method)
+    }
   }
 
   test("another ONNX Runtime may load after ours, and before it") {
@@ -73,7 +109,7 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
     val before = ourVersion
     assert(OrtEnvironment.getEnvironment.getVersion == "1.23.2")
     assert(before != "1.23.2" && ourVersion == before)
-    Seq(classOf[Model].getClassLoader, new SecondLoader).foreach(checkScoresIn(spark, _))
+    Seq(classOf[Model].getClassLoader, new OtherBuild).foreach(checkScoresIn(spark, _))
   }
 
   test("a temporary folder that cannot be written falls back to Spark's local one") {

@@ -39,4 +39,7 @@ final class Native {
 
   /** Frees the task; a second call does nothing. */
   static native void close(long handle);
+
+  /** Links the methods above, as sharing.rs lists them, for this class of another loader. */
+  static native void shareWith(Class<?> other);
 }

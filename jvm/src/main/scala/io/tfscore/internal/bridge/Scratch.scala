@@ -12,7 +12,7 @@ import org.apache.spark.SparkEnv
 private[tfscore] object Scratch {
 
   /** This process's folder for staged models, on one of Spark's local disks. */
-  lazy val localDir: Path = {
+  lazy val localDir: Path = ProcessWide.once("localDir") {
     val parents = sparkLocalDirs :+ temporaryDir
     val made = parents.iterator.flatMap { parent =>
       try Iterator(createIn(parent))

@@ -75,8 +75,8 @@ private[cli] object Checks {
     val found = s"$mib MiB an executor, for TensorFlow, the model and the batches"
     if (mib >= LeastOverheadMiB) Check.ok("memory overhead", found)
     else {
-      val cure = "On YARN or Kubernetes, set spark.executor.memoryOverhead to 1g plus twice the " +
-        "model's size."
+      val cure = "On YARN or Kubernetes, set spark.executor.memoryOverhead to 1g plus three " +
+        "times the model's size."
       Check.warning("memory overhead", found, cure)
     }
   }

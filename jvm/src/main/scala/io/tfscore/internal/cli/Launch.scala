@@ -22,6 +22,11 @@ private[tfscore] object Launch {
   def sparkIsRunning: Boolean =
     sys.env.contains("DATABRICKS_RUNTIME_VERSION") || Option(SparkEnv.get).nonEmpty
 
+  /** Spark's ApplicationMaster sets both before it calls the main class. */
+  def isYarnClusterDriver: Boolean =
+    sys.props.get("spark.master").contains("yarn") &&
+      sys.props.get("spark.submit.deployMode").contains("cluster")
+
   private[cli] def withSpark[T](arguments: Arguments)(body: SparkSession => T): T =
     if (sparkIsRunning) borrow(arguments, body)
     else {

@@ -47,6 +47,12 @@ private[files] final class CommittedOutput(
   private val wasComplete = mode == "append" && folder.fs.exists(folder.child(OutputFolder.Success))
   private var swapping = false
 
+  /** Says so if the parts will not get the names that `part_name` asks for. */
+  def warnIfNamesAreDropped(): Unit = if (!isSparksOwn && mode != "append") {
+    log.warn(
+      s"part_name is not used, because $protocolClass names the parts itself. To keep it, $Cure")
+  }
+
   override def begin(): Attempts = {
     // With a number of its own, a job never publishes the tasks that a dead one left behind.
     val run = ThreadLocalRandom.current.nextInt(1, Int.MaxValue)
@@ -85,7 +91,7 @@ private[files] final class CommittedOutput(
     // While an append's parts arrive one by one, the folder is not complete.
     if (mode == "append") folder.delete(folder.child(OutputFolder.Success))
     protocol.commitJob(job, parts.flatMap(_.commit))
-    if (isSparksOwn) folder.verify(target, parts)
+    folder.verify(target, if (isSparksOwn) parts else stillNamed(parts))
     if (swaps) swap()
     folder.markComplete()
     if (!swaps) Try(folder.delete(staging)): Unit
@@ -108,6 +114,19 @@ private[files] final class CommittedOutput(
       if (!folder.existed && folder.names.forall(Listing.isHidden)) folder.delete(folder.path)
       if (wasComplete && !folder.names.contains(OutputFolder.Success)) folder.markComplete()
     }
+  }
+
+  /** The parts that can be found: a vendor's protocol may publish one under another name. */
+  private def stillNamed(parts: Seq[Part]): Seq[Part] = {
+    val published = folder.entries(target).map(_.getPath.getName).toSet
+    val (found, others) = parts.partition(part => published(part.name))
+    if (others.nonEmpty) {
+      log.warn(
+        s"${others.size} of ${parts.size} parts, such as ${others.head.name}, are not in " +
+          s"'$target' under the names that $protocolClass gave them, so tfscore cannot check " +
+          s"that they arrived. To have that checked, $Cure")
+    }
+    found
   }
 
   private def swap(): Unit = {
@@ -135,6 +154,9 @@ private[files] final class CommittedOutput(
 
 private object CommittedOutput {
   private val log = LoggerFactory.getLogger("io.tfscore")
+
+  private val Cure = "set spark.sql.sources.commitProtocolClass to " +
+    "org.apache.spark.sql.execution.datasources.SQLHadoopMapReduceCommitProtocol."
 
   /** These take whatever file an attempt leaves in its folder; a vendor's may insist on its names. */
   private val SparksOwnProtocols = Set(

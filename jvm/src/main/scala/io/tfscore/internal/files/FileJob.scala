@@ -208,7 +208,9 @@ private final class FileJob(
     if (mode == "append" && options.json.has("part_name")) {
       log.warn("part_name is not used in mode append, where each part needs a name of its own.")
     }
-    new CommittedOutput(spark, folder, mode, names, plan.extension)
+    val output = new CommittedOutput(spark, folder, mode, names, plan.extension)
+    if (options.json.has("part_name")) output.warnIfNamesAreDropped()
+    output
   }
 
   /** Gives the jobs of `body` a name and the session's settings, as Spark does for a query. */

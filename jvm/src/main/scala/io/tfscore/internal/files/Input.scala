@@ -135,10 +135,15 @@ private[files] final class Requests(
   /** The splits of each task, of which there is at least one. */
   def tasks(splitter: SourceSpec, shards: Option[Int]): Seq[Seq[Split]] = {
     val context = spark.sparkContext
-    val slots = context.defaultParallelism / context.getConf.getDouble("spark.task.cpus", 1)
+    val least = spark.sessionState.conf.filesMinPartitionNum
+    val slots = TaskSlots(context.getConf, context.defaultParallelism).max(least.getOrElse(1))
     val taskBytes = JavaUtils.byteStringAsBytes(spark.conf.get("spark.sql.files.maxPartitionBytes"))
-    val all =
-      ask(Request.planTasks(splitter, listing.entries, shards, slots.toInt.max(1), taskBytes))
+    def plan(count: Option[Int]) =
+      ask(Request.planTasks(splitter, listing.entries, count, slots, taskBytes))
+    val even = plan(shards)
+    // Only the user knows that a small input is costly enough to divide further.
+    val isTooFew = shards.isEmpty && least.exists(even.size < _)
+    val all = if (isTooFew) plan(least).filter(_.nonEmpty) else even
     if (all.isEmpty) Seq(Nil) else all
   }
 

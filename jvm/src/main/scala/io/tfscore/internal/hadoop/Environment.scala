@@ -32,11 +32,6 @@ private[tfscore] final class Environment private (
     val conf = Option(SparkEnv.get).fold(new SparkConf())(_.conf)
     val task = Option(TaskContext.get())
     val command = System.getProperty("sun.java.command", "")
-    val pythons = Seq(
-      conf.getOption("spark.pyspark.python"),
-      sys.env.get("PYSPARK_PYTHON"),
-      settings.get("spark.tfscore.python").orElse(driverPython),
-      Some("python3"))
     ProcessInfo(
       settings,
       executorCores = Environment.cores(conf, command, Runtime.getRuntime.availableProcessors),
@@ -45,7 +40,7 @@ private[tfscore] final class Environment private (
       hasFallback = hasFallback,
       localDir = Scratch.localDir.toString,
       archiveDirs = Shipped.archiveDirs.map(_.getPath),
-      pythons = pythons.flatten.distinct,
+      pythons = Pythons(conf, driverPython, settings.get("spark.tfscore.python")),
       gpus = task.flatMap(_.resources().get("gpu")).toSeq.flatMap(_.addresses.toSeq),
       shippedModel = model.flatMap(_.shippedModel).map(_.locate().getPath),
       shippedTokenizer = model.flatMap(_.shippedTokenizer).map(_.locate().getPath),

@@ -58,7 +58,7 @@ private[tfscore] class HadoopHost(conf: Configuration, outputs: Int => Path)
     val location = Locations.parse(path)
     // The kernel already reads local files ahead.
     if (Locations.local(fileSystem(location), location).isEmpty) {
-      if (ahead.isEmpty) ahead = Some(new ReadAhead(readAheadBytes, streamed))
+      if (ahead.isEmpty) ahead = Some(new ReadAhead(readAheadBytes, sharedStreams(conf), streamed))
       ahead.foreach(_.announce(path, start, end))
     }
   }
@@ -121,7 +121,7 @@ private[tfscore] object HadoopHost {
 
   val ReadAheadSetting = "spark.tfscore.readAhead"
 
-  private val MostOpenInputs = 4
+  private val MostOpenInputs = 2
   private val NoOutputs: Int => Path = _ => throw new IOException("This task has no output file.")
 
   /** The bytes that a task may hold ahead of its reader; refuses a value that is no size. */
@@ -132,6 +132,10 @@ private[tfscore] object HadoopHost {
       throw Usage(message)
     }
   }
+
+  /** An open stream holds a connection of S3A's pool, which writes and Spark's reads need too. */
+  private def sharedStreams(conf: Configuration): Int =
+    conf.getInt("fs.s3a.connection.maximum", 96) / 3
 
   // Spark hands a query's session settings to its tasks as local properties.
   private def readAheadSetting(task: Option[TaskContext]): Long = readAheadBytes { name =>

@@ -7,22 +7,21 @@ import org.apache.spark.SparkConf
 /** Tells whether a model fits the memory that an executor has outside its heap. */
 private[tfscore] object MemoryAdvice {
   private val Overhead = "spark.executor.memoryOverhead"
-  private val TensorFlowMiB = 300L
 
-  /** A warning if it does not. Local mode has no such bound, unless one is set. */
+  /** The JVM's own memory beside its heap, and the libraries of TensorFlow and ONNX Runtime. */
+  private val FixedMiB = 700L
+
+  /** While a model is translated. */
+  private val PeakCopies = 3
+
+  /** A warning if it does not, where anything bounds that memory. */
   def apply(conf: SparkConf, modelBytes: Long): Option[String] = {
-    val master = conf.get("spark.master", "local")
-    val isLocal = master == "local" || master.startsWith("local[")
     val modelMiB = modelBytes >> 20
-    // While variables are restored, the bytes that were read are in memory beside them.
-    val needed = TensorFlowMiB + 2 * modelMiB
-    val available = overheadMiB(conf)
-    if (needed <= available || (isLocal && !conf.contains(Overhead))) None
-    else {
-      Some(
-        s"This model of $modelMiB MiB needs about $needed MiB outside the Java heap, with " +
-          s"TensorFlow, but $Overhead is $available MiB, so executors may be killed. " +
-          s"Start Spark with --conf $Overhead=${needed + 384}m or more.")
+    val needed = FixedMiB + PeakCopies * modelMiB
+    for (available <- enforcedBytes(conf).map(_ >> 20) if available < needed) yield {
+      s"With this model of $modelMiB MiB, an executor needs up to $needed MiB outside the Java " +
+        s"heap, but $Overhead is $available MiB, so executors may be killed. " +
+        s"Start Spark with --conf $Overhead=${needed + 256}m or more."
     }
   }
 
@@ -38,8 +37,11 @@ private[tfscore] object MemoryAdvice {
       org.apache.spark.network.util.JavaUtils.byteStringAsMb(conf.get(key, default))
     if (conf.contains(Overhead)) mebibytes(Overhead, "0")
     else {
-      val share =
-        mebibytes("spark.executor.memory", "1g") * conf.getDouble(s"${Overhead}Factor", 0.1)
+      // In cluster mode, Spark itself sets the older name to 0.4 for a Python program.
+      val older = conf.getOption("spark.kubernetes.memoryOverheadFactor")
+        .filter(_ => conf.get("spark.master", "").startsWith("k8s"))
+      val factor = conf.getOption(s"${Overhead}Factor").orElse(older).fold(0.1)(_.trim.toDouble)
+      val share = mebibytes("spark.executor.memory", "1g") * factor
       share.toLong.max(mebibytes("spark.executor.minMemoryOverhead", "384m"))
     }
   }

@@ -6,19 +6,25 @@ import java.io.IOException
 import java.nio.ByteBuffer
 import java.security.PrivilegedExceptionAction
 import java.util.concurrent._
+import java.util.concurrent.atomic.AtomicInteger
 
 import scala.collection.mutable
 
 import org.apache.hadoop.security.UserGroupInformation
 import org.slf4j.LoggerFactory
 
+import bridge.ProcessWide
+
 /**
  * Reads announced ranges in the background, holding at most `budget` bytes.
  *
  * A range is one sequential stream, and several ranges are read at once, which is what hides the
  * latency of many small files. Only the task's thread calls this class.
+ *
+ * @param mostShared
+ *   the streams that all of the process's tasks may hold together, beside one for each task
  */
-private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
+private[io] final class ReadAhead(budget: Long, mostShared: Int, open: String => StreamedFile)
     extends AutoCloseable {
   import ReadAhead._
 
@@ -26,6 +32,7 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
   private val user = UserGroupInformation.getCurrentUser
   private val pool = newPool()
   private val streams = ConcurrentHashMap.newKeySet[StreamedFile]()
+  private val borrowers = ConcurrentHashMap.newKeySet[Span]()
   private val waiting = mutable.Queue.empty[Span]
   private val window = mutable.Queue.empty[Chunk]
   private val spare = mutable.Queue.empty[Array[Byte]]
@@ -36,6 +43,13 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
   private final class Span(val path: String, var next: Long, val end: Long) {
     private var last: CompletableFuture[Int] = CompletableFuture.completedFuture(0)
     private var stream: Option[StreamedFile] = None
+    private var isStarted = false
+
+    /** Whether it may have a stream. A task never waits for one, so none can starve another. */
+    def admit(): Boolean = {
+      isStarted = isStarted || window.isEmpty || borrow(this)
+      isStarted
+    }
 
     def holds(file: String, position: Long): Boolean =
       position >= next && position < end && path == file
@@ -51,9 +65,14 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
 
     def closeWhenRead(): Unit = {
       val close: java.util.function.BiFunction[Int, Throwable, Unit] =
-        (_, _) => stream.foreach(release)
+        (_, _) => finish()
       last.handleAsync[Unit](close, pool)
       ()
+    }
+
+    private def finish(): Unit = {
+      stream.foreach(release)
+      giveBack(this)
     }
 
     private def fill(start: Long, bytes: Array[Byte]): Int = {
@@ -64,7 +83,9 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
         release(file)
         throw new CancellationException
       }
-      file.fill(start, bytes, bytes.length)
+      // Closed before its last chunk is ready, so that the next range can take its place.
+      try file.fill(start, bytes, bytes.length)
+      finally if (start + bytes.length == end) finish()
     }
   }
 
@@ -113,7 +134,8 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
 
   private def refill(): Unit = {
     def wanted = (waiting.head.end - waiting.head.next).min(chunkBytes.toLong).toInt
-    while (waiting.nonEmpty && window.size < MostChunks && held + wanted <= budget) {
+    def hasRoom = window.size < MostChunks && held + wanted <= budget
+    while (waiting.nonEmpty && hasRoom && waiting.head.admit()) {
       val size = wanted
       val bytes =
         if (size == chunkBytes && spare.nonEmpty) spare.dequeue() else new Array[Byte](size)
@@ -122,6 +144,13 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
       if (waiting.head.next == waiting.head.end) waiting.dequeue().closeWhenRead()
     }
   }
+
+  private def borrow(span: Span): Boolean =
+    shared.getAndUpdate(count => if (count < mostShared) count + 1 else count) < mostShared &&
+      borrowers.add(span)
+
+  private def giveBack(span: Span): Unit =
+    if (borrowers.remove(span)) shared.decrementAndGet(): Unit
 
   private def asUser(read: => Int): Int =
     user.doAs(new PrivilegedExceptionAction[Int] { override def run(): Int = read })
@@ -135,6 +164,7 @@ private[io] final class ReadAhead(budget: Long, open: String => StreamedFile)
     pool.shutdownNow()
     Seq(waiting, window, spare).foreach(_.clear())
     streams.forEach(stream => release(stream))
+    borrowers.forEach(span => giveBack(span))
   }
 }
 
@@ -142,6 +172,7 @@ private object ReadAhead {
   private val MostChunkBytes = 4L << 20
   private val MostChunks = 64
   private val Threads = 16
+  private val shared = ProcessWide.once("streams")(new AtomicInteger)
   private val log = LoggerFactory.getLogger(classOf[ReadAhead])
 
   private final class Chunk(

@@ -140,12 +140,16 @@ private[tfscore] object Shipping {
   private def isLocal(path: String, conf: Configuration): Boolean =
     new Path(path).getFileSystem(conf).getUri.getScheme == "file"
 
-  /** Returns the name of the folder that Spark unpacks the entries into. */
+  /**
+   * Returns the name of the folder that Spark unpacks the entries into.
+   *
+   * Spark serves one file for each name, so every class loader uses the same one, under one lock.
+   */
   private def send(
       spark: SparkSession,
       conf: Configuration,
       identity: String,
-      entries: Seq[(String, Path)]): String = synchronized {
+      entries: Seq[(String, Path)]): String = Scratch.localDir.synchronized {
     val contents = (identity +: entries.map(_._1)).mkString("\n")
     val name = s"tfscore-${UUID.nameUUIDFromBytes(contents.getBytes(UTF_8))}"
     val names = sent.computeIfAbsent(spark, _ => mutable.Set.empty)

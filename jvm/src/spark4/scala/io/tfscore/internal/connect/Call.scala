@@ -45,6 +45,7 @@ final class Call(override val uid: String) extends Transformer {
       case "load" =>
         reply(PythonBridge.describe(PythonBridge.load(spark, text("path"), json("load"))))
       case "files" => reply(PythonBridge.files(spark, $(request)))
+      case "loadStage" => reply(once(LoadedStage.describe(spark, text("path"))))
       case "explain" => reply(once(PythonBridge.explain(model)))
       case "predict" => PythonBridge.predict(model, df, json("options"))
       case "function" => reply(once(PythonBridge.function(model, text("name"), json("options"))))

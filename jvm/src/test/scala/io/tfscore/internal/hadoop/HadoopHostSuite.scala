@@ -9,6 +9,8 @@ import java.nio.file.Files
 import java.util.concurrent.ConcurrentLinkedQueue
 import java.util.concurrent.atomic.{AtomicInteger, AtomicLong}
 
+import scala.concurrent.{blocking, Await, ExecutionContext, Future}
+import scala.concurrent.duration._
 import scala.util.Random
 
 import org.apache.hadoop.conf.Configuration
@@ -27,7 +29,8 @@ class WatchedFileSystem extends RawLocalFileSystem {
     if (onlyFor.exists(_ != Thread.currentThread)) throw new IOException("No credentials here")
     val file = super.open(path, size)
     openers.add(Thread.currentThread)
-    openNow.incrementAndGet()
+    mostOpen.accumulateAndGet(openNow.incrementAndGet(), _ max _)
+    Thread.sleep(delayMillis)
     new FSDataInputStream(new FSInputStream {
       override def read(): Int = file.read()
       override def read(bytes: Array[Byte], offset: Int, length: Int): Int = {
@@ -49,6 +52,8 @@ class WatchedFileSystem extends RawLocalFileSystem {
 object WatchedFileSystem {
   val openers = new ConcurrentLinkedQueue[Thread]()
   val openNow = new AtomicInteger()
+  val mostOpen = new AtomicInteger()
+  @volatile var delayMillis = 0L
   val bytesRead = new AtomicLong()
   @volatile var onlyFor: Option[Thread] = None
 }
@@ -134,6 +139,28 @@ class HadoopHostSuite extends AnyFunSuite {
       for ((path, bytes) <- files) assert(read(host, path, 0, 2000).sameElements(bytes))
       assert(openers.size == 200 && !openers.contains(Thread.currentThread))
     }
+  }
+
+  test("tasks share a third of S3A's pool of connections, beside one stream each") {
+    val (files, tasks) = (Seq.fill(60)(file(2000)), 6)
+    val smallPool = new Configuration(conf)
+    smallPool.setInt("fs.s3a.connection.maximum", 30)
+    def task(): Boolean = {
+      val host = new HadoopHost(smallPool)
+      try {
+        for ((path, _) <- files) host.willRead(path, 0, 2000)
+        files.forall { case (path, bytes) => read(host, path, 0, 2000).sameElements(bytes) }
+      } finally host.close()
+    }
+    delayMillis = 10
+    // The second round shows that the first gave back what it took.
+    try for (_ <- 1 to 2) {
+        mostOpen.set(0)
+        val running = Seq.fill(tasks)(Future(blocking(task()))(ExecutionContext.global))
+        assert(running.forall(Await.result(_, 1.minute)))
+        assert(mostOpen.get > tasks && mostOpen.get <= tasks + 10)
+      }
+    finally delayMillis = 0
   }
 
   test("reading ahead stops at its bound, and closing leaves no stream open") {
