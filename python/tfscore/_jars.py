@@ -52,8 +52,16 @@ def jar_for(spark: str, scala: str) -> Path:
             "tfscore runs on Spark 3.5 (Scala 2.12 or 2.13) and Spark 4 (Scala 2.13)."
         )
     name = f"tfscore-spark{line}_{scala}-*.jar"
-    folder = _PACKAGED_JARS if _PACKAGED_JARS.is_dir() else _CHECKOUT_JARS
-    if jars := list(folder.glob(name)):
-        return max(jars, key=lambda jar: jar.stat().st_mtime)
+    if jar := newest_jar(name):
+        return jar
     target = "build" if line == "4" else "host-jars"
-    raise TfScoreError(f"There is no {name} in {folder}. In a checkout, run `make {target}`.")
+    raise TfScoreError(f"There is no {name} in {_folder()}. In a checkout, run `make {target}`.")
+
+
+def newest_jar(name: str = "tfscore-*.jar") -> Path | None:
+    """The latest of our jars whose name fits the glob."""
+    return max(_folder().glob(name), key=lambda jar: jar.stat().st_mtime, default=None)
+
+
+def _folder() -> Path:
+    return _PACKAGED_JARS if _PACKAGED_JARS.is_dir() else _CHECKOUT_JARS

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any, NoReturn
 
-from tfscore import _classic, _conversion, _jars, _mlflow, _settings
+from tfscore import _classic, _conversion, _help, _jars, _mlflow, _settings
 from tfscore._errors import TfScoreError
 from tfscore._session import is_connect, running_session, session
 from tfscore._settings import EXTENSION, EXTENSIONS, PYTHON, with_item
@@ -19,6 +19,9 @@ _SCRIPT = "TFSCORE_SCRIPT"
 def main() -> None:
     """Runs the command line: in the Spark that this process has, else under spark-submit."""
     arguments = sys.argv[1:]
+    if (answer := _help.answer(arguments)) is not None:
+        print(answer, end="")
+        return
     if "DATABRICKS_RUNTIME_VERSION" in os.environ or _has_session():
         _run_here(arguments)
         return

@@ -49,6 +49,7 @@ class Report:
     encode_seconds: float
     write_seconds: float
     engine: str
+    device: str
     int8_distance: float
     onnxruntime_seconds: float
     truncated_rows: int

@@ -111,8 +111,10 @@ def test_the_counters_are_sql_metrics(spark, heads):
     assert len(query.collect()) == 7
     counts = {name: metric(query, name) for name in ["inputRows", "nullRows", "failedRows"]}
     assert counts == {"inputRows": 8, "nullRows": 2, "failedRows": 1}
-    steps = ["batches", "readNanos", "decodeNanos", "modelNanos", "encodeNanos"]
-    assert all(metric(query, name) > 0 for name in steps)
+    names = node(query).metrics().keys().mkString(" ").split()
+    times = [name for name in names if name.endswith("Nanos")]
+    assert len(times) == 4
+    assert all(metric(query, name) > 0 for name in ["batches", *times])
 
 
 def test_wide_waiting_rows_end_a_batch_early(spark, heads, conf):

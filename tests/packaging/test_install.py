@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import shutil
 
+import psutil
 import pytest
 
 from tests.support import ROOT, commands
@@ -21,12 +22,27 @@ def test_the_wheel_with_its_local_extra(venv, wheel, mnist_job, tmp_path):
     assert part_lines(tmp_path / "out") == mnist_job.expected_lines()
 
 
+def still_running(registry):
+    """The Gradle processes that have logged in `registry`, and do not end by themselves."""
+    ids = [int(log.name.split("-")[1].split(".")[0]) for log in registry.glob("*/daemon-*.out.log")]
+    assert ids
+    processes = []
+    for each in ids:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            processes.append(psutil.Process(each))
+    alive = psutil.wait_procs(processes, timeout=20)[1]
+    return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
+
+
 @pytest.mark.parametrize("source", [ROOT, f"git+{ROOT.as_uri()}"], ids=["path", "git"])
 def test_pip_builds_the_source(venv, wheel, source, mnist_job, tmp_path):
     # With a copy of what Cargo has compiled, only our own crates are built again.
     shutil.copytree(ROOT / "target" / "release", tmp_path / "target" / "release", symlinks=True)
     cargo = {"CARGO_TARGET_DIR": tmp_path / "target"}
-    venv.run("pip", "install", source, env=cargo, timeout=3600)
+    # In a registry of its own, the build finds no daemon that it could share.
+    gradle = {"GRADLE_OPTS": f"-Dorg.gradle.daemon.registry.base={tmp_path / 'daemons'}"}
+    venv.run("pip", "install", source, env={**cargo, **gradle}, timeout=3600)
+    assert still_running(tmp_path / "daemons") == []
     shutil.rmtree(tmp_path / "target")
     venv.install(PYSPARK, TENSORFLOW)
 

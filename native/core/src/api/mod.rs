@@ -19,7 +19,8 @@ pub use self::lookup::Lookup;
 use self::replies::{
     DescribedFiles, Inspection, LoadedModel, PlanSummary, Planned, TensorFlowInfo,
 };
-use crate::backend::{onnx, serving, tensorflow};
+use crate::backend::tensorflow::{self, gpu};
+use crate::backend::{onnx, serving};
 use crate::base::schema;
 use crate::base::settings::Runtime;
 use crate::base::storage::Entry;
@@ -122,9 +123,11 @@ pub enum Request {
     Explain {
         model: ModelRef,
     },
-    LocateTensorFlow {},
+    BundleFiles {},
     LoadTensorFlow {},
     LoadOnnxRuntime {},
+    CheckGpu {},
+    GpuWarning {},
     Preload {
         model: ModelRef,
     },
@@ -178,6 +181,8 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
             let schema = schema::from_spark(&schema)?;
             let job = Job { model: model.as_deref(), schema, source, end, options: &options };
             let plan = Plan::new(job, storage, &limits)?;
+            // A mistake in the setting is found here, and not by every task.
+            gpu::wanted(&runtime)?;
             let (bindings, warnings) = (plan.bindings(), &plan.warnings);
             json!(Planned { plan: PlanSummary::new(&plan, &limits), bindings, warnings })
         }
@@ -201,12 +206,14 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
             json!(instances::predict(&model, &instances, &options, runtime, host)?)
         }
         Request::Explain { model } => json!(model::explain(storage, &model, &runtime)?),
-        Request::LocateTensorFlow {} => tensorflow::locate(&runtime)?,
+        Request::BundleFiles {} => json!(tensorflow::bundle::files(&runtime)?),
         Request::LoadTensorFlow {} => {
             let library = tensorflow::load(&runtime)?;
             json!(TensorFlowInfo { library, cpu_features: cpu_features() })
         }
         Request::LoadOnnxRuntime {} => json!(onnx::runtime::version(&runtime)?),
+        Request::CheckGpu {} => json!(gpu::check(&runtime)?),
+        Request::GpuWarning {} => json!(gpu::warning(&runtime)),
         Request::Preload { model } => json!(drop(model::acquire(storage, &model, &runtime)?)),
         Request::ReleaseModels {} => json!(model::release_idle()),
         Request::CacheStats {} => model::cache_stats(),

@@ -32,7 +32,7 @@ pub(crate) struct LocalBackend {
 impl LocalBackend {
     /// Why a call is sure to stay on TensorFlow.
     fn obstacle(&self, feeds: &[&str], fetches: &[&str]) -> Option<String> {
-        if !self.runtime.gpus.is_empty() {
+        if self.tensorflow.config.has_gpu() {
             return Some("the task has a GPU".to_owned());
         }
         let effect = self.tensorflow.outline().walk(feeds, fetches).effect()?;

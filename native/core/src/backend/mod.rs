@@ -120,12 +120,14 @@ pub struct Status {
     pub is_on_trial: bool,
     /// Under a lower precision, the measured relative distance from the model's own results.
     pub distance: Option<f64>,
+    /// Whether the engine has a GPU for the ops that can use one.
+    pub is_on_gpu: bool,
 }
 
 impl Status {
     /// One engine serves every call.
     pub fn of(engine: Engine) -> Self {
-        Self { engine, is_on_trial: false, distance: None }
+        Self { engine, is_on_trial: false, distance: None, is_on_gpu: false }
     }
 }
 

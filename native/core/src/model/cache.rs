@@ -11,7 +11,7 @@ use super::loaded::Model;
 use super::pin::ModelRef;
 use crate::Result;
 use crate::backend::serving::Settings;
-use crate::backend::tensorflow::{self, Config};
+use crate::backend::tensorflow::{self, Config, gpu};
 use crate::base::settings::Runtime;
 use crate::base::storage::Storage;
 use crate::base::sync::lock;
@@ -28,6 +28,10 @@ pub fn acquire(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Re
 
 /// Which ops of the model run on which engine. That takes loading it.
 pub fn explain(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<String> {
+    // The driver that asks may have no GPU of its own.
+    if gpu::wanted(runtime)?.is_some_and(|wanted| wanted.is_required) {
+        return Ok("TensorFlow runs the whole graph, on a GPU.".to_owned());
+    }
     acquire(storage, model, runtime)?.explain()
 }
 
@@ -71,7 +75,7 @@ impl Cache {
         let serving = model.served.as_ref().map(|_| Settings::new(runtime)).transpose()?;
         let slot = self.slot(model, Config::new(runtime)?, serving);
         // Before the load, so that the new model can have the memory of an old one.
-        self.trim(bound);
+        self.trim(bound.saturating_mul(gpu::in_use().max(1)));
         let loaded = slot.loaded.get_or_try_init(|| -> Result<_> {
             let loaded = Model::load(storage, model, runtime, slot.config.clone())?;
             self.loads.fetch_add(1, Ordering::Relaxed);

@@ -33,6 +33,8 @@ pub struct Counters {
     pub distance_sum: u64,
     /// Rows that a server scored.
     pub served_rows: u64,
+    /// Rows that were scored on a GPU.
+    pub gpu_rows: u64,
     /// Calls of the model.
     pub batches: u64,
     /// Waiting for storage to give bytes.
@@ -66,6 +68,7 @@ impl Counters {
             Engine::OnnxRuntime => self.onnxruntime_rows += rows,
             Engine::Serving => self.served_rows += rows,
         }
+        self.gpu_rows += if status.is_on_gpu { rows } else { 0 };
         self.distance_sum += rows * (status.distance.unwrap_or(0.0) * 1e6) as u64;
     }
 }

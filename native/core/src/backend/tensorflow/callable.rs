@@ -17,10 +17,17 @@ pub(super) struct SessionCallable {
     has_loop: bool,
     /// The nodes that read a file, whose path a row may give.
     file_readers: Vec<String>,
+    is_on_gpu: bool,
 }
 
 impl SessionCallable {
-    pub fn new(call: Call, walk: &Walk, subject: String, table_failure: Option<String>) -> Self {
+    pub fn new(
+        call: Call,
+        walk: &Walk,
+        subject: String,
+        table_failure: Option<String>,
+        is_on_gpu: bool,
+    ) -> Self {
         let is_loop =
             |op: &str| op.ends_with("While") || op.ends_with("NextIteration") || op == "For";
         let readers = walk.all_nodes().filter(|node| node.op == "ReadFile");
@@ -30,6 +37,7 @@ impl SessionCallable {
             table_failure,
             has_loop: walk.all_nodes().any(|node| is_loop(&node.op)),
             file_readers: readers.map(|node| node.name.clone()).collect(),
+            is_on_gpu,
         }
     }
 
@@ -60,6 +68,6 @@ impl Callable for SessionCallable {
     }
 
     fn status(&self) -> Status {
-        Status::of(Engine::TensorFlow)
+        Status { is_on_gpu: self.is_on_gpu, ..Status::of(Engine::TensorFlow) }
     }
 }

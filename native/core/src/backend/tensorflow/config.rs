@@ -1,17 +1,15 @@
 //! The threads and the device of a session.
 
-use std::env;
-use std::sync::{Mutex, PoisonError};
-
 use once_cell::sync::Lazy;
 use prost::Message;
 
+use super::gpu;
+use crate::Result;
 use crate::backend::Threads;
 use crate::base::settings::Runtime;
 use crate::codec::proto::{
     ConfigProto, GpuOptions, GraphOptions, RunOptions, ThreadPoolOptionProto, config_proto,
 };
-use crate::{Error, Result};
 
 impl Threads {
     pub(super) fn run_options(self) -> Option<&'static [u8]> {
@@ -35,33 +33,25 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    /// For the task's model. If the task asks for a GPU, this loads TensorFlow and tries it.
     pub fn new(runtime: &Runtime) -> Result<Self> {
-        static GPUS_SEEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-        let mut seen = GPUS_SEEN.lock().unwrap_or_else(PoisonError::into_inner);
-        let visible = runtime.gpus.first().and_then(|_| env::var("CUDA_VISIBLE_DEVICES").ok());
-        Self::choose(runtime, visible.as_deref(), &mut seen)
+        Ok(Self::with_gpus(runtime, gpu::choose(runtime)?))
     }
 
-    /// TensorFlow's `GPU:0` must mean one device for the life of the process, so a task that is
-    /// given another than those `seen` before it gets the next number.
-    fn choose(runtime: &Runtime, visible: Option<&str>, seen: &mut Vec<usize>) -> Result<Self> {
-        let mut gpus = Vec::new();
-        if let Some(address) = runtime.gpus.first() {
-            let own = cuda_number(address, visible)?;
-            if !seen.contains(&own) {
-                seen.push(own);
-            }
-            gpus.extend(seen.iter().take_while(|gpu| **gpu != own).chain([&own]));
-        }
+    pub(super) fn with_gpus(runtime: &Runtime, gpus: Vec<usize>) -> Self {
         let cores = runtime.executor_cores.max(runtime.task_cpus).clamp(1, 4096) as i32;
         let intra_op_threads = runtime.intra_op_threads() as i32;
-        Ok(Self {
+        Self {
             intra_op_threads,
             inter_op_threads: cores,
             gpus,
             places_pruned_graph: false,
             may_grow: false,
-        })
+        }
+    }
+
+    pub fn has_gpu(&self) -> bool {
+        !self.gpus.is_empty()
     }
 
     /// The device for an op that was exported for `pinned`: never another machine or GPU.
@@ -98,40 +88,21 @@ impl Config {
     }
 }
 
-/// CUDA numbers the devices that `CUDA_VISIBLE_DEVICES` lists from 0.
-fn cuda_number(address: &str, visible: Option<&str>) -> Result<usize> {
-    let listed = visible.and_then(|list| list.split(',').position(|gpu| gpu.trim() == address));
-    let is_visible = |number: &usize| visible.is_none_or(|list| *number < list.split(',').count());
-    listed.or_else(|| address.parse().ok().filter(is_visible)).ok_or_else(|| {
-        Error::Model(format!(
-            "Spark assigned the GPU '{address}', which is neither the number of a visible device \
-             nor listed in CUDA_VISIBLE_DEVICES ({}); check the GPU discovery script.",
-            visible.unwrap_or("not set")
-        ))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn on_gpu(address: &str, visible: Option<&str>, seen: &mut Vec<usize>) -> Result<Config> {
-        let runtime = Runtime { gpus: vec![address.to_owned()], ..Runtime::default() };
-        Config::choose(&runtime, visible, seen)
-    }
-
     #[test]
     fn a_task_with_no_gpu_sees_none() {
-        let config = Config::choose(&Runtime::default(), Some("0,1"), &mut vec![1]).unwrap();
+        let config = Config::new(&Runtime::default()).unwrap();
         assert_eq!(config.to_proto().device_count["GPU"], 0);
         assert_eq!(config.device("/job:ps/task:1/device:GPU:3"), "");
     }
 
     #[test]
-    fn each_task_runs_on_its_own_gpu_and_numbers_never_change_meaning() {
-        let mut seen = Vec::new();
-        for (address, list, device) in [("2", "2", 0), ("0", "2,0", 1), ("2", "2", 0)] {
-            let config = on_gpu(address, None, &mut seen).unwrap();
+    fn a_task_runs_on_the_last_gpu_that_it_sees() {
+        for (gpus, list, device) in [(vec![2], "2", 0), (vec![2, 0], "2,0", 1)] {
+            let config = Config::with_gpus(&Runtime::default(), gpus);
             let options = config.to_proto().gpu_options.unwrap();
             assert_eq!((options.visible_device_list.as_str(), options.allow_growth), (list, true));
             assert_eq!(config.device("/gpu:7"), format!("/device:GPU:{device}"));
@@ -140,20 +111,10 @@ mod tests {
     }
 
     #[test]
-    fn an_address_is_looked_up_among_the_visible_devices() {
-        let gpus = |address, visible| on_gpu(address, visible, &mut Vec::new()).map(|c| c.gpus);
-        assert_eq!(gpus("5", Some("4,5")).unwrap(), [1]);
-        assert_eq!(gpus("GPU-b", Some("GPU-a, GPU-b")).unwrap(), [1]);
-        assert_eq!(gpus("0", Some("GPU-a")).unwrap(), [0]);
-        assert!(gpus("3", Some("4,5")).is_err());
-        assert!(gpus("GPU-b", None).unwrap_err().to_string().contains("'GPU-b'"));
-    }
-
-    #[test]
     fn threads_follow_the_executor() {
         let threads = |task_cpus| {
             let runtime = Runtime { executor_cores: 6, task_cpus, ..Runtime::default() };
-            let config = Config::choose(&runtime, None, &mut Vec::new()).unwrap();
+            let config = Config::new(&runtime).unwrap();
             (config.intra_op_threads, config.inter_op_threads)
         };
         assert_eq!([threads(1), threads(2)], [(1, 6), (6, 6)]);

@@ -102,7 +102,7 @@ impl Op {
         if let Some(call) = calls.get(&self) {
             return Ok(Arc::clone(call));
         }
-        let on_cpu = Config::new(&Runtime { gpus: Vec::new(), ..runtime.clone() })?;
+        let on_cpu = Config::with_gpus(runtime, Vec::new());
         let session = setup::open(Library::get(runtime)?, self.graph(), &on_cpu).map_err(failed)?;
         let feeds: Vec<_> = self.inputs().into_iter().map(|(name, _)| (name, 0)).collect();
         let call = session.call(&feeds, &[("pixels", 0)], &[]).map_err(failed)?;

@@ -8,6 +8,7 @@ use std::{env, mem};
 use once_cell::sync::OnceCell;
 use tensorflow_sys_runtime::{TF_Output, TF_TString, TF_Tensor};
 
+use super::gpu;
 use super::locate::{self, Location};
 use crate::base::settings::Runtime;
 use crate::{Error, Result};
@@ -37,6 +38,10 @@ impl Library {
         static LIBRARY: OnceCell<Library> = OnceCell::new();
         LIBRARY.get_or_try_init(|| {
             let location = locate::find(runtime)?;
+            if matches!(gpu::wanted(runtime), Ok(Some(_))) {
+                // Some reasons for passing over a GPU are only in TensorFlow's warnings.
+                default_variable("TF_CPP_MIN_LOG_LEVEL", "1");
+            }
             let library = Self::open(&location, &runtime.local_dir).map_err(|reason| {
                 Error::Model(format!(
                     "TensorFlow at {} ({}) cannot be loaded: {reason}. It must be a Linux build of \
@@ -82,7 +87,7 @@ impl Library {
 
 /// # Safety
 /// `handle` is an open library, and `F` is the type of a pointer to its function `name`.
-unsafe fn function<F>(handle: *mut c_void, name: &CStr) -> Result<F, String> {
+pub(super) unsafe fn function<F>(handle: *mut c_void, name: &CStr) -> Result<F, String> {
     // SAFETY: the caller vouches for the handle.
     let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
     if address.is_null() {

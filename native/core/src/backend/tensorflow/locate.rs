@@ -12,7 +12,9 @@ use crate::{Error, Result};
 const SETTING: &str = "spark.tfscore.tensorflow.path";
 /// The wheel's name for the C API, then those of the standalone archives.
 const NAMES: [&str; 3] = ["libtensorflow_cc.so.2", "libtensorflow.so.2", "libtensorflow.so"];
-const FRAMEWORK: &str = "libtensorflow_framework.so.2";
+pub(super) const FRAMEWORK: &str = "libtensorflow_framework.so.2";
+/// The libraries' folder in a bundle that also holds CUDA.
+pub(super) const PACKAGE: &str = "tensorflow";
 /// Importing TensorFlow would cost seconds and hundreds of megabytes, so Python only looks.
 /// The working folder is left out, as a script that is run from elsewhere would not see it.
 const FIND_WHEEL: &str = "import sys; sys.path = [p for p in sys.path if p]
@@ -30,10 +32,7 @@ pub(crate) struct Location {
 
 impl Location {
     pub fn to_json(&self) -> Value {
-        let files = [self.path.clone(), self.path.with_file_name(FRAMEWORK)];
-        let files = files.iter().filter(|file| file.is_file()).map(|file| file.to_string_lossy());
-        let files: Vec<_> = files.collect();
-        json!({"path": self.path.to_string_lossy(), "files": files, "foundBy": self.found_by})
+        json!({"path": self.path.to_string_lossy(), "foundBy": self.found_by})
     }
 }
 
@@ -84,8 +83,9 @@ fn search(runtime: &Runtime, system: &[PathBuf]) -> Result<Location> {
     tried.push(format!("the system's folders: {}", shown(system)));
     Err(Error::Model(format!(
         "TensorFlow was not found on this machine. Tried:\n  {}\nRun `pip install tensorflow-cpu` \
-         for the Python that Spark uses here, or pass the archive that `tfscore bundle` writes to \
-         --archives, or set {SETTING} to a folder that holds {}.",
+         (for a GPU, 'tensorflow[and-cuda]'; on aarch64, tensorflow) for the Python that Spark \
+         uses here, or pass the archive that `tfscore bundle` writes to --archives, or set \
+         {SETTING} to a folder that holds {}.",
         tried.join("\n  "),
         NAMES[0]
     )))
@@ -106,7 +106,8 @@ fn in_folder(folder: &Path) -> Option<PathBuf> {
 fn in_or_below(folder: &Path) -> Option<PathBuf> {
     in_folder(folder).or_else(|| {
         let children = fs::read_dir(folder).ok()?.flatten();
-        children.filter_map(|child| in_folder(&child.path())).min()
+        let folders = children.flat_map(|child| [child.path().join(PACKAGE), child.path()]);
+        folders.filter_map(|folder| in_folder(&folder)).min()
     })
 }
 
@@ -169,8 +170,7 @@ mod tests {
             ..Runtime::default()
         };
         let message = search(&runtime, &[empty.path().join("lib")]).unwrap_err().to_string();
-        for part in
-            [SETTING, "/archives", &format!("{python}: cannot be run"), "/lib", "pip install"]
+        for part in [SETTING, "/archives", &format!("{python}: cannot be run"), "/lib", "and-cuda"]
         {
             assert!(message.contains(part), "{message}");
         }

@@ -4,9 +4,12 @@
 //! is loaded.
 #![allow(unsafe_code)]
 
+pub mod bundle;
 mod callable;
 mod config;
+mod cuda;
 mod fragment;
+pub mod gpu;
 pub mod images;
 mod library;
 mod locate;
@@ -31,12 +34,7 @@ pub(crate) use status::{Failure, is_never_a_row, one_line};
 use crate::Result;
 use crate::base::settings::Runtime;
 
-/// Where TensorFlow is, as `{path, files, foundBy}`, without loading it.
-pub fn locate(runtime: &Runtime) -> Result<Value> {
-    Ok(locate::find(runtime)?.to_json())
-}
-
-/// Loads TensorFlow if need be, and describes it as [`locate()`] does, with its `version`.
+/// Loads TensorFlow if need be, and describes it as `{path, foundBy, version}`.
 pub fn load(runtime: &Runtime) -> Result<Value> {
     let library = Library::get(runtime)?;
     let mut description = library.location.to_json();

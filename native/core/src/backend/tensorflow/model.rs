@@ -161,7 +161,13 @@ impl TensorFlow {
             format!("{} cannot be run by TensorFlow {}", self.name(), self.library.version);
         let call = session.call(&feeds, &fetches, targets);
         let call = call.map_err(|failure| Error::Model(format!("{subject}: {failure}")))?;
-        Ok(Arc::new(SessionCallable::new(call, walk, subject, table_failure)))
+        Ok(Arc::new(SessionCallable::new(
+            call,
+            walk,
+            subject,
+            table_failure,
+            self.config.has_gpu(),
+        )))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A graph with its session, and calls into it.
 
 use std::collections::HashSet;
-use std::ffi::{CString, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::ptr;
 use std::sync::Arc;
 
@@ -83,6 +83,23 @@ impl Session {
             }
             sys::TF_GraphImportGraphDef(self.graph, &view(graph_def), options, status);
             sys::TF_DeleteImportGraphDefOptions(options);
+        })
+    }
+
+    /// The full names of its devices.
+    pub fn devices(&self) -> Result<Vec<String>, Failure> {
+        // SAFETY: the session and the status are live.
+        let list = checked(self.library, |status| unsafe {
+            sys::TF_SessionListDevices(self.session, status)
+        })?;
+        // SAFETY: the list is ours to delete. Each index is in range, so each name is a C string,
+        // which is copied before that.
+        checked(self.library, |status| unsafe {
+            let name = |index| CStr::from_ptr(sys::TF_DeviceListName(list, index, status));
+            let indices = 0..sys::TF_DeviceListCount(list);
+            let names = indices.map(|index| name(index).to_string_lossy().into_owned()).collect();
+            sys::TF_DeleteDeviceList(list);
+            names
         })
     }
 

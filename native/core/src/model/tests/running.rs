@@ -63,7 +63,7 @@ fn a_missing_op_is_named_with_the_version_of_tensorflow() {
 #[test]
 fn two_copies_of_an_op_library_are_registered_once() {
     let tensorflow =
-        crate::backend::tensorflow::locate(&runtime()).unwrap()["path"].as_str().map(PathBuf::from);
+        crate::backend::tensorflow::load(&runtime()).unwrap()["path"].as_str().map(PathBuf::from);
     let name = "../tensorflow_text/python/ops/_whitespace_tokenizer.so";
     let (library, folder) =
         (tensorflow.unwrap().with_file_name(name), tempfile::tempdir().unwrap());

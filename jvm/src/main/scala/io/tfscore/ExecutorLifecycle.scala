@@ -8,7 +8,7 @@ import org.apache.spark.api.plugin.{ExecutorPlugin, PluginContext}
 import org.slf4j.LoggerFactory
 
 import internal.bridge.{CacheStats, Counters, NativeLibrary, NativeTask, OptionValues, Request}
-import internal.hadoop.Environment
+import internal.hadoop.{Environment, HadoopHost}
 
 /** The executor's half of [[TfScorePlugin]]. */
 private[tfscore] final class ExecutorLifecycle extends ExecutorPlugin {
@@ -26,16 +26,26 @@ private[tfscore] final class ExecutorLifecycle extends ExecutorPlugin {
     gauge("cachedModels")(cacheStats.cached)
 
     val paths = env.settings.getOrElse("spark.tfscore.preload", "").split(",").map(_.trim)
-    paths.filter(_.nonEmpty).foreach(preload)
+    paths.filter(_.nonEmpty).foreach(preload(_, gpusOfTasks(context)))
   }
 
   override def shutdown(): Unit =
     if (NativeLibrary.isLoaded) Request.releaseModels.send(env.process())
 
+  /** Each list of GPUs that a task may be given, since a model is loaded for one device. */
+  private def gpusOfTasks(context: PluginContext): Seq[Seq[String]] = {
+    val each = context.conf.getDouble("spark.task.resource.gpu.amount", 0).ceil.toInt
+    val all = Option(context.resources.get("gpu")).toList.flatMap(_.addresses.toList).sorted
+    if (each == 0 || all.size < each) Seq(Nil) else all.grouped(each).filter(_.size == each).toList
+  }
+
   // A failure here would take down an executor that other jobs may need.
-  private def preload(path: String): Unit =
+  private def preload(path: String, devices: Seq[Seq[String]]): Unit =
     try {
-      env.ask(Request.preload(env.ask(Request.load(path, OptionValues.empty)).ref))
+      val request = Request.preload(env.ask(Request.load(path, OptionValues.empty)).ref)
+      val host = new HadoopHost(env.hadoopConf)
+      try for (gpus <- devices) request.send(env.process().copy(gpus = gpus), host)
+      finally host.close()
     } catch {
       case NonFatal(e) =>
         LoggerFactory

@@ -53,6 +53,9 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
     else if (all.onnxruntimeRows > all.tensorflowRows) "onnxruntime"
     else "tensorflow"
 
+  /** Where most of the rows were scored: `cpu` or `gpu`. */
+  def device: String = if (2 * all.gpuRows > all.tensorflowRows + all.onnxruntimeRows) "gpu" else "cpu"
+
   /** Under `int8`, how far results lay from the float ones, as a share of their size; else 0. */
   def int8Distance: Double = all.distanceSum / 1e6 / all.onnxruntimeRows.max(1L)
 
@@ -97,6 +100,7 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
     "encode_seconds" -> encodeSeconds,
     "write_seconds" -> writeSeconds,
     "engine" -> engine,
+    "device" -> device,
     "int8_distance" -> int8Distance,
     "onnxruntime_seconds" -> onnxruntimeSeconds,
     "model_uri" -> modelUri,

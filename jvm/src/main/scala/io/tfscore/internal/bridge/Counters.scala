@@ -21,6 +21,7 @@ private[tfscore] final case class Counters(values: Map[String, Long]) {
   def tensorflowRows: Long = apply("tensorflowRows")
   def onnxruntimeRows: Long = apply("onnxruntimeRows")
   def servedRows: Long = apply("servedRows")
+  def gpuRows: Long = apply("gpuRows")
   def distanceSum: Long = apply("distanceSum")
   def readNanos: Long = apply("readNanos")
   def decodeNanos: Long = apply("decodeNanos")
@@ -48,6 +49,7 @@ private[tfscore] object Counters {
     "tensorflowRows",
     "onnxruntimeRows",
     "servedRows",
+    "gpuRows",
     "distanceSum",
     "onnxruntimeNanos")
 

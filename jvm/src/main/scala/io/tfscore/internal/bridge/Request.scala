@@ -111,13 +111,20 @@ private[tfscore] object Request {
   /** What runs on which engine. It loads the model. */
   def explain(model: ModelRef): Request[String] = of("explain", "model" -> model.json)(_.text)
 
-  /** The files of TensorFlow's libraries, which are not loaded. */
-  def locateTensorFlow: Request[Seq[String]] = of("locateTensorFlow")(_("files").texts)
+  /** Each name in a bundle of TensorFlow, and the path of its file. Nothing is loaded. */
+  def bundleFiles: Request[Seq[(String, String)]] =
+    of("bundleFiles")(_.fields.map(field => field._1 -> field._2.text))
 
   def loadTensorFlow: Request[TensorFlowInfo] = of("loadTensorFlow")(TensorFlowInfo.read)
 
   /** Gives its version. */
   def loadOnnxRuntime: Request[String] = of("loadOnnxRuntime")(_.text)
+
+  /** Tries the process's GPU; `None` if it asks for none. */
+  def checkGpu: Request[Option[GpuInfo]] = of("checkGpu")(_.optional.map(GpuInfo.read))
+
+  /** Why the task scored on the CPU, if it was given a GPU. */
+  def gpuWarning: Request[Option[String]] = of("gpuWarning")(_.optional.map(_.text))
 
   def preload(model: ModelRef): Request[Unit] = of("preload", "model" -> model.json)(_ => ())
 

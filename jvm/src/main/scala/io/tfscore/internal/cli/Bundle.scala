@@ -5,9 +5,10 @@ package cli
 import java.io.{BufferedOutputStream, OutputStream}
 import java.nio.file.{Files, Path, Paths, StandardCopyOption}
 import java.util.UUID
-import java.util.zip.{Deflater, GZIPOutputStream, ZipEntry, ZipOutputStream}
+import java.util.zip.{Deflater, GZIPOutputStream}
 
 import org.apache.commons.compress.archivers.tar.{TarArchiveEntry, TarArchiveOutputStream}
+import org.apache.commons.compress.archivers.zip.{ZipArchiveEntry, ZipArchiveOutputStream}
 
 import bridge.{Request, Usage, Words}
 
@@ -22,19 +23,24 @@ private[cli] object Bundle extends Command {
     """  tfscore bundle --output tensorflow.tar.gz
       |  tfscore predict ... --conf spark.archives=tensorflow.tar.gz""".stripMargin
 
+  // CUDA's files include programs.
+  private val Executable = Integer.parseInt("100755", 8)
+
   override def run(arguments: Arguments): Unit = {
     val output = arguments.required("output")
     val target = Paths.get(output).toAbsolutePath
     // Spark chooses how to unpack an archive by its name.
-    val pack: (Seq[Path], OutputStream) => Unit =
+    val pack: (Seq[(String, Path)], OutputStream) => Unit =
       if (output.contains("://")) throw Usage("--output must be a local file; copy it afterwards.")
       else if (output.endsWith(".zip")) zip
       else if (output.endsWith(".tar.gz") || output.endsWith(".tgz")) tar
       else throw Usage(s"--output must end in .tar.gz, .tgz or .zip; found '$output'.")
     if (Files.isDirectory(target)) throw Usage(s"--output must be a file; '$output' is a folder.")
 
-    val libraries = Launch.withFiles(arguments)(_.ask(Request.locateTensorFlow)).map(Paths.get(_))
-    Console.err.println(s"Packing ${libraries.mkString(", ")}")
+    val libraries = Launch.withFiles(arguments)(_.ask(Request.bundleFiles))
+      .map { case (name, path) => name -> Paths.get(path) }
+    val folders = libraries.map(_._2.getParent).distinct
+    Console.err.println(s"Packing the libraries in:\n  ${folders.mkString("\n  ")}")
     val draft = Files.createDirectories(target.getParent).resolve(s".tfscore-${UUID.randomUUID}")
     try {
       val out = new BufferedOutputStream(Files.newOutputStream(draft), 1 << 20)
@@ -48,23 +54,27 @@ private[cli] object Bundle extends Command {
   }
 
   // The fastest level: the libraries weigh a gigabyte, and a higher one gains a tenth.
-  private def zip(files: Seq[Path], out: OutputStream): Unit = {
-    val archive = new ZipOutputStream(out)
+  private def zip(files: Seq[(String, Path)], out: OutputStream): Unit = {
+    val archive = new ZipArchiveOutputStream(out)
     archive.setLevel(Deflater.BEST_SPEED)
-    for (file <- files) {
-      archive.putNextEntry(new ZipEntry(file.getFileName.toString))
+    for ((name, file) <- files) {
+      val entry = new ZipArchiveEntry(name)
+      entry.setSize(Files.size(file))
+      entry.setUnixMode(Executable)
+      archive.putArchiveEntry(entry)
       Files.copy(file, archive)
+      archive.closeArchiveEntry()
     }
     archive.close()
   }
 
-  private def tar(files: Seq[Path], out: OutputStream): Unit = {
+  private def tar(files: Seq[(String, Path)], out: OutputStream): Unit = {
     val gzip = new GZIPOutputStream(out, 1 << 16) { `def`.setLevel(Deflater.BEST_SPEED) }
     val archive = new TarArchiveOutputStream(new BufferedOutputStream(gzip, 1 << 16))
-    for (file <- files) {
-      val entry = new TarArchiveEntry(file.getFileName.toString)
+    for ((name, file) <- files) {
+      val entry = new TarArchiveEntry(name)
       entry.setSize(Files.size(file))
-      entry.setMode(Integer.parseInt("100755", 8))
+      entry.setMode(Executable)
       archive.putArchiveEntry(entry)
       Files.copy(file, archive)
       archive.closeArchiveEntry()

@@ -85,10 +85,12 @@ private[cli] object Checks {
     Try(Request.loadTensorFlow.send(process)) match {
       case Success(found) =>
         val where = s"${found.version}, found by ${found.foundBy}\n${found.path}"
-        Seq(Check.ok("TensorFlow", where), cpu(found.cpuFeatures))
+        Seq(Check.ok("TensorFlow", where), cpu(found.cpuFeatures)) ++
+          (if (scores) Seq(GpuCheck(process)) else Nil)
       case Failure(e) if scores =>
-        val cure = "Run `tfscore bundle --output tensorflow.tar.gz` where tensorflow-cpu is " +
-          "installed, and add --conf spark.archives=tensorflow.tar.gz; or install it here."
+        val cure = "Run `tfscore bundle --output tensorflow.tar.gz` where tensorflow-cpu, or " +
+          "for a GPU tensorflow[and-cuda], is installed, and add " +
+          "--conf spark.archives=tensorflow.tar.gz; or install it here."
         Seq(Check.failed("TensorFlow", e.getMessage, cure))
       case Failure(e) =>
         val cure = "None, unless you call predict_instances, which alone needs it on the driver."

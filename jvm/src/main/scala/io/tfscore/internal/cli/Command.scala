@@ -50,6 +50,9 @@ private[tfscore] object Commands {
 
   def version: String = Option(getClass.getPackage.getImplementationVersion).getOrElse("unpackaged")
 
+  def helpPages: Seq[(String, String)] =
+    ("tfscore" -> overview) +: all.map(command => s"tfscore-${command.name}" -> help(command))
+
   private def named(name: String): Command =
     all.find(_.name == name).getOrElse(throw Words.unknown("command", name, all.map(_.name)))
 

@@ -67,9 +67,6 @@ private[tfscore] object Launch {
       conf.setIfMissing("spark.driver.host", "127.0.0.1")
       // Heartbeats carry the progress of running tasks.
       conf.setIfMissing("spark.executor.heartbeatInterval", "1s")
-      if (ProgressLine.onTerminal && !arguments.has("verbose")) {
-        conf.setIfMissing("spark.tfscore.logLevel", "warn")
-      }
     } else if (!sys.props.contains("SPARK_SUBMIT")) {
       val jars = conf.getOption("spark.jars") ++ SparkContext.jarOfClass(getClass)
       conf.setJars(jars.toSeq)

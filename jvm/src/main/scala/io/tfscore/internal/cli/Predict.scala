@@ -158,7 +158,7 @@ private[cli] object Predict extends Command {
     val details =
       notes.collect {
         case (amount, note) if amount > 0 => note
-      } :+ s"model: $model" :+ s"task time: $times (${report.engine})"
+      } :+ s"model: $model" :+ s"task time: $times (${report.engine}, ${report.device})"
     (head +: details).mkString("\n  ")
   }
 }

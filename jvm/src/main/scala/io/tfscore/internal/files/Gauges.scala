@@ -23,6 +23,7 @@ private[files] final class Gauges(@transient private val context: SparkContext)
     "tensorflowRows" -> named("rows scored by TensorFlow"),
     "onnxruntimeRows" -> named("rows scored by ONNX Runtime"),
     "servedRows" -> named("rows scored by TensorFlow Serving"),
+    "gpuRows" -> named("rows scored on a GPU"),
     "batches" -> named("batches")
   )
 

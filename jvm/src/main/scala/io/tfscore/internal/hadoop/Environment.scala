@@ -23,6 +23,7 @@ private[tfscore] final class Environment private (
 
   // Broadcast only when a job needs it: most environments never leave the driver.
   private var sharedConf: Broadcast[SerializableConfiguration] = _
+  private var gpuWarnings: Option[GpuWarnings] = None
 
   /** The session's Hadoop configuration. Tasks share it: copy it before changing it. */
   def hadoopConf: Configuration = if (driverConf != null) driverConf else sharedConf.value.value
@@ -32,8 +33,8 @@ private[tfscore] final class Environment private (
     val conf = Option(SparkEnv.get).fold(new SparkConf())(_.conf)
     val task = Option(TaskContext.get())
     val command = System.getProperty("sun.java.command", "")
-    ProcessInfo(
-      settings,
+    val process = ProcessInfo(
+      LogLevel.addTo(settings),
       executorCores = Environment.cores(conf, command, Runtime.getRuntime.availableProcessors),
       taskCpus = task.fold(Environment.taskCpus(conf))(_.cpus()).max(1),
       overheadBytes = MemoryAdvice.enforcedBytes(conf),
@@ -46,6 +47,8 @@ private[tfscore] final class Environment private (
       shippedTokenizer = model.flatMap(_.shippedTokenizer).map(_.locate().getPath),
       opLibraries = model.toSeq.flatMap(_.opLibraries).map(_.locate().getPath)
     )
+    for (running <- task; warnings <- gpuWarnings if model.nonEmpty) warnings.watch(running, process)
+    process
   }
 
   /** Sends a request that may read files, through the session's file systems. */
@@ -83,6 +86,7 @@ private[tfscore] final class Environment private (
   private def share(): Unit = synchronized {
     if (sharedConf == null) {
       sharedConf = spark.sparkContext.broadcast(new SerializableConfiguration(driverConf))
+      gpuWarnings = GpuWarnings(spark.sparkContext)
     }
   }
 

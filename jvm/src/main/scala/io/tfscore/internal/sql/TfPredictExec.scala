@@ -47,9 +47,10 @@ private[tfscore] final case class TfPredictExec(
       "tensorflowRows" -> "number of rows scored by TensorFlow",
       "onnxruntimeRows" -> "number of rows scored by ONNX Runtime",
       "servedRows" -> "number of rows scored by TensorFlow Serving",
+      "gpuRows" -> "number of rows scored on a GPU",
       "batches" -> "number of batches"
     )
-    val steps = Seq("read", "decode", "model", "encode", "write")
+    val steps = Seq("read", "decode", "model", "encode")
     counts.map { case (key, label) => key -> SQLMetrics.createMetric(sparkContext, label) } ++
       steps.map(s => s"${s}Nanos" -> SQLMetrics.createNanoTimingMetric(sparkContext, s"$s time"))
   }

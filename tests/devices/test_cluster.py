@@ -1,0 +1,116 @@
+"""An executor to which Spark gives two stand-in GPU addresses, one for each task."""
+
+import json
+import sys
+import textwrap
+
+import pytest
+
+from tests.support import commands, models
+from tfscore import _jars
+
+PROGRAM = """
+    import json, sys, tfscore
+    from pyspark.sql import SparkSession
+    path, folder, settings = sys.argv[1:]
+    spark = tfscore.configure(SparkSession.builder.config(map=json.loads(settings))).getOrCreate()
+    df = spark.range(0, 8, numPartitions=4).selectExpr("array_repeat(float(id), 4) AS x")
+
+    def step(name):
+        spark.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()
+        print(f"STEP {name}", file=sys.stderr, flush=True)
+
+    def write(name, **options):
+        step(name)
+        report = tfscore.load(path, **options).write(df, f"{folder}/{name}")
+        return [report.device, report.engine]
+
+    step("predict")
+    scored = tfscore.load(path).predict(df)
+    found = {"y": [row.y for row in scored.collect()], "write": write("write")}
+    spark.conf.set("spark.tfscore.device", "cpu")
+    found["cpu"] = write("cpu", engine="onnxruntime")
+    spark.conf.unset("spark.tfscore.device")
+    if "spark.tfscore.tensorflow.path" not in settings:
+        found["onnxruntime"] = write("onnxruntime", engine="onnxruntime")
+    spark.stop()
+    print(json.dumps(found))
+"""
+WARNING = "A task that was given a GPU scores on the CPU"
+
+
+@pytest.fixture
+def settings(tmp_path):
+    script = tmp_path / "discover"
+    script.write_text("""#!/bin/sh\necho '{"name": "gpu", "addresses": ["0", "1"]}'\n""")
+    script.chmod(0o755)
+    return {
+        "spark.master": "local-cluster[1,2,1024]",
+        "spark.worker.resource.gpu.discoveryScript": str(script),
+        "spark.worker.resource.gpu.amount": "2",
+        "spark.executor.resource.gpu.amount": "2",
+        "spark.task.resource.gpu.amount": "1",
+    }
+
+
+@pytest.fixture
+def home(tmp_path):
+    """A SPARK_HOME of the test's own, since a local cluster keeps its executors' logs there."""
+    (tmp_path / "home").mkdir()
+    for name in ("bin", "jars", "python"):
+        (tmp_path / "home" / name).symlink_to(_jars.spark_home() / name)
+    return tmp_path / "home"
+
+
+def run(model, home, settings):
+    """The program's findings, the driver's warnings in each step, and the executor's log."""
+    program = [sys.executable, "-c", textwrap.dedent(PROGRAM)]
+    done = commands.run(*program, model, home, json.dumps(settings), env={"SPARK_HOME": home})
+    found = json.loads(done.stdout.splitlines()[-1])
+    expected = models.reference(model, x=[[i] * 4 for i in range(8)])["y"]
+    assert found.pop("y") == [pytest.approx(row, abs=1e-5) for row in expected]
+    warnings = {
+        step.split()[0]: [line for line in step.splitlines() if WARNING in line]
+        for step in done.stderr.split("STEP ")[1:]
+    }
+    (log,) = home.glob("work/*/*/stderr")
+    return found, warnings, log.read_text()
+
+
+def test_a_gpu_that_tensorflow_cannot_use_is_a_warning_on_the_driver(mlp, home, settings):
+    found, warnings, log = run(mlp, home, settings)
+
+    counts = {step: len(lines) for step, lines in warnings.items()}
+    assert counts == {"predict": 1, "write": 1, "cpu": 0, "onnxruntime": 1}
+    assert "a build for CPUs only" in warnings["predict"][0]
+    assert found["write"][0] == "cpu"
+    assert found["onnxruntime"] == ["cpu", "onnxruntime"]
+    assert "has a GPU" not in log
+    # One for each engine, and none for each address.
+    assert log.count("Loaded model") == 2
+
+
+@pytest.mark.all
+def test_preloading_loads_the_copies_that_tasks_use_on_their_gpus(mlp, home, settings, gpu_build):
+    preloading = {
+        "spark.plugins": "io.tfscore.TfScorePlugin",
+        "spark.tfscore.preload": str(mlp),
+        "spark.tfscore.cache.models": "1",
+        "spark.tfscore.tensorflow.path": str(gpu_build(2)),
+    }
+
+    found, warnings, log = run(mlp, home, {**settings, **preloading})
+
+    assert found == {"write": ["gpu", "tensorflow"], "cpu": ["cpu", "onnxruntime"]}
+    assert not any(warnings.values())
+    before_tasks, _, after = log.partition("Running task")
+    # The later one is for the job on the CPU.
+    assert (before_tasks.count("Loaded model"), after.count("Loaded model")) == (2, 1)
+
+
+@pytest.mark.all
+def test_doctor_warns_of_such_a_gpu(home, settings):
+    done = commands.cli("doctor", *commands.conf_flags(settings), env={"SPARK_HOME": home})
+    (line,) = [line for line in done.stdout.splitlines() if "GPU" in line.split()[:2]]
+    assert line.split()[0] == "warning"
+    assert "a build for CPUs only" in line

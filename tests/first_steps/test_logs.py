@@ -1,0 +1,36 @@
+"""What a small job prints besides its result."""
+
+import sys
+
+from tests.support import commands, jobs
+
+PROGRAM = """
+import sys, tfscore
+spark = tfscore.session()
+for step, engine in [("default", "auto"), ("INFO", "tensorflow"), ("ERROR", "onnxruntime")]:
+    print(f"STEP {step}", file=sys.stderr, flush=True)
+    if step != "default":
+        spark.sparkContext.setLogLevel(step)
+    tfscore.load(sys.argv[1], engine=engine).predict_instances([[1, 2, 3, 4]])
+print("STEP setting", file=sys.stderr, flush=True)
+spark.conf.set("spark.tfscore.logLevel", "info")
+tfscore.load(sys.argv[1], precision="int8").predict_instances([[1, 2, 3, 4]])
+"""
+
+
+def noise(done):
+    """Standard error, less the line that Java prints for Spark's flags."""
+    return [line for line in done.stderr.splitlines() if "incubator modules" not in line]
+
+
+def test_a_small_job_prints_only_its_result(lookup, tmp_path):
+    paths = ["--input", jobs.write_shards(tmp_path / "in"), "--output", tmp_path / "out"]
+    done = commands.cli("predict", "--model", lookup, *paths, env={"TF_CPP_MIN_LOG_LEVEL": None})
+    assert done.stdout.startswith("Wrote 200 rows")
+    assert [line for line in noise(done) if "rows/s" not in line] == []
+
+
+def test_native_logs_follow_sparks_level_unless_they_have_their_own(mlp):
+    done = commands.run(sys.executable, "-c", PROGRAM, mlp)
+    logged = {step.split()[0]: "Loaded model" in step for step in done.stderr.split("STEP ")[1:]}
+    assert logged == {"default": False, "INFO": True, "ERROR": False, "setting": True}
