@@ -12,8 +12,8 @@ import tfscore
 from tests.support import ROOT, commands, images, jobs, records
 from tests.support.models import export, reference
 from tests.support.scoring import Reason, column, frame, outcomes, refused
-from tests.test_column_types import SPARK_TYPES, random_values
-from tests.test_corpus import HALF, TAXI, TFX, assert_same, taxi_records
+from tests.feeds.test_column_types import SPARK_TYPES, random_values
+from tests.models.test_corpus import HALF, TAXI, TFX, assert_same, taxi_records
 from tfscore import _jars
 from tfscore.ml import TfScoreModel
 
