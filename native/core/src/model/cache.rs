@@ -29,7 +29,7 @@ pub fn acquire(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Re
 /// Which ops of the model run on which engine. That takes loading it.
 pub fn explain(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<String> {
     // The driver that asks may have no GPU of its own.
-    if gpu::wanted(runtime)?.is_some_and(|wanted| wanted.is_required) {
+    if model.served.is_none() && gpu::wanted(runtime)?.is_some_and(|wanted| wanted.is_required) {
         return Ok("TensorFlow runs the whole graph, on a GPU.".to_owned());
     }
     acquire(storage, model, runtime)?.explain()
@@ -73,7 +73,10 @@ impl Cache {
     ) -> Result<Arc<Model>> {
         let bound = runtime.size(SETTING, DEFAULT_MODELS)? as usize;
         let serving = model.served.as_ref().map(|_| Settings::new(runtime)).transpose()?;
-        let slot = self.slot(model, Config::new(runtime)?, serving);
+        // The server has the devices, and this process may have no TensorFlow.
+        let config =
+            if serving.is_some() { Config::on_cpu(runtime) } else { Config::new(runtime)? };
+        let slot = self.slot(model, config, serving);
         // Before the load, so that the new model can have the memory of an old one.
         self.trim(bound.saturating_mul(gpu::in_use().max(1)));
         let loaded = slot.loaded.get_or_try_init(|| -> Result<_> {

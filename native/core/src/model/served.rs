@@ -78,7 +78,7 @@ pub fn describe_served(
         origin,
         served: Some(Served { address, roots, signatures }),
     };
-    companions::add(storage, &mut model, options.tokenizer.as_deref())?;
+    companions::add(storage, &mut model, "", options.tokenizer.as_deref())?;
     super::recall(storage, &model)
 }
 

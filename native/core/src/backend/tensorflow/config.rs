@@ -38,6 +38,10 @@ impl Config {
         Ok(Self::with_gpus(runtime, gpu::choose(runtime)?))
     }
 
+    pub fn on_cpu(runtime: &Runtime) -> Self {
+        Self::with_gpus(runtime, Vec::new())
+    }
+
     pub(super) fn with_gpus(runtime: &Runtime, gpus: Vec<usize>) -> Self {
         let cores = runtime.executor_cores.max(runtime.task_cpus).clamp(1, 4096) as i32;
         let intra_op_threads = runtime.intra_op_threads() as i32;
