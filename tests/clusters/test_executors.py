@@ -77,7 +77,9 @@ def test_under_spark_submit_each_of_two_executors_loads_the_model_once(
 def test_a_scala_program_predicts_on_two_executors_that_each_load_once(cluster, lookup, tmp_path):
     program, classes = tmp_path / "program.jar", f"{_jars.spark_home()}/jars/*:{commands.jar()}"
     compiler = ["java", "-XX:TieredStopAtLevel=1", "-cp", classes, "scala.tools.nsc.Main"]
-    commands.run(*compiler, "-usejavacp", "-d", program, ROOT / "tests/clusters/PredictPartitions.scala")
+    commands.run(
+        *compiler, "-usejavacp", "-d", program, ROOT / "tests/clusters/PredictPartitions.scala"
+    )
     flags = [*commands.conf_flags(cluster.settings()), "--jars", commands.jar()]
 
     done = commands.spark_submit(*flags, "--class", "PredictPartitions", program, lookup)

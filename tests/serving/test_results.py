@@ -9,11 +9,11 @@ import tensorflow as tf
 from pyspark.ml import PipelineModel
 
 import tfscore
+from tests.feeds.test_column_types import SPARK_TYPES, random_values
+from tests.models.test_corpus import HALF, TAXI, TFX, assert_same, taxi_records
 from tests.support import ROOT, commands, images, jobs, records
 from tests.support.models import export, reference
 from tests.support.scoring import Reason, column, frame, outcomes, refused
-from tests.feeds.test_column_types import SPARK_TYPES, random_values
-from tests.models.test_corpus import HALF, TAXI, TFX, assert_same, taxi_records
 from tfscore import _jars
 from tfscore.ml import TfScoreModel
 

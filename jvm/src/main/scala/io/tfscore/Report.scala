@@ -54,7 +54,8 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
     else "tensorflow"
 
   /** Where most of the rows were scored: `cpu` or `gpu`. */
-  def device: String = if (2 * all.gpuRows > all.tensorflowRows + all.onnxruntimeRows) "gpu" else "cpu"
+  def device: String =
+    if (2 * all.gpuRows > all.tensorflowRows + all.onnxruntimeRows) "gpu" else "cpu"
 
   /** Under `int8`, how far results lay from the float ones, as a share of their size; else 0. */
   def int8Distance: Double = all.distanceSum / 1e6 / all.onnxruntimeRows.max(1L)

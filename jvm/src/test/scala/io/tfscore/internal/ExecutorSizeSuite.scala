@@ -33,7 +33,8 @@ class ExecutorSizeSuite extends AnyFunSuite {
     val dynamic = "spark.dynamicAllocation.enabled" -> "true"
     val ten = "spark.dynamicAllocation.maxExecutors" -> "10"
     val four = "spark.executor.cores" -> "4"
-    def slots(master: String, settings: (String, String)*) = TaskSlots(conf(master, settings: _*), 2)
+    def slots(master: String, settings: (String, String)*) =
+      TaskSlots(conf(master, settings: _*), 2)
     assert(slots("yarn", dynamic, ten, four) == 40)
     assert(slots("k8s://host", dynamic, ten, four, "spark.task.cpus" -> "2") == 20)
     assert(slots("yarn", dynamic) == 500)

@@ -132,11 +132,13 @@ private[tfscore] object Listing {
     /** A list of files is mostly a glob that the shell or the program has expanded. */
     private def checkNamed(file: Path): Unit = {
       val parent = file.getParent
-      val isData = parents.getOrElseUpdate(parent, {
-        checkAbove(parent)
-        // The right to read a file does not imply that to list its folder.
-        check(parent, Try(fs.listStatus(parent).toSeq).getOrElse(Nil))
-      })
+      val isData = parents.getOrElseUpdate(
+        parent, {
+          checkAbove(parent)
+          // The right to read a file does not imply that to list its folder.
+          check(parent, Try(fs.listStatus(parent).toSeq).getOrElse(Nil))
+        }
+      )
       if (!isData(file.getName)) {
         throw Usage(
           s"The input '$file' is not committed, was replaced, or is no shard of its dataset. Name " +

@@ -72,7 +72,8 @@ private[files] object ParsedInput {
 
     /** As [[bind]], with the column that every file has. */
     def fed(columns: StructType): Option[Seq[Int]] =
-      bind(if (columns.fieldNames.contains(FileColumn)) columns else columns.add(FileColumn, StringType))
+      bind(if (columns.fieldNames.contains(FileColumn)) columns
+      else columns.add(FileColumn, StringType))
 
     /** Whether the job names this column. A lone input would take a lone column of any name. */
     def uses(name: String): Boolean =
@@ -104,8 +105,12 @@ private[files] object ParsedInput {
   }
 
   /** A column that is only kept is text where its inferred type would refuse or round a value. */
-  private def lossless(inferred: StructType, has: JsonFormat.Oddity => Boolean, wanted: Wanted): StructType = {
-    lazy val fed = wanted.fed(SchemaOption.hinted(inferred, wanted.hint)).getOrElse(inferred.indices)
+  private def lossless(
+      inferred: StructType,
+      has: JsonFormat.Oddity => Boolean,
+      wanted: Wanted): StructType = {
+    lazy val fed =
+      wanted.fed(SchemaOption.hinted(inferred, wanted.hint)).getOrElse(inferred.indices)
     StructType(inferred.zipWithIndex.map { case (field, at) =>
       val loses = has(JsonFormat.Oddity(field.name, isEmptyString = true)) ||
         field.dataType == DoubleType && has(JsonFormat.Oddity(field.name, isEmptyString = false))
@@ -170,7 +175,8 @@ private[files] object ParsedInput {
       kinds.indices.filter(at => fed(at) && types(at).isInstanceOf[NumericType]))
     StructType(format.names.zipWithIndex.map { case (name, at) =>
       // If none is fed the job will be refused, with advice that goes by the likeliest types.
-      val isOnlyKept = fed.nonEmpty && !fed(at) && wanted.keep.exists(kept => kept == name || kept == "*")
+      val isOnlyKept =
+        fed.nonEmpty && !fed(at) && wanted.keep.exists(kept => kept == name || kept == "*")
       StructField(name, if (isOnlyKept && infers) kinds(at).exact else types(at))
     })
   }
@@ -179,7 +185,8 @@ private[files] object ParsedInput {
   private def refuseCommas(format: CsvFormat, kinds: Seq[Kinds], fedNumbers: Seq[Int]): Unit = {
     def feeds(kind: Int) = fedNumbers.exists(kinds(_).any(kind))
     val mayGroup =
-      format.options.csv.delimiter != "," && feeds(CsvValues.MaybeGrouped) && !feeds(CsvValues.Point)
+      format.options.csv.delimiter != "," && feeds(CsvValues.MaybeGrouped) && !feeds(
+        CsvValues.Point)
     val suspects = if (mayGroup) kinds.indices else fedNumbers
     for (at <- suspects.find(kinds(_).hasOnlyCommaNumbers)
       if format.options.get("locale").isEmpty) {

@@ -31,9 +31,11 @@ private[files] object PartFormats {
     val top = Tables.upwards(path).takeWhile(key(_).nonEmpty).lastOption.getOrElse(path)
     for (root <- Option(top.getParent) if !Listing.isHidden(top.getName)) {
       val all = children(fs, root)
-      val keys = all.filter(isVisible).map(child => key(child.getPath).filter(_ => child.isDirectory))
+      val keys =
+        all.filter(isVisible).map(child => key(child.getPath).filter(_ => child.isDirectory))
       // What the output holds now may be about to go.
-      val other = all.find(child => isVisible(child) && !(output.existed && child.getPath.getName == top.getName))
+      val other = all.find(child =>
+        isVisible(child) && !(output.existed && child.getPath.getName == top.getName))
       for (name <- keys.headOption.flatten if keys.distinct.size == 1; partition <- other) {
         val parts = leaf(fs, partition.getPath)
         // Folders that each have a marker of their own may be the outputs of unrelated jobs.

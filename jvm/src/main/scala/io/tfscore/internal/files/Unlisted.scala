@@ -13,22 +13,26 @@ import hadoop.Locations
 private[files] object Unlisted {
 
   /** Fails if `folder` has such a file with a name that is wanted. */
-  def refuse(fs: FileSystem, folder: Path, listed: Seq[FileStatus])(isWanted: String => Boolean): Unit =
+  def refuse(
+      fs: FileSystem,
+      folder: Path,
+      listed: Seq[FileStatus])(isWanted: String => Boolean): Unit =
     for (local <- Locations.local(fs, folder) if Files.isDirectory(local)) {
       val names = listed.map(_.getPath.getName).toSet
       // Unlike a name, each of these paths keeps its bytes.
       val entries = Files.newDirectoryStream(local)
       try entries.forEach { entry =>
-        val name = entry.getFileName.toString
-        if (!names(name) && isWanted(name) && !entry.toFile.exists) {
-          if (Files.exists(entry)) throw Usage(s"The name of ${entry.toUri} $undecodable")
-          if (Files.isSymbolicLink(entry)) {
-            throw Usage(
-              s"The input $entry is a link to ${Files.readSymbolicLink(entry)}, which cannot be " +
-                "found. Mend or delete it, or leave it out with a glob.")
+          val name = entry.getFileName.toString
+          if (!names(name) && isWanted(name) && !entry.toFile.exists) {
+            if (Files.exists(entry)) throw Usage(s"The name of ${entry.toUri} $undecodable")
+            if (Files.isSymbolicLink(entry)) {
+              throw Usage(
+                s"The input $entry is a link to ${Files.readSymbolicLink(entry)}, which cannot be " +
+                  "found. Mend or delete it, or leave it out with a glob.")
+            }
           }
         }
-      } finally entries.close()
+      finally entries.close()
     }
 
   private def undecodable: String = sys.props.getOrElse("sun.jnu.encoding", "UTF-8") match {

@@ -47,7 +47,8 @@ private[tfscore] final class Environment private (
       shippedTokenizer = model.flatMap(_.shippedTokenizer).map(_.locate().getPath),
       opLibraries = model.toSeq.flatMap(_.opLibraries).map(_.locate().getPath)
     )
-    for (running <- task; warnings <- gpuWarnings if model.nonEmpty) warnings.watch(running, process)
+    for (running <- task; warnings <- gpuWarnings if model.nonEmpty)
+      warnings.watch(running, process)
     process
   }
 

@@ -33,7 +33,8 @@ private[hadoop] object GpuWarnings {
   /** `None` unless the application asked Spark for GPUs. */
   def apply(context: SparkContext): Option[GpuWarnings] = {
     val conf = context.getConf
-    val hasGpus = Seq("task", "executor").exists(of => conf.contains(s"spark.$of.resource.gpu.amount"))
+    val hasGpus =
+      Seq("task", "executor").exists(of => conf.contains(s"spark.$of.resource.gpu.amount"))
     if (!hasGpus) None
     else {
       val reported = context.collectionAccumulator[String]
@@ -56,7 +57,8 @@ private[hadoop] object GpuWarnings {
           try accumulator.value
           finally accumulator.reset()
         }
-        warnings.forEach(text => if (shown.add(text)) LoggerFactory.getLogger("io.tfscore").warn(text))
+        warnings.forEach(text =>
+          if (shown.add(text)) LoggerFactory.getLogger("io.tfscore").warn(text))
     }
   }
 }

@@ -82,7 +82,13 @@ private final class TableJob(
   def run(): JobResult = {
     existing.foreach(check)
     to.checkpoint.fold(runOnce())(runFrom)
-    JobResult(tally.total, Counters.zero, Nil, (System.nanoTime - started) / 1e9, 0, model.ref.origin)
+    JobResult(
+      tally.total,
+      Counters.zero,
+      Nil,
+      (System.nanoTime - started) / 1e9,
+      0,
+      model.ref.origin)
   }
 
   private def runOnce(): Unit = {

@@ -44,7 +44,8 @@ private[files] object CsvDialect {
     val evenest = choices.maxBy(options => evenness(top(doubled(options)).filter(_.fault.isEmpty)))
     // One name above rows that a separator divides is a title, unless the job knows that name.
     val isOneColumn = choices.head != evenest && hasHeader(asked) &&
-      top(doubled(evenest)).take(1).exists(row => row.cells.length == 1 && isUsed(namesOf(row).head))
+      top(doubled(evenest)).take(1).exists(row =>
+        row.cells.length == 1 && isUsed(namesOf(row).head))
     val separated = if (isOneColumn) choices.head else evenest
     val afterFirst = top(doubled(separated)).take(1).flatMap(_.cells.drop(1).filter(isNamed))
     val isSpaced = afterFirst.nonEmpty && afterFirst.forall(_.startsWith(" "))

@@ -102,7 +102,7 @@ private[files] final class CsvParser(options: TextOptions) {
             misquoted(OpenQuote).copy(leavesRange = end == Open && lines.hasSequel)
           } else {
             val whole = parse(first.copy(text = text), text)
-            val mayBeRows = width.exists(_ > 1) && 
+            val mayBeRows = width.exists(_ > 1) &&
               (first +: more).filterNot(isIgnored).forall(literal(_).nonEmpty)
             val fault =
               if (mayBeRows && multiLine.isEmpty) Some(AmbiguousQuote)

@@ -94,7 +94,8 @@ private[files] final class CsvValues(options: TextOptions) {
     val digits = plain.dropWhile(c => c == '+' || c == '-')
     if (!digits.forall(_.isDigit)) {
       Number | Fraction | bit(isShortestDouble(cell), ExactDouble) |
-        (if (Thousands.matcher(digits).matches()) MaybeGrouped else bit(digits.contains('.'), Point))
+        (if (Thousands.matcher(digits).matches()) MaybeGrouped
+         else bit(digits.contains('.'), Point))
     } else if (digits.length > 38) Number | Fraction
     else {
       val value = if (digits.length <= 18) BigInt(plain.toLong) else BigInt(plain)

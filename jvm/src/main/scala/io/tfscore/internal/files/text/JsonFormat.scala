@@ -57,11 +57,12 @@ private[files] final case class JsonFormat(options: TextOptions) extends TextFor
       // Spark's parser would leave the column null.
       def miscased(text: String) = {
         val keys = fields(factory, text)((key, _) => Some(key))
-        keys.flatMap(key => inOtherCase(key).filterNot(keys.contains).map { column =>
-          val fault = s"has the key '$key' and not '$column' (spell it so in the schema and in " +
-            "keep; score files that differ in this apart)"
-          TextFormat.bad(record.copy(text = text), fault)
-        }).headOption.map(Seq(_))
+        keys.flatMap(key =>
+          inOtherCase(key).filterNot(keys.contains).map { column =>
+            val fault = s"has the key '$key' and not '$column' (spell it so in the schema and in " +
+              "keep; score files that differ in this apart)"
+            TextFormat.bad(record.copy(text = text), fault)
+          }).headOption.map(Seq(_))
       }
       // Each value alone, so that one which does not fit costs no other.
       def oneByOne = Try(values(factory, record.text)).toOption
@@ -70,7 +71,9 @@ private[files] final case class JsonFormat(options: TextOptions) extends TextFor
         if (isWholeFiles) "starts a file that is not valid JSON"
         else "is not valid JSON (for values that span lines, set the input option multiLine=true)"
       sawOtherCase = false
-      rowsOf(record.text).filter(_ => !sawOtherCase).orElse(oneByOne).getOrElse(Seq(TextFormat.bad(record, syntaxFault)))
+      rowsOf(record.text).filter(_ => !sawOtherCase).orElse(oneByOne).getOrElse(Seq(TextFormat.bad(
+        record,
+        syntaxFault)))
     }
 
     files.open(_)(_ => ()).iterator.flatMap { case (_, lines) =>
@@ -83,7 +86,10 @@ private[files] final case class JsonFormat(options: TextOptions) extends TextFor
    *
    * @param note is told once of each oddity of a key in `keep`
    */
-  def valuesOf(env: Environment, task: String, keep: Set[String])(note: JsonFormat.Oddity => Unit): Iterator[String] = {
+  def valuesOf(
+      env: Environment,
+      task: String,
+      keep: Set[String])(note: JsonFormat.Oddity => Unit): Iterator[String] = {
     val (files, splits) = (new TextFiles(env, options), Split.fromText(task))
     TaskContext.get().addTaskCompletionListener[Unit](_ => files.close())
     files.announce(splits)
@@ -102,7 +108,9 @@ private[files] final case class JsonFormat(options: TextOptions) extends TextFor
   }
 
   /** What `read` makes of the keys of a valid object, with the parser at each one's value. */
-  private def fields[T](factory: JsonFactory, text: String)(read: (String, JsonParser) => Option[T]): Seq[T] = {
+  private def fields[T](
+      factory: JsonFactory,
+      text: String)(read: (String, JsonParser) => Option[T]): Seq[T] = {
     val (parser, found) = (factory.createParser(text), Vector.newBuilder[T])
     try
       if (parser.nextToken() == JsonToken.START_OBJECT) {
