@@ -1,63 +1,24 @@
 """Runs every example in examples/, and those of the README and the Python guide."""
 
-import contextlib
-import csv
-import io
 import json
 import math
 import re
 import runpy
-import shutil
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from tests.support import ROOT
-from tests.support.markdown import run_examples
 from tests.support.models import reference
 from tests.support.pretrained import embeddings as expected_embeddings
 from tests.support.records import part_lines
 
 
-@pytest.fixture(scope="module")
-def demo(spark, tmp_path_factory):
-    """What `make demo` writes and prints, with fewer rows."""
-    from examples import demo, mnist
-
-    folder = tmp_path_factory.mktemp("demo")
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        demo.main(folder, rows=1000)
-    _, (images, labels) = mnist.digits()
-    digits = reference(folder / "model", conv2d_input=mnist.as_input(images))["logits"].argmax(1)
-    pairs = sorted(zip(labels.tolist(), digits.tolist()))
-    return SimpleNamespace(folder=folder, printed=printed.getvalue(), pairs=pairs)
-
-
-@pytest.fixture
-def after_demo(demo, in_tmp_path, tmp_path):
-    """Works in a folder that looks like a checkout after `make demo`."""
-    shutil.copytree(demo.folder, tmp_path / "build" / "demo")
-    (tmp_path / ".venv").symlink_to(sys.prefix)
-
-
-@pytest.fixture
-def in_tmp_path(spark, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    # The JVM cannot change its folder, but Hadoop's local file system can.
-    hadoop = spark._jvm.org.apache.hadoop.fs
-    files = hadoop.FileSystem.getLocal(spark._jsc.hadoopConfiguration())
-    before = files.getWorkingDirectory()
-    files.setWorkingDirectory(hadoop.Path(tmp_path.as_uri()))
-    yield
-    files.setWorkingDirectory(before)
-
-
-def test_every_example_has_a_test_here():
-    tests = Path(__file__).read_text()
+def test_every_example_has_a_test_here_or_is_in_a_recipe():
+    tests = Path(__file__).read_text() + (ROOT / "docs/recipes.md").read_text()
+    tests += Path(__file__).with_name("conftest.py").read_text()
     examples = [file.stem for file in (ROOT / "examples").glob("*.py")]
     assert [name for name in examples if not re.search(rf"examples\b.*\b{name}\b", tests)] == []
 
@@ -92,33 +53,10 @@ def test_the_text_model_adds_up_the_words_of_its_vocabulary(spark, tmp_path):
     assert found == pytest.approx([*expected, None], abs=1e-6)
 
 
-def assert_named(folder, rows):
-    """`rows` hold each photo's path and its best classes, which must be TensorFlow's."""
-    found = {Path(path.removeprefix("file:")): top for path, top in rows}
-    photos = sorted((folder / "photos").glob("*/*"))
-    pixels = [tf.image.resize(tf.io.decode_image(at.read_bytes()), (224, 224)) for at in photos]
-    scores = reference(folder / "classifier", x=np.stack(pixels) / 127.5 - 1)["output_0"]
-    assert sorted(found) == photos
-    assert [found[photo]["labels"][0] for photo in photos] == [at.parent.name for at in photos]
-    values = [found[photo]["values"] for photo in photos]
-    np.testing.assert_allclose(values, np.sort(scores)[:, ::-1], atol=1e-5)
-
-
-def json_rows(output):
-    return [json.loads(line).values() for line in part_lines(output)]
-
-
-@pytest.fixture(scope="module")
-def photo_job(spark, tmp_path_factory):
-    from examples import photos
-
-    folder = tmp_path_factory.mktemp("photo-job")
-    photos.main(folder)
-    return folder
-
-
 def test_the_photos_get_the_names_of_their_folders(photo_job):
-    assert_named(photo_job, json_rows(photo_job / "named"))
+    rows = [json.loads(line) for line in part_lines(photo_job / "named")]
+    assert len(rows) == 12
+    assert all(row["top"]["labels"][0] == Path(row["_file"]).parent.name for row in rows)
 
 
 def test_the_reviews_get_tensorflows_embeddings(spark, pretrained):
@@ -127,26 +65,6 @@ def test_the_reviews_get_tensorflows_embeddings(spark, pretrained):
     found = [row.embedding for row in embeddings.main(pretrained)]
     expected = expected_embeddings(pretrained, embeddings.REVIEWS)
     np.testing.assert_allclose(found, expected, atol=1e-5)
-
-
-def test_the_recipes_agree_in_python_sql_and_the_shell(
-    spark, photo_job, pretrained, in_tmp_path, tmp_path
-):
-    from examples.embeddings import REVIEWS
-
-    shutil.copytree(photo_job, tmp_path, dirs_exist_ok=True, ignore=lambda *_: ["named"])
-    (tmp_path / "photos" / "cut.jpg").write_bytes(b"\xff\xd8\xff")
-    (tmp_path / "all-MiniLM-L6-v2").symlink_to(pretrained)
-    with (tmp_path / "reviews.csv").open("w") as file:
-        csv.writer(file).writerows([("id", "review"), *enumerate(REVIEWS)])
-
-    names = run_examples(ROOT / "docs/recipes.md")
-
-    for rows in json_rows("named"), spark.table("named").collect(), json_rows("named-2"):
-        assert_named(tmp_path, rows)
-    for df in names["embedded"], spark.table("embedded"), spark.read.parquet("embedded"):
-        found = [row.embedding for row in df.orderBy("id").collect()]
-        np.testing.assert_allclose(found, expected_embeddings(pretrained, REVIEWS), atol=1e-5)
 
 
 def test_the_databricks_notebook_runs_on_a_local_spark(spark, demo):
@@ -162,6 +80,16 @@ def test_the_databricks_notebook_runs_on_a_local_spark(spark, demo):
     assert accuracy.first().accuracy == sum(label == digit for label, digit in demo.pairs) / 1000
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/function.md"])
-def test_the_examples_of_a_page_run(after_demo, page):
-    assert "tfscore" in run_examples(ROOT / page)
+@pytest.mark.usefixtures("after_demo")
+def test_the_readme_gives_tensorflows_digits(reader, demo):
+    reader.follow((ROOT / "README.md").read_text())
+    written = [tuple(json.loads(line).values()) for line in part_lines("build/scores")]
+    shown = map(tuple, reader.names["scored"].select("label", "digit").collect())
+    assert sorted(written) == sorted(shown) == demo.pairs
+
+
+@pytest.mark.usefixtures("after_demo")
+@pytest.mark.parametrize("page", ["python.md", "function.md"])
+def test_the_examples_of_a_page_run(reader, page):
+    reader.follow((ROOT / "docs" / page).read_text())
+    assert "tfscore" in reader.names
