@@ -41,7 +41,7 @@ pub extern "system" fn Java_io_tfscore_internal_bridge_Native_shareWith<'a>(
             ),
             method!(
                 "push",
-                "(JLjava/nio/ByteBuffer;I[B)[B",
+                "(JLjava/nio/ByteBuffer;IZ[B)[B",
                 Java_io_tfscore_internal_bridge_Native_push
             ),
             method!("next", "(J[B)[B", Java_io_tfscore_internal_bridge_Native_next),

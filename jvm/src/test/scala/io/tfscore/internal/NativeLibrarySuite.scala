@@ -92,6 +92,7 @@ class NativeLibrarySuite extends AnyFunSuite with LocalSpark {
       val arguments = method.getParameterTypes.map(_.getSimpleName).map {
         case "long" => Long.box(-1L)
         case "int" => Int.box(0)
+        case "boolean" => Boolean.box(false)
         case "String" => "not JSON"
         case "ByteBuffer" => ByteBuffer.allocateDirect(1)
         case _ => null
