@@ -40,7 +40,7 @@ demo: build
 test: build lint
 	cargo test $(CARGO_FLAGS)
 	$(GRADLE) test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-all: test dist
 	$(INSTALL) --no-deps --requirement requirements-bench.txt

@@ -12,6 +12,7 @@ from tests.support.jobs import write_shards
 from tests.support.records import part_lines
 
 
+@pytest.mark.all
 def test_the_mnist_job_equals_tensorflow_on_every_row(mnist_job, tmp_path):
     done = cli(*mnist_job.arguments(tmp_path / "out"))
     expected = mnist_job.expected_lines()
@@ -20,6 +21,7 @@ def test_the_mnist_job_equals_tensorflow_on_every_row(mnist_job, tmp_path):
     assert "SparkContext" not in done.stdout + done.stderr
 
 
+@pytest.mark.all
 def test_tensorflowonspark_flags_score_a_tf1_graph(tmp_path):
     import tensorflow.compat.v1 as tf1
 
@@ -70,6 +72,7 @@ def test_inspect_describes_a_model_and_records_without_starting_spark(lookup, tm
     assert '"id"' in json.dumps(found)
 
 
+@pytest.mark.all
 def test_doctor_gives_the_cure_for_a_broken_tensorflow(tmp_path):
     (tmp_path / "libtensorflow_cc.so.2").write_text("no library")
     done = cli("doctor", "--conf", f"spark.tfscore.tensorflow.path={tmp_path}", status=1)

@@ -74,6 +74,7 @@ def test_under_spark_submit_each_of_two_executors_loads_the_model_once(
     assert [log.count("Loaded model") for log in cluster.executor_logs()] == [1, 1]
 
 
+@pytest.mark.all
 def test_a_scala_program_predicts_on_two_executors_that_each_load_once(cluster, lookup, tmp_path):
     program, classes = tmp_path / "program.jar", f"{_jars.spark_home()}/jars/*:{commands.jar()}"
     compiler = ["java", "-XX:TieredStopAtLevel=1", "-cp", classes, "scala.tools.nsc.Main"]
@@ -90,10 +91,12 @@ def test_a_scala_program_predicts_on_two_executors_that_each_load_once(cluster, 
     assert list(map(len, loads)) == [1, 1]
 
 
+@pytest.mark.all
 def test_an_executor_that_dies_mid_write_costs_no_row(cluster, disturbed, tmp_path):
     assert_as_if_undisturbed(commands.cli(*disturbed("halt", cluster.settings())), tmp_path)
 
 
+@pytest.mark.all
 def test_two_attempts_that_race_under_speculation_leave_each_row_once(cluster, disturbed, tmp_path):
     speculation = {
         "spark.speculation": "true",
@@ -117,6 +120,7 @@ def interrupt(arguments, ready, how):
         assert driver.wait(120) != 0
 
 
+@pytest.mark.all
 def test_a_killed_driver_resumes_and_skips_the_finished_parts(disturbed, tmp_path):
     arguments = [*disturbed("hang", {"spark.master": "local[1]"}), "--mode", "resume"]
     out = tmp_path / "out"
@@ -129,11 +133,13 @@ def test_a_killed_driver_resumes_and_skips_the_finished_parts(disturbed, tmp_pat
     assert {part: part.stat().st_mtime_ns for part in finished} == finished
 
 
+@pytest.mark.all
 def test_a_terminated_driver_removes_its_output(disturbed, tmp_path):
     interrupt(disturbed("hang", {}), [tmp_path / "attempts"], signal.SIGTERM)
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.all
 def test_doctor_checks_the_driver_and_every_executor(cluster):
     done = commands.cli("doctor", "--json", *commands.conf_flags(cluster.settings()))
     places = json.loads(done.stdout)

@@ -77,6 +77,7 @@ def run(model, home, settings):
     return found, warnings, log.read_text()
 
 
+@pytest.mark.all
 def test_a_gpu_that_tensorflow_cannot_use_is_a_warning_on_the_driver(mlp, home, settings):
     found, warnings, log = run(mlp, home, settings)
 

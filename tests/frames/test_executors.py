@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pytest
 
 from tests.support import commands, models
 
@@ -39,6 +40,7 @@ PROGRAM = """
 """
 
 
+@pytest.mark.all
 def test_the_plugin_preloads_and_counts_and_a_local_model_is_shipped(heads, mlp, tmp_path):
     shipped = shutil.copytree(mlp, tmp_path / "a model")
     y, *gauges = commands.python(PROGRAM, heads.path, shipped, tmp_path, timeout=180)

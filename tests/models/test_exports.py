@@ -131,6 +131,7 @@ def test_a_vocabulary_is_found_after_the_model_has_moved(spark, tmp_path):
     assert column(model.predict(frame(spark, "x string", ["dog", "cow", "cat"]))) == [1, -1, 0]
 
 
+@pytest.mark.all
 def test_the_ops_of_tensorflow_text_are_found_unasked_and_others_are_shipped(spark, tmp_path):
     import tensorflow_text
 

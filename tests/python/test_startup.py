@@ -124,6 +124,7 @@ def test_under_spark_submit_the_users_jar_stays_and_the_extension_works(mlp, tmp
     assert columns == ["x", "y"]
 
 
+@pytest.mark.all
 def test_two_executors_started_without_the_jar_each_load_in_memory_models_once(tmp_path):
     # A local cluster keeps its executors' logs in SPARK_HOME.
     (tmp_path / "home").mkdir()

@@ -143,7 +143,7 @@ def test_an_unloaded_version_fails_by_name_and_only_it_can_resume(
     server.switches.before = unload_once_a_part_is_done
     with refused(f"no longer has version 1 of {address}"):
         model.predict_files(shards, parts, shards=4, **options)
-    with refused("the model's version was 1 and is now 2"):
+    with refused('version was "1" and is now "2"'):
         tfscore.load(address).predict_files(shards, parts, shards=4, **options)
     server.switches.before = None
     server.serve(name, lookup, 1)

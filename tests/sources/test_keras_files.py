@@ -47,6 +47,7 @@ def saved(tmp_path_factory):
     return path, network.predict(X, verbose=0)
 
 
+@pytest.mark.all
 def test_a_file_is_exported_once_wherever_it_lies(rows, saved, tmp_path, monkeypatch):
     path, expected = saved
     first = tfscore.load(path)
