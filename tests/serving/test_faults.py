@@ -5,10 +5,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import tensorflow as tf
 from py4j.protocol import Py4JJavaError
 
 import tfscore
 from tests.support import jobs, records
+from tests.support.models import export
 from tests.support.scoring import Reason, column, frame, job_fails, outcomes, refused
 from tests.support.serving import Code, StandIn
 
@@ -111,6 +113,38 @@ def test_a_row_is_not_blamed_for_a_call_that_it_was_batched_with(spark, server, 
     xs = [-1 if x % 25 == 20 else x for x in range(100)]
     found = outcomes(tfscore.load(address), frame(spark, "x long", xs), batch_size=1)
     assert found == [Reason("is not in") if x < 0 else 3 * x for x in xs]
+
+
+def test_no_row_is_blamed_for_the_bad_rows_of_other_executors(spark, server, address):
+    def reject_some(_number, _request, context):
+        if server.random.random() < 0.4:
+            context.abort(Code.INVALID_ARGUMENT, "a bad value in the batch")
+
+    model = tfscore.load(address)
+    assert model.predict_instances([1]) == [{"y": 3}]
+    server.switches.before = reject_some
+    xs = [-1 if x == 30 else x for x in range(60)]
+    found = outcomes(model, frame(spark, "x long", xs))
+    assert found == [Reason("rejected") if x < 0 else 3 * x for x in xs]
+
+
+def test_a_server_that_starts_to_reject_everything_fails_the_job_and_no_row(server, address, conf):
+    conf(SETTING + "retries", 2)
+    model = tfscore.load(address)
+    assert model.predict_instances([1]) == [{"y": 3}]
+    server.switches.before = lambda _n, _r, context: context.abort(Code.INVALID_ARGUMENT, "no")
+    with refused("now rejects a call", "no row is to blame"):
+        model.predict_instances([2], on_error="keep")
+
+
+def test_a_rejection_that_is_not_text_still_names_the_row(spark, server, tmp_path):
+    def parse(x):
+        return {"y": tf.strings.to_number(x)}
+
+    path = export(tmp_path / "model", parse, x=tf.TensorSpec([None], tf.string))
+    xs = [b"1", b"\xff\xfe", "é".encode() * 700, b"x" + "é".encode() * 700, b"2"]
+    found = outcomes(tfscore.load(server.serve("bytes", path)), frame(spark, "x binary", xs))
+    assert found == [1, *[Reason("could not correctly convert")] * 3, 2]
 
 
 def test_the_first_bad_row_is_named(spark, address):

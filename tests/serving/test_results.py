@@ -162,6 +162,36 @@ def test_a_model_that_mixes_rows_still_gives_each_its_own_result(spark, server, 
     assert column(tfscore.load(server.serve("mixes", path)).predict(df)) == list(range(0, 200, 2))
 
 
+def test_labels_do_not_feel_the_padding_of_a_served_model(spark, server, tmp_path):
+    random = np.random.default_rng(0)
+    table = random.normal(size=(1000, 3)).astype("float32")
+
+    def label(x):
+        ids = tf.strings.to_hash_bucket_fast(tf.strings.split(x).to_tensor(""), 1000)
+        return {"y": tf.argmax(tf.reduce_mean(tf.gather(table, ids), 1), 1)}
+
+    path = export(tmp_path / "model", label, x=tf.TensorSpec([None], tf.string))
+    for seed in range(3):
+        texts = [
+            " ".join(map(str, random.integers(999, size=n))) for n in random.integers(1, 30, 99)
+        ]
+        found = tfscore.load(server.serve(f"pads{seed}", path)).predict(
+            frame(spark, "x string", texts)
+        )
+        assert column(found) == [int(label([text])["y"][0]) for text in texts]
+
+
+def test_a_key_that_is_passed_through_comes_back(server, tmp_path):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        inputs = {name: v1.placeholder(tf.int64, [None]) for name in ["key", "x"]}
+        outputs = {"id": inputs["key"], "y": 3 * inputs["x"]}
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), inputs, outputs)
+    model, rows = tfscore.load(server.serve("keyed", tmp_path / "model")), [{"key": 7, "x": 2}]
+    assert model.predict_instances(rows) == [{"id": 7, "y": 6}]
+    assert model.predict_instances(rows, fetch={"id": "id"}) == [{"id": 7}]
+
+
 def test_text_is_tokenized_for_a_served_model(spark, server, pretrained):
     (path,) = (pretrained / "saved_model").iterdir()
     served = tfscore.load(server.serve("text", path), tokenizer=pretrained)

@@ -182,11 +182,18 @@ class StandIn(stubs.PredictionServiceServicer):
             context.abort(Code.INVALID_ARGUMENT, "Expects arg[0] to be of another type")
         feeds = {info.name: tf.make_ndarray(given[key]) for key, info in signature.inputs.items()}
         fetches = {key: signature.outputs[key].name for key in keys or signature.outputs}
+        for name in set(feeds) & set(fetches.values()):
+            context.abort(Code.INVALID_ARGUMENT, f"{name} is both fed and fetched.")
+        # Serving passes on TensorFlow's bytes, and cuts them wherever the 1,024th falls.
         try:
             outputs = version.session.run(fetches, feeds)
+        except UnicodeDecodeError as error:
+            context.abort(Code.INVALID_ARGUMENT, error.object[:1024])
         except tf.errors.OpError as error:
             self.rejected_at = time.monotonic()
-            context.abort(CODES[error.error_code], (error.__cause__ or error).message[:2000])
+            context.abort(
+                CODES[error.error_code], (error.__cause__ or error).message.encode()[:1024]
+            )
         time.sleep(switches.delay)
         if switches.shares_rejections and self.rejected_at > start:
             context.abort(Code.INVALID_ARGUMENT, "a bad value in the batch")

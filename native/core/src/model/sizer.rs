@@ -132,6 +132,15 @@ impl Sizer {
         self.row_bytes = (found as usize).div_ceil(rows).max(1);
         self.bounded(rows.div_ceil(2))
     }
+
+    /// The same for a refusal that may not last, after which the size can grow again.
+    pub fn refuse_for_now(&mut self, rows: usize) -> usize {
+        if rows <= self.rows && !self.is_stated {
+            self.resize(rows.div_ceil(2));
+            self.cost_to_beat = f64::INFINITY;
+        }
+        self.rows.min(rows.div_ceil(2))
+    }
 }
 
 #[cfg(test)]
@@ -176,6 +185,20 @@ mod tests {
     fn one_refusal_shows_the_largest_batch() {
         let (rows, refused) = settle(100, 4, |_| 10.0);
         assert!(rows == 100 && refused < 0.001, "{rows} {refused}");
+    }
+
+    #[test]
+    fn the_size_recovers_from_a_passing_lack_of_memory() {
+        let mut sizer = Sizer::new(None, Duration::MAX);
+        while sizer.choice() > 1 {
+            sizer.refuse_for_now(sizer.choice());
+        }
+        for _ in 0..50 {
+            let rows = sizer.choice();
+            sizer.note_sent(rows);
+            sizer.record(rows, rows, Duration::from_millis(1));
+        }
+        assert_eq!(sizer.choice(), MOST_ROWS);
     }
 
     #[test]

@@ -197,6 +197,11 @@ impl Binder<'_> {
     }
 
     fn mixing(&self, feeds: &[Feed], fetched: &[&str]) -> Mixing {
+        if self.model.model_ref().served.is_some() {
+            // A server shows no graph, and any string may be split and padded there.
+            let pads = feeds.iter().any(|feed| feed.port.dtype == DType::String);
+            return Mixing { pads, ..Mixing::default() };
+        }
         let tensors = feeds.iter().flat_map(|feed| {
             feed.port.layout.tensors().into_iter().map(|name| (name, feed.stacks_rows()))
         });

@@ -16,6 +16,7 @@ use crate::{Error, Result};
 /// How often a waiting task asks whether it was killed.
 const POLL: Duration = Duration::from_millis(20);
 
+#[derive(Default)]
 pub(super) struct Reply {
     pub body: Bytes,
     /// The size of the request or of the reply, whichever is larger.

@@ -10,12 +10,14 @@ use tonic::client::Grpc;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status};
+use tower::ServiceExt;
 
 use super::address::Address;
 use super::call::Encoded;
 use super::fault::{Fault, Kind};
+use super::headers;
 use super::replicas::Replicas;
-use super::settings::{CA_FILE, Settings, TIMEOUT, TOKEN};
+use super::settings::{CA_FILE, Settings, TOKEN};
 
 const CONNECTING: Duration = Duration::from_secs(5);
 /// Notices a peer that went away in silence. Serving closes a connection that pings it often.
@@ -91,16 +93,18 @@ impl Connections {
         channel: Channel,
         path: &'static str,
         body: Bytes,
+        patience: Duration,
     ) -> Result<Bytes, Fault> {
-        let Settings { timeout: patience, message_bytes, token, .. } = &self.settings;
+        let Settings { message_bytes, token, .. } = &self.settings;
         let mut request = Request::new(body);
         // The server then drops a call that nobody waits for.
-        request.set_timeout(*patience);
+        request.set_timeout(patience);
         let header = |token| AsciiMetadataValue::try_from(format!("Bearer {token}")).ok();
         if let Some(mut value) = token.as_ref().and_then(header) {
             value.set_sensitive(true);
             request.metadata_mut().insert("authorization", value);
         }
+        let channel = channel.map_response(headers::mend);
         let mut client = Grpc::new(channel).max_decoding_message_size(*message_bytes);
         let exchange = async {
             client.ready().await.map_err(|error| Status::from_error(error.into()))?;
@@ -108,14 +112,14 @@ impl Connections {
             client.unary(request, path, Encoded).await
         };
         let started = std::time::Instant::now();
-        match timeout(*patience, exchange).await {
+        match timeout(patience, exchange).await {
             Ok(Ok(reply)) => Ok(reply.into_inner()),
-            Ok(Err(status)) if started.elapsed() < *patience => {
+            Ok(Err(status)) if started.elapsed() < patience => {
                 Err(Fault::of(&status, token.as_deref()))
             }
             _ => Err(Fault {
                 kind: Kind::Unreachable,
-                cause: format!("no answer within {patience:?}, which is {TIMEOUT}"),
+                cause: format!("no answer within {patience:?}"),
             }),
         }
     }

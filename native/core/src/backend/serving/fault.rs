@@ -4,16 +4,21 @@ use std::error::Error as _;
 
 use tonic::{Code, Status};
 
+use super::headers::TOO_LARGE;
 use super::settings::MESSAGE_BYTES;
 use crate::backend::tensorflow::{is_never_a_row, one_line};
 
 /// Faults of a request as a whole, which Serving reports under the code that it gives a bad value.
-const NEVER_A_ROW: [&str; 5] = [
+const NEVER_A_ROW: [&str; 9] = [
     "input size does not match signature",
     "tensor alias",
     "Signature input alias",
     "tensor parsing error",
     "Run() input tensors must have",
+    "Batching Run() must have",
+    "Inputs contains invalid name",
+    "both fed and fetched",
+    "fed more than once",
 ];
 
 /// What to do about a failure.
@@ -33,6 +38,8 @@ pub(super) enum Kind {
     OutOfMemory,
     /// The call passes a limit, which `setting` holds.
     TooLarge { what: &'static str, found: u64, limit: u64, setting: &'static str },
+    /// The call passes a limit that the proxy does not state.
+    TooLargeForProxy,
     /// The server wants a token, or another.
     Denied,
     /// The server's certificate cannot be verified.
@@ -75,23 +82,27 @@ fn kind(code: Code, text: &str) -> Kind {
     let is_about_size =
         matches!(code, Code::InvalidArgument | Code::ResourceExhausted | Code::OutOfRange);
     for (words, what, setting) in limits.into_iter().filter(|_| is_about_size) {
-        let after = text.split_once(words).map_or("", |(_, after)| after);
-        let mut numbers = after.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
+        let mut numbers = numbers_after(text, words);
         if let (Some(found), Some(limit)) = (numbers.next(), numbers.next())
             && found > limit
         {
             return Kind::TooLarge { what, found, limit, setting };
         }
     }
+    if let Some(too_large) = larger_than_queue(text).filter(|_| code == Code::Unavailable) {
+        return too_large;
+    }
     let says = |words: &str| text.contains(words);
     match code {
         _ if says("from different tasks have different shapes") => Kind::Collided,
+        Code::ResourceExhausted if text.starts_with(TOO_LARGE) => Kind::TooLargeForProxy,
         Code::ResourceExhausted if says("OOM when allocating") => Kind::OutOfMemory,
         Code::Unavailable | Code::ResourceExhausted | Code::DeadlineExceeded => Kind::Busy,
         Code::Cancelled | Code::Aborted => Kind::Busy,
         // The connection ended in mid-reply.
         Code::Internal if says("Unexpected EOF") || says("Missing response") => Kind::Unreachable,
         Code::Unknown if says("missing grpc-status") => Kind::Unreachable,
+        Code::NotFound | Code::FailedPrecondition if says("ReadFile}}") => Kind::Rejected,
         Code::NotFound if !says("{{node") => Kind::Missing,
         Code::InvalidArgument if says("servable version label") => Kind::Missing,
         Code::InvalidArgument | Code::OutOfRange | Code::DataLoss => {
@@ -101,6 +112,20 @@ fn kind(code: Code, text: &str) -> Kind {
         Code::Unauthenticated | Code::PermissionDenied => Kind::Denied,
         _ => Kind::Fatal,
     }
+}
+
+/// A server that splits large calls says that its queue is full, even of one that can never fit.
+fn larger_than_queue(text: &str) -> Option<Kind> {
+    let number = |words| numbers_after(text, words).next();
+    let (found, batches) = (number("task size is ")?, number("max_enqueued_batches=")?);
+    let limit = batches.saturating_mul(number("max_execution_batch_size=")?);
+    let (what, setting) = ("rows", "max_enqueued_batches in the server's batching parameters");
+    (found > limit).then_some(Kind::TooLarge { what, found, limit, setting })
+}
+
+fn numbers_after<'t>(text: &'t str, words: &str) -> impl Iterator<Item = u64> + use<'t> {
+    let after = text.split_once(words).map_or("", |(_, after)| after);
+    after.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse)
 }
 
 #[cfg(test)]
@@ -118,6 +143,16 @@ mod tests {
         let message = "SERVER: Received message larger than max (5000 vs. 4096)";
         assert_eq!(sizes(Code::ResourceExhausted, message), Some((5000, 4096)));
         assert_eq!(sizes(Code::ResourceExhausted, "Task size unknown"), None);
+        let queue = "full; task size is 512 but scheduling capacity is only 320 \
+            (num_enqueued_batches=1, max_enqueued_batches=10, max_execution_batch_size=32)";
+        assert_eq!(sizes(Code::Unavailable, queue), Some((512, 320)));
+        assert_eq!(
+            sizes(
+                Code::Unavailable,
+                "task size is 320 (max_enqueued_batches=10, max_execution_batch_size=32)"
+            ),
+            None
+        );
     }
 
     #[test]

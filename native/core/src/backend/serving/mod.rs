@@ -3,10 +3,12 @@
 //! Tasks encode and decode on their own threads. One thread of the process moves the bytes.
 
 mod address;
+mod blame;
 mod call;
 mod connection;
 mod fault;
 mod gate;
+mod headers;
 mod predict;
 mod replicas;
 mod server;
@@ -15,10 +17,13 @@ mod settings;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use prost::Message;
 
 pub use self::address::{Address, is_address};
+use self::call::Call;
 use self::predict::Predict;
+pub(crate) use self::server::SERVER_MEMORY;
 use self::server::{Method, Server};
 pub(crate) use self::settings::{Settings, read_roots};
 use super::{Backend, CallContext, Callable, Threads};
@@ -65,7 +70,10 @@ impl Client {
             model_spec: Some(spec),
             metadata_field: vec![SIGNATURES.to_owned()],
         };
-        let call = self.server.start(Method::Metadata, subject.clone().into(), &request);
+        let (server, named) = (Arc::clone(&self.server), subject.clone());
+        let body = Bytes::from(request.encode_to_vec());
+        let call =
+            Call::start(async move { server.insist(Method::Metadata, &named, body, false).await });
         let reply = call.wait(&CallContext::detached(Threads::Caller))?;
         let bad = |what: &str| Error::Model(format!("The metadata of {subject} {what}."));
         let mut reply =

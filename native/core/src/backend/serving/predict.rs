@@ -6,9 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use prost::Message;
 
-use super::call::Call;
+use super::blame::Blame;
+use super::call::{Call, Reply};
 use super::server::{Method, Server};
 use crate::backend::{Answer, CallContext, Callable, Engine, Pending, Remote, Status};
 use crate::base::settings::Limits;
@@ -27,6 +29,9 @@ pub(super) struct Predict {
     /// The key of each input that is sent, and the position of its value.
     inputs: Vec<(String, usize)>,
     expected: Arc<Expected>,
+    /// For each fetch, the position of the feed that it is. A session refuses to fetch those.
+    fed_as: Vec<Option<usize>>,
+    blame: Arc<Blame>,
 }
 
 /// What a reply must hold.
@@ -35,7 +40,7 @@ struct Expected {
     version: Option<i64>,
     /// Each output that is asked for, once: Serving refuses a key that comes twice.
     outputs: Vec<(String, TensorInfo)>,
-    /// For each fetch, its position in `outputs`.
+    /// For each fetch that is not fed, its position in `outputs`.
     places: Vec<usize>,
     limits: Limits,
 }
@@ -56,7 +61,8 @@ impl Predict {
         let inputs = signature.inputs.iter();
         let inputs = inputs.filter_map(|(key, info)| Some((key.clone(), place_in(feeds, info)?)));
         let (mut outputs, mut places) = (Vec::<(String, TensorInfo)>::new(), Vec::new());
-        for name in fetches {
+        let fed_as = |name: &&str| feeds.iter().position(|fed| full_name(fed) == full_name(name));
+        for name in fetches.iter().filter(|name| fed_as(name).is_none()) {
             let found = signature.outputs.iter().find(|(_, at)| place_in(&[name], at).is_some());
             let (key, info) = found.ok_or_else(|| usage!("{name} is no output of {subject}."))?;
             places.push(outputs.iter().position(|known| known.0 == *key).unwrap_or_else(|| {
@@ -66,7 +72,28 @@ impl Predict {
         }
         let (subject, version) = (subject.into(), spec.version.map(|version| version.value));
         let expected = Arc::new(Expected { subject, version, outputs, places, limits });
-        Ok(Self { server, spec, inputs: inputs.collect(), expected })
+        let (fed_as, blame) = (fetches.iter().map(fed_as).collect(), Arc::default());
+        Ok(Self { server, spec, inputs: inputs.collect(), expected, fed_as, blame })
+    }
+
+    fn exchange(
+        &self,
+        body: Bytes,
+        is_divisible: bool,
+    ) -> impl Future<Output = Result<Reply>> + use<> {
+        let (server, blame) = (Arc::clone(&self.server), Arc::clone(&self.blame));
+        let (method, subject) = (Method::Predict { is_divisible }, self.expected.subject.clone());
+        async move {
+            let outcome = match server.insist(method, &subject, body.clone(), false).await {
+                Err(Error::Rejected(_)) if !is_divisible => {
+                    let alone = |body| server.insist(method, &subject, body, true);
+                    let retries = server.settings().retries;
+                    Box::pin(blame.confirm(&subject, body.clone(), retries, alone)).await
+                }
+                outcome => outcome,
+            };
+            outcome.inspect(|_| blame.note_answered(&body))
+        }
     }
 }
 
@@ -92,9 +119,11 @@ impl Remote for Predict {
             inputs: self.inputs.iter().map(input).collect(),
             output_filter: self.expected.outputs.iter().map(|(key, _)| key.clone()).collect(),
         };
-        let (method, subject) = (Method::Predict { is_divisible }, self.expected.subject.clone());
-        let call = self.server.start(method, subject, &request);
-        Box::new(Sent { call, expected: Arc::clone(&self.expected) })
+        // An empty filter would ask for every output.
+        let call = (!request.output_filter.is_empty())
+            .then(|| Call::start(self.exchange(request.encode_to_vec().into(), is_divisible)));
+        let fed = self.fed_as.iter().map(|place| place.map(|at| inputs[at].clone())).collect();
+        Box::new(Sent { call, fed, expected: Arc::clone(&self.expected) })
     }
 
     fn calls_in_flight(&self) -> usize {
@@ -107,17 +136,22 @@ impl Remote for Predict {
 }
 
 struct Sent {
-    call: Call,
+    call: Option<Call>,
+    /// For each fetch, its value if it was fed.
+    fed: Vec<Option<Tensor>>,
     expected: Arc<Expected>,
 }
 
 impl Pending for Sent {
     fn wait(self: Box<Self>, context: &CallContext) -> Result<Answer> {
-        let (reply, expected) = (self.call.wait(context)?, self.expected);
+        let Self { call, fed, expected } = *self;
+        let reply = call.map(|call| call.wait(context)).transpose()?.unwrap_or_default();
         let decoded = PredictResponse::decode(reply.body);
         let decoded =
             decoded.map_err(|error| expected.wrong(format!("cannot be read: {error}")))?;
-        Ok(Answer { outputs: expected.read(&decoded)?, bytes: reply.bytes, time: reply.time })
+        let mut computed = expected.read(&decoded)?.into_iter();
+        let outputs = fed.into_iter().filter_map(|fed| fed.or_else(|| computed.next())).collect();
+        Ok(Answer { outputs, bytes: reply.bytes, time: reply.time })
     }
 }
 

@@ -4,14 +4,13 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use prost::Message;
 
 use super::address::{Address, REST_PORT};
-use super::call::{Call, Reply};
+use super::call::Reply;
 use super::connection::Connections;
 use super::fault::{Fault, Kind};
 use super::gate::Gate;
-use super::settings::{CA_FILE, CONCURRENCY, MESSAGE_BYTES, RETRIES, Settings, TOKEN};
+use super::settings::{CA_FILE, CONCURRENCY, MESSAGE_BYTES, RETRIES, Settings, TIMEOUT, TOKEN};
 use crate::base::sync::lock;
 use crate::{Error, Result, usage};
 
@@ -21,10 +20,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MOST_RETRIES_OF_METADATA: u32 = 5;
 /// A version that is missing for a few seconds is not coming back by itself.
 const MOST_RETRIES_OF_MISSING: u32 = 6;
-/// A server that batches calls fails them all for one bad row, so a row is blamed only after it
-/// has failed so many more times with no other call of this process in flight.
-const CONFIRMATIONS: u32 = 2;
+const LONGEST_WAIT_FOR_METADATA: Duration = Duration::from_secs(10);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+/// The name of a limit that may be gone a moment later.
+pub(crate) const SERVER_MEMORY: &str = "the memory of the server";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Method {
@@ -75,32 +74,33 @@ impl Server {
         &self.connections.settings
     }
 
-    /// Queues a call. `subject` is the model and its version, for messages.
-    pub fn start(
-        self: &Arc<Self>,
+    /// Tries until there is an answer, or no hope of one. `subject` is the model and its version,
+    /// for messages. With `is_alone`, no other call of this process is in flight meanwhile.
+    pub async fn insist(
+        &self,
         method: Method,
-        subject: Arc<str>,
-        request: &impl Message,
-    ) -> Call {
-        let (server, body) = (Arc::clone(self), Bytes::from(request.encode_to_vec()));
-        Call::start(async move { server.insist(method, &subject, body).await })
-    }
-
-    /// Tries until there is an answer, or no hope of one.
-    async fn insist(&self, method: Method, subject: &str, body: Bytes) -> Result<Reply> {
+        subject: &str,
+        body: Bytes,
+        mut is_alone: bool,
+    ) -> Result<Reply> {
         let (found, limit) = (body.len() as u64, self.settings().message_bytes as u64);
         if found > limit {
             let kind = Kind::TooLarge { what: "bytes", found, limit, setting: MESSAGE_BYTES };
             return Err(self.error(method, subject, Fault { kind, cause: String::new() }, 0));
         }
-        let (mut retries, mut detours, mut rejections, mut is_alone) = (0, 0, 0, false);
-        let (start, mut turn) = (Instant::now(), self.gate.enter().await);
+        let timeout = match method {
+            Method::Metadata => self.settings().timeout.min(LONGEST_WAIT_FOR_METADATA),
+            Method::Predict { .. } => self.settings().timeout,
+        };
+        let (mut retries, mut detours, start) = (0, 0, Instant::now());
+        let mut turn =
+            if is_alone { self.gate.enter_again(true).await } else { self.gate.enter().await };
         loop {
             let (sent, mut address) = (Instant::now(), None);
             let attempt = async {
                 let (picked, channel) = self.connections.pick().await?;
                 address = Some(picked);
-                self.connections.call(channel, method.path(), body.clone()).await
+                self.connections.call(channel, method.path(), body.clone(), timeout).await
             };
             // On the heap only now, since thousands of calls may wait in line.
             let mut fault = match Box::pin(attempt).await {
@@ -124,18 +124,15 @@ impl Server {
                 }
             }
             match (fault.kind, method) {
-                (Kind::Rejected, Method::Predict { is_divisible: false })
-                    if rejections < CONFIRMATIONS =>
-                {
-                    (rejections, is_alone) = (rejections + 1, true);
-                    turn = self.gate.enter_again(is_alone).await;
-                    continue;
-                }
                 (Kind::Collided, _) => is_alone = true,
                 // Fewer calls at once have not been enough.
                 (Kind::OutOfMemory, Method::Predict { is_divisible: true }) if retries > 1 => {
-                    let (what, setting) = ("bytes", "the memory of the server");
+                    let (what, setting) = ("bytes", SERVER_MEMORY);
                     fault.kind = Kind::TooLarge { what, found, limit: found / 2, setting };
+                }
+                (Kind::TooLargeForProxy, _) => {
+                    let (what, setting) = ("bytes", "the proxy's limit on a request's body");
+                    fault.kind = Kind::TooLarge { what, found, limit: found - 1, setting };
                 }
                 _ => {}
             }
@@ -149,7 +146,7 @@ impl Server {
             tokio::time::sleep(pause(retries)).await;
             (retries, turn) = (retries + 1, self.gate.enter_again(is_alone).await);
             // If the server hangs, calls wait for each other's time-outs, and few retries are made.
-            let patience = (self.settings().timeout + LONGEST_PAUSE).saturating_mul(most_retries);
+            let patience = (timeout + LONGEST_PAUSE).saturating_mul(most_retries);
             if start.elapsed().min(self.gate.silence()) > patience {
                 return Err(self.error(method, subject, fault, retries - 1));
             }
@@ -207,7 +204,8 @@ impl Server {
             }
             Kind::Busy | Kind::Unreachable | Kind::OutOfMemory => Error::Unavailable(format!(
                 "A call of {subject} failed in {attempts}: {cause}. If the server is overloaded, \
-                 lower {CONCURRENCY}; to wait longer for it, raise {RETRIES}."
+                 lower {CONCURRENCY}; to wait longer for it, raise {RETRIES}. If one call takes \
+                 too long, lower batch_size or raise {TIMEOUT}."
             )),
             Kind::Collided => Error::Unavailable(format!(
                 "The server batches calls of {subject} whose rows differ in shape ({cause}). Feed \
@@ -216,12 +214,22 @@ impl Server {
             Kind::Denied => Error::Unavailable(format!(
                 "The server refuses access to {subject} ({cause}). Set {TOKEN} to a valid token."
             )),
+            Kind::Untrusted if cause.contains("CaUsedAsEndEntity") => Error::Unavailable(format!(
+                "The server of {subject} shows an issuer's certificate as its own. Make it again, \
+                 adding `-addext basicConstraints=critical,CA:FALSE` to `openssl req -x509`."
+            )),
             Kind::Untrusted => Error::Unavailable(format!(
                 "The certificate of the server of {subject} cannot be verified: {cause}. Use a \
                  name that it holds, and set {CA_FILE} to the certificate of its issuer."
             )),
             Kind::Misconfigured => usage!("Cannot call {subject}: {cause}."),
-            Kind::Fatal | Kind::Rejected => {
+            Kind::Fatal if cause.contains("must have at least one dimension") => {
+                Error::Model(format!(
+                    "The server batches calls of {subject}, and so takes no scalar input ({cause}). \
+                     Give each input a batch axis, or turn off the server's batching."
+                ))
+            }
+            Kind::Fatal | Kind::Rejected | Kind::TooLargeForProxy => {
                 Error::Model(format!("The server failed a call of {subject}: {cause}"))
             }
         }
@@ -229,7 +237,7 @@ impl Server {
 }
 
 /// Doubles with each retry. Chance keeps the executors from all coming back at once.
-fn pause(retries: u32) -> Duration {
+pub(super) fn pause(retries: u32) -> Duration {
     let full = FIRST_PAUSE.saturating_mul(1 << retries.min(16)).min(LONGEST_PAUSE);
     full.mul_f64(0.5 + fastrand::f64() / 2.0)
 }

@@ -282,7 +282,9 @@ impl<'a> Calls<'a> {
         let output = |(fetch, tensors): (&Fetch, Vec<Tensor>)| {
             Ok(Output { column: fetch.column(&tensors, rows)?, tensors, trim: None })
         };
-        self.scoring.fetches.iter().zip(self.run_model(inputs, false)?).map(output).collect()
+        // No row is blamed for these, so a server's rejection need not be confirmed.
+        let tensors = self.run_model(inputs, self.loaded.remote().is_some())?;
+        self.scoring.fetches.iter().zip(tensors).map(output).collect()
     }
 
     /// The tensors of each fetch.

@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::calls::Calls;
 use super::results::Results;
 use super::{Loaded, Seen};
+use crate::backend::serving::SERVER_MEMORY;
 use crate::backend::{Pending, Remote};
 use crate::base::sync::lock;
 use crate::model::Learned;
@@ -125,8 +126,13 @@ impl Calls<'_> {
         (self.ahead, self.checking) = (ahead, Default::default());
         let outcome = if let [row] = rows[..] { self.call_alone(row) } else { self.call(&rows) };
         self.ahead = None;
-        if let (Err(Error::Limit { found, limit, .. }), true) = (&outcome, self.may_shrink(&rows)) {
-            let size = self.learned().sizer.refuse(rows.len(), *found, *limit);
+        if let Err(Error::Limit { found, limit, setting, .. }) = outcome
+            && self.may_shrink(&rows)
+        {
+            let size = match setting {
+                SERVER_MEMORY => self.learned().sizer.refuse_for_now(rows.len()),
+                _ => self.learned().sizer.refuse(rows.len(), found, limit),
+            };
             return Ok(rows.chunks(size).map(|piece| self.send_one(remote, piece)).collect());
         }
         self.keep_or_bisect(&rows, outcome)?;

@@ -196,6 +196,7 @@ impl Calls<'_> {
             let Some(longer) = forms[position].next() else { continue };
             let mut inputs = inputs.clone();
             inputs[position] = longer;
+            self.learned().evidence.rows_spent += rows.len() + 1;
             let padded = match self.call_with(&inputs, rows.len() + 1) {
                 Err(Error::Cancelled) => return Err(Error::Cancelled),
                 Err(_) => continue,
