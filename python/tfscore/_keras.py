@@ -54,9 +54,10 @@ def _export_keras_3(model: Any, folder: str, names_from_keys: bool) -> None:
 def _keyed(specs: Any) -> Any:
     if not isinstance(specs, Mapping) or any(map(tf.nest.is_nested, specs.values())):
         return specs
-    if not all(isinstance(key, str) and key.isascii() and key.isidentifier() for key in specs):
+    names = {key: re.sub(r"\W", "_", str(key), flags=re.ASCII) for key in specs}
+    if len(set(names.values())) < len(names) or not all(map(str.isidentifier, names.values())):
         return specs
-    return {key: tf.TensorSpec.from_spec(spec, key) for key, spec in specs.items()}
+    return {key: tf.TensorSpec.from_spec(spec, names[key]) for key, spec in specs.items()}
 
 
 def _has_own_predict_step(model: Any) -> bool:

@@ -103,6 +103,9 @@ def test_one_model_feeds_another_and_two_stand_side_by_side(spark, minus, tens):
         "SELECT id FROM range(9) WHERE id >= 5 OR tens(id) > 10",
         "SELECT id FROM range(9) WHERE id + 1 < 6 AND tens(id) > 10",
         "SELECT sum(tens(id)) FILTER (WHERE id < 5) FROM range(9)",
+        "SELECT CASE WHEN count(*) > 1 THEN avg(tens(id)) END FROM range(5) GROUP BY id < 1 ORDER BY 1",
+        "SELECT if(max(tens(id)) > 0, sum(tens(4 - id)), 0) FROM range(5)",
+        "SELECT id FROM range(5) GROUP BY id HAVING tens(id) > 10 ORDER BY id",
         "SELECT transform(array(id), i -> tens(i)) FROM range(5)",
         "SELECT b.id FROM range(5) a LEFT JOIN range(5) b ON tens(a.id) = b.id * 10 + a.id * b.id",
         "SELECT tens(2)",
@@ -112,6 +115,31 @@ def test_one_model_feeds_another_and_two_stand_side_by_side(spark, minus, tens):
 def test_a_call_sees_only_the_rows_that_reach_it(spark, tens, query):
     tens.register("tens")
     assert values(spark.sql(query)) == values(spark.sql(query.replace("tens(", "10 * (")))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id FROM range(5) WHERE tens(id) IN (SELECT id FROM range(25))",
+        "SELECT id FROM range(5) WHERE tens(id) NOT IN (SELECT id FROM range(25))",
+        "SELECT b.id FROM range(5) a FULL JOIN range(25) b ON tens(a.id) = b.id",
+        "SELECT b.id FROM range(5) a JOIN range(5) b ON tens(a.id) < tens(b.id)",
+    ],
+)
+def test_a_call_on_one_side_of_a_join_is_batched(spark, tens, query):
+    tens.register("tens")
+    found, expected = (
+        spark.sql(f"{q} ORDER BY 1") for q in (query, query.replace("tens(", "10 * ("))
+    )
+    assert nodes(found) == query.count("tens(")
+    assert values(found) == values(expected)
+
+
+def test_bare_numbers_are_the_values_of_a_lone_input(spark, mlp):
+    df, model = spark.sql("SELECT 1 a, 2.5D b, 3F c, 4.25 d"), tfscore.load(mlp)
+    (found,) = df.select(model(*"abcd"), model(F.struct(*"abcd"))).collect()
+    expected = models.reference(mlp, x=np.float32([[1, 2.5, 3, 4.25]]))["y"]
+    np.testing.assert_allclose(found, [expected[0]] * 2, rtol=1e-5)
 
 
 def test_kept_errors_of_chained_models_stay_apart(spark, tens, minus):

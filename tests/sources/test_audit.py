@@ -54,6 +54,7 @@ def test_any_of_the_columns_can_be_left_out(model, rows, mlp):
     whole = scored.collect()
     for names in ["version"], ["top"], ["digest", "top"], ["y", "version"]:
         assert scored.select(names).collect() == [tuple(r[n] for n in names) for r in whole]
+    assert model.predict(rows, fetch={"from": "_model_uri"}).first()["from"] == model.uri
     alone = tfscore.load(mlp).predict_instances(mlp_rows(1), fetch={"v": "_model_version"})
     assert alone == [{"v": None}]
     with pytest.raises(tfscore.TfScoreError, match="already a column 'id'"):

@@ -39,6 +39,9 @@ def test_each_run_scores_only_what_is_new(logged_lake, tmp_path):
     lake.sql("DROP TABLE {scores}")
     with pytest.raises(TfScoreError, match="which is gone"):
         lake.predict(flags)
+    lake.create("scores", "id long, y long, day date", "day")
+    with pytest.raises(TfScoreError, match="which is now empty"):
+        lake.predict(flags)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +49,10 @@ def test_each_run_scores_only_what_is_new(logged_lake, tmp_path):
 )
 def test_a_new_stream_misses_no_row_of_an_expired_snapshot(logged_lake, tmp_path):
     lake = logged_lake
-    lake.add_events(26, range(20, 22))
+    lake.add_events(26, range(20, 23))
+    lake.sql("DELETE FROM {events} WHERE id = 22")
+    with pytest.raises(TfScoreError, match="cannot replay"):
+        lake.predict(f"{TABLES} --checkpoint {tmp_path}")
     lake.sql("CALL ice.system.expire_snapshots('{events}', TIMESTAMP '2999-01-01')")
     with pytest.raises(TfScoreError, match="have expired"):
         lake.predict(f"{TABLES} --checkpoint {tmp_path}")
@@ -66,7 +72,12 @@ def test_new_files_reach_a_new_table_once(logged_lake, tmp_path):
     for i in range(2):
         (tmp_path / f"in/day={i}").mkdir(parents=True)
         (tmp_path / f"in/day={i}/rows.json").write_text(f'{{"id": {i}, "x": {i}}}')
+        # The second is dated long before the first, as a copy may be.
+        os.utime(tmp_path / f"in/day={i}/rows.json", (0, time.time() - i * 30 * 86400))
         assert lake.predict(f"{flags} --checkpoint {tmp_path}/state").startswith("Wrote 1 row")
+    (tmp_path / "in/day=0/rows.json").rename(tmp_path / "in/day=0/compacted.json")
+    with pytest.raises(TfScoreError, match="day=0, new files have replaced"):
+        lake.predict(f"{flags} --checkpoint {tmp_path}/state")
     assert lake.rows("scores", "id, y, day") == [(0, 0, 0), (1, 3, 1)]
 
 

@@ -72,6 +72,36 @@ def test_part_of_a_partition_never_replaces_the_rest(lake):
     assert lake.rows("scores") == scores(range(10, 20))
 
 
+def test_an_input_of_one_day_does_not_show_that_partitions_are_whole(parquet_lake):
+    lake = parquet_lake
+    lake.sql("CREATE VIEW {today} AS SELECT *, id % 2 AS odd FROM {events} WHERE id >= 10")
+    lake.create("scores", "id long, y long, odd long", "odd")
+    lake.sql("INSERT INTO {scores} VALUES (1, 3, 1)")
+    refused(lake, night(25).replace("{events}", "{today}"), "keeps the columns of --where")
+    assert lake.rows("scores") == [(1, 3)]
+
+
+def test_sparks_option_for_sparing_partitions_is_followed(lake):
+    lake.create("scores", COLUMNS, "day")
+    lake.sql("INSERT INTO {scores} VALUES (-1, -1, DATE '2026-12-01')")
+    lake.predict(f"{TABLES} --mode overwrite --output-options partitionOverwriteMode=dynamic")
+    assert lake.rows("scores") == [(-1, -1), *scores(range(20))]
+
+
+@pytest.mark.parametrize(
+    "logged_lake", [pytest.param("delta", marks=pytest.mark.all)], indirect=True
+)
+def test_a_new_delta_path_is_replaced_by_the_very_condition(logged_lake, tmp_path):
+    lake = logged_lake
+    lake.sql("CREATE VIEW {areas} AS SELECT id, x, if(id < 9, 'eu_west', 'europe') r FROM {events}")
+    lake.names = {"scores": f"delta.`{tmp_path}/scores`"}
+    flags = "--input-table {areas} --output-table {scores} --mode overwrite"
+    lake.predict(flags)
+    lake.predict(f"{flags} --where \"startswith(r, 'eu_') OR abs(id) = 19\"")
+    refused(lake, f"{flags} --where 'id = (SELECT max(id) FROM {{events}})'", "--partition-by")
+    assert lake.rows("scores") == scores(range(20))
+
+
 def test_a_table_without_partitions_loses_no_other_day(lake):
     lake.create("scores", COLUMNS)
     again = f"{TABLES} --where \"day = '2026-12-25'\" --mode overwrite"
@@ -161,9 +191,11 @@ def test_values_are_not_cut_or_swapped_to_fit_a_table(parquet_lake, mlp):
     lake, lake.model = parquet_lake, mlp
     lake.sql("CREATE VIEW {rows} AS SELECT array(1F, 2F, 3F, 4F) x")
     lake.create("whole", "y array<int>")
+    lake.create("rounded", "y array<decimal>")
     lake.create("swapped", "y struct<values: array<double>, indices: array<double>>")
     flags = "--input-table {rows} --mode append --output-table"
     refused(lake, f"{flags} {{whole}}", "would change its values")
+    refused(lake, f"{flags} {{rounded}}", "would change its values")
     refused(lake, f"{flags} {{swapped}} --fetch 'y=top_k(y, 2)'", "would change its values")
 
 

@@ -69,9 +69,11 @@ fn search(
     };
     name.take_if(|name| name == MLMODEL);
     let mut folder = Folder::open(storage, place)?;
-    let registration = folder.file(REGISTRATION).filter(|_| name.is_none());
-    let registered = registration.map(|file| mlflow::registered_version(storage, &file.path));
-    let registered = registered.transpose()?.flatten();
+    let registered_in = |folder: &Folder| {
+        let file = folder.file(REGISTRATION).filter(|_| name.is_none());
+        file.map_or(Ok(None), |file| mlflow::registered_version(storage, &file.path))
+    };
+    let mut registered = registered_in(&folder)?;
     if name.is_none() && folder.is_pretrained() {
         folder = Folder::open(storage, join(&folder.path, EXPORTS))?;
     }
@@ -82,6 +84,7 @@ fn search(
         let wanted = options.version.or(versions.last().copied());
         if let Some((_, name)) = numbered.iter().find(|(version, _)| Some(*version) == wanted) {
             folder = Folder::open(storage, join(&folder.path, name))?;
+            registered = registered.or(registered_in(&folder)?);
         }
     }
     let version = folder.path.rsplit('/').next().and_then(number);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Origin;
 
+const URI: &str = "_model_uri";
 const VERSION: &str = "_model_version";
 const FINGERPRINT: &str = "_model_fingerprint";
 
@@ -22,6 +23,7 @@ pub struct Stamp {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 enum Fact {
+    Uri(String),
     Version(Option<i64>),
     Fingerprint(String),
 }
@@ -32,6 +34,7 @@ impl Stamp {
         let mut stamps = Vec::new();
         pairs.retain(|(column, spec)| {
             let fact = match spec.trim() {
+                URI => Fact::Uri(origin.uri.clone()),
                 VERSION => Fact::Version(origin.version.and_then(|number| number.try_into().ok())),
                 FINGERPRINT => Fact::Fingerprint(origin.fingerprint.clone()),
                 _ => return true,
@@ -45,6 +48,7 @@ impl Stamp {
     /// What the user fetched.
     pub(super) fn spec(&self) -> &'static str {
         match self.fact {
+            Fact::Uri(_) => URI,
             Fact::Version(_) => VERSION,
             Fact::Fingerprint(_) => FINGERPRINT,
         }
@@ -63,7 +67,7 @@ impl Stamp {
     pub fn values(&self, rows: usize) -> ArrayRef {
         match &self.fact {
             Fact::Version(version) => Arc::new(Int64Array::from_iter(repeat_n(*version, rows))),
-            Fact::Fingerprint(text) => {
+            Fact::Uri(text) | Fact::Fingerprint(text) => {
                 Arc::new(StringArray::from_iter_values(repeat_n(text, rows)))
             }
         }

@@ -133,7 +133,8 @@ private[cli] object Predict extends Command {
     val skips = options.json.path("on_error").asText == "skip"
     val listed =
       if (isTable) "--on-error keep shows why" else s"see ${output.stripSuffix("/")}/_errors"
-    val bad = if (skips) s"skipped; $listed" else "kept; see _error"
+    val reasons = options.json.path("error_column").asText("_error")
+    val bad = if (skips) s"skipped; $listed" else s"kept; see $reasons"
     val stages = Seq(
       "read" -> report.readSeconds,
       "decode" -> report.decodeSeconds,

@@ -21,20 +21,32 @@ private[tfscore] object ExtractCalls extends Rule[LogicalPlan] {
   override def apply(plan: LogicalPlan): LogicalPlan = plan match {
     // Spark makes it a join, and optimises that with the outer query.
     case subquery: Subquery if subquery.correlated => plan
-    case _ if !plan.exists(Extraction.hasCalls) => plan
+    case _ if !plan.exists(Extraction.hasCalls) => warnedOfRest(plan)
     case _ =>
       try {
         val extracted = new Extraction().from(plan)
-        if (extracted.fastEquals(plan)) plan
+        if (extracted.fastEquals(plan)) warnedOfRest(plan)
         else CollapseProject(ColumnPruning(PushDownPredicates(extracted)))
       } catch {
         case e: LinkageError =>
-          LoggerFactory.getLogger("io.tfscore").warn(
+          warn(
             s"tfscore cannot batch a model's calls on this build of Spark ($e), so it scores " +
               "a row at a time. predict is faster here.")
           plan
       }
   }
+
+  private def warnedOfRest(plan: LogicalPlan): LogicalPlan = {
+    val calls = plan.flatMap(_.expressions).flatMap(_.collect { case call: ModelCall => call })
+    for (call <- calls.find(_.isBatched)) {
+      warn(
+        s"$call stands in a lambda or in a join's condition, so it scores a row at a time, " +
+          "which is much slower. Compute it in a select first, or use predict.")
+    }
+    plan
+  }
+
+  private def warn(text: String): Unit = LoggerFactory.getLogger("io.tfscore").warn(text)
 }
 
 /** One pass over a plan, from its leaves up. */
@@ -50,13 +62,33 @@ private final class Extraction extends PredicateHelper {
 
   private def rewrite(node: LogicalPlan): LogicalPlan = node match {
     case filter: Filter => filtered(splitConjunctivePredicates(filter.condition), filter.child)
-    case join: Join if join.joinType.isInstanceOf[InnerLike] =>
-      val (early, late) = split(join.condition.toSeq.flatMap(splitConjunctivePredicates))
-      filtered(late, join.copy(condition = early.reduceOption(And(_, _))))
+    case join: Join => joined(join)
     case aggregate: Aggregate => aggregated(aggregate)
     case _: Project | _: Sort | _: Window | _: Generate | _: Expand | _: BaseEvalPython |
         _: RepartitionByExpression | _: RebalancePartitions => extracted(node)
     case _ => node
+  }
+
+  /** A call that all rows of one side reach runs below the join, and others above an inner one. */
+  private def joined(join: Join): LogicalPlan = {
+    def isOn(side: LogicalPlan, call: ModelCall) =
+      call.deterministic && call.references.nonEmpty && call.references.subsetOf(side.outputSet)
+    val calls = join.condition.toSeq.flatMap(CallSite.in).filter(_.guard.isEmpty).map(_.call)
+    calls.find(call => join.children.exists(isOn(_, call))) match {
+      case Some(call) =>
+        val value = named(call)
+        val sides = join.children.map { side =>
+          if (isOn(side, call)) extracted(Project(side.output :+ value, side)) else side
+        }
+        val rest = join.withNewChildren(sides).transformExpressionsDown {
+          case use: ModelCall if use.semanticEquals(call) => value.toAttribute
+        }
+        Project(join.output, if (hasCalls(rest)) rewrite(rest) else rest)
+      case None if join.joinType.isInstanceOf[InnerLike] =>
+        val (early, late) = split(join.condition.toSeq.flatMap(splitConjunctivePredicates))
+        filtered(late, join.copy(condition = early.reduceOption(And(_, _))))
+      case None => join
+    }
   }
 
   /** The conditions that may be asked before any model runs, and the others. */
@@ -90,11 +122,9 @@ private final class Extraction extends PredicateHelper {
       case alias: Alias => alias.mapChildren(lifted).asInstanceOf[NamedExpression]
       case column => lifted(column).asInstanceOf[NamedExpression]
     }
-    if (!above.exists(hasCall)) extracted(aggregate)
-    else {
-      val below = extracted(aggregate.copy(aggregateExpressions = results.values.toVector))
-      extracted(Project(above, below))
-    }
+    // Apart even with no call above, since a condition on a group cannot guard a call on its rows.
+    val below = extracted(aggregate.copy(aggregateExpressions = results.values.toVector))
+    extracted(Project(above, below))
   }
 
   /** The node, with the same columns, over what its calls need. */

@@ -64,7 +64,7 @@ private[tfscore] object Functions {
     val names = Reply.parse(constants(1), "the names of the arguments").texts
     val (bare, values) = arguments.drop(2).splitAt(arguments.size - 2 - names.size)
     val named = names.zip(values).map { case (name, value) => NamedArgumentExpression(name, value) }
-    function.call("predict", bare ++ named)
+    function.copy(isColumn = true).call("predict", bare ++ named)
   }
 
   private def add(

@@ -5,9 +5,16 @@ package sql
 import java.util.Locale
 
 import org.apache.spark.sql.SparkSession
-import org.apache.spark.sql.catalyst.analysis.UnresolvedAttribute
+import org.apache.spark.sql.catalyst.analysis.{TempResolvedColumn, UnresolvedAttribute}
 import org.apache.spark.sql.catalyst.expressions._
-import org.apache.spark.sql.types.{StructField, StructType}
+import org.apache.spark.sql.types.{
+  DoubleType,
+  FloatType,
+  LongType,
+  NumericType,
+  StructField,
+  StructType
+}
 
 import bridge.{End, ModelRef, OptionValues, Parameters, Usage}
 import hadoop.{Environment, Failures, Shipping}
@@ -16,19 +23,21 @@ import hadoop.{Environment, Failures, Shipping}
 private[tfscore] final case class ScalarFunction(
     model: ModelRef,
     options: OptionValues,
-    parameters: Parameters) {
+    parameters: Parameters,
+    isColumn: Boolean = false) {
 
   /** Spark's analyser calls this once it knows the arguments' types. */
   def call(name: String, arguments: Seq[Expression]): Expression = QueryMistake.in(name) {
     arguments match {
       case Seq() => throw Usage(s"It needs arguments: ${usage(name)}.")
       case Seq(lone) if !lone.isInstanceOf[NamedArgumentExpression] => callOnLone(name, lone)
-      case _ => bound(name, arguments.map(named(name, _)))
+      case _ => orAsArray(name, arguments)(bound(name, arguments.map(named(name, _))))
     }
   }
 
   def usage(name: String): String =
-    parameters.all.map(each => s"${quoted(each)} => ...").mkString(s"$name(", ", ", ")")
+    if (isColumn) parameters.all.map(each => s"$each=...").mkString("model(", ", ", ")")
+    else parameters.all.map(each => s"${quoted(each)} => ...").mkString(s"$name(", ", ", ")")
 
   /** A struct that fits no input stands for its fields, as it does for MLflow's `spark_udf`. */
   private def callOnLone(name: String, value: Expression): Expression = {
@@ -40,10 +49,26 @@ private[tfscore] final case class ScalarFunction(
           field -> GetStructField(value, at, Some(field))
         }
         try whole
-        catch { case e: TfScoreException if e.kind == "usage" => bound(name, fields) }
+        catch { case Mistake(_) => orAsArray(name, fields.map(_._2))(bound(name, fields)) }
       case _ => whole
     }
   }
+
+  /** As for `spark_udf`, numbers that name no input are the values of the only one, in order. */
+  private def orAsArray(name: String, values: Seq[Expression])(byName: => Expression): Expression =
+    try byName
+    catch {
+      case Mistake(mistake) if parameters.all.size == 1 && values.forall(isBareNumber) =>
+        val types = values.map(_.dataType).distinct
+        val isWhole = types.forall(Cast.canUpCast(_, LongType))
+        val common =
+          if (isWhole) LongType else if (types == Seq(FloatType)) FloatType else DoubleType
+        try bound(name, Seq(parameters.all.head -> CreateArray(values.map(Cast(_, common)))))
+        catch { case Mistake(_) => throw mistake }
+    }
+
+  private def isBareNumber(value: Expression): Boolean =
+    !value.isInstanceOf[NamedArgumentExpression] && value.dataType.isInstanceOf[NumericType]
 
   private def named(name: String, argument: Expression): (String, Expression) = argument match {
     case NamedArgumentExpression(key, value) =>
@@ -58,6 +83,7 @@ private[tfscore] final case class ScalarFunction(
 
   private def ownName(value: Expression): Option[String] = value match {
     case column: NamedExpression => Some(column.name)
+    case column: TempResolvedColumn => column.nameParts.lastOption
     case field: GetStructField => field.name
     case _ => None
   }
@@ -80,4 +106,9 @@ private[tfscore] final case class ScalarFunction(
     }
 
   private def quoted(name: String): String = UnresolvedAttribute.quoted(name).sql
+}
+
+private object Mistake {
+  def unapply(error: TfScoreException): Option[TfScoreException] =
+    Some(error).filter(_.kind == "usage")
 }

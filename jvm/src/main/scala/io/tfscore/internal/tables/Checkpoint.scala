@@ -2,8 +2,10 @@ package io.tfscore
 package internal
 package tables
 
+import java.net.URI
 import java.nio.charset.StandardCharsets.UTF_8
 
+import scala.io.Source
 import scala.util.Try
 
 import org.apache.hadoop.conf.Configuration
@@ -26,6 +28,7 @@ private[tables] final class Checkpoint(
   val folder: Path = Locations.qualify(text, conf)
   private val fs = folder.getFileSystem(conf)
   private val record = new Path(folder, "tfscore.json")
+  private val mark = new Path(folder, "tfscore.written")
 
   /** Whether a stream has started here. */
   val isUsed: Boolean = fs.exists(new Path(folder, "metadata"))
@@ -44,6 +47,23 @@ private[tables] final class Checkpoint(
   def claim(): Unit = if (!isUsed) {
     val json = Json.obj(("version" -> Checkpoint.Version) +: job: _*)
     OutputFile.put(record, conf, json.toPrettyString.getBytes(UTF_8))
+  }
+
+  /** Whether a run has left rows in the output. */
+  def hasWritten: Boolean = fs.exists(mark)
+
+  def markWritten(): Unit = OutputFile.put(mark, conf, Array.emptyByteArray)
+
+  /** The files that a stream of plain files has taken, from Spark's log of them. */
+  def filesRead: Set[Path] = {
+    val log = new Path(folder, "sources/0")
+    val batches = if (fs.exists(log)) fs.listStatus(log).toSeq.map(_.getPath) else Nil
+    batches.filterNot(_.getName.startsWith(".")).flatMap { batch =>
+      val content = Source.fromInputStream(fs.open(batch), "UTF-8")
+      // The first line is a version.
+      try content.getLines().drop(1).map(Json.parse(_).path("path").asText).toVector
+      finally content.close()
+    }.map(uri => new Path(new URI(uri))).toSet
   }
 
   def refusal(why: String): TfScoreException = Usage(

@@ -50,6 +50,7 @@ private[tables] object Columns {
   /** What Spark's own check lets pass: it cuts fractions off, and matches fields by position. */
   private def spoils(from: DataType, to: DataType): Boolean = (from, to) match {
     case (FloatType | DoubleType, ByteType | ShortType | IntegerType | LongType) => true
+    case (FloatType | DoubleType, decimal: DecimalType) => decimal.scale == 0
     case (ours: ArrayType, theirs: ArrayType) => spoils(ours.elementType, theirs.elementType)
     case (ours: MapType, theirs: MapType) => spoils(ours.valueType, theirs.valueType)
     case (ours: StructType, theirs: StructType) =>

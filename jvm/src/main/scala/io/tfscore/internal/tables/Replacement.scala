@@ -50,8 +50,10 @@ private[tables] final class Replacement(
     case _ if table.replacesByFilter && columns.nonEmpty => byPartition(rows)(writer.replaceWhere)
     case _ if input.where(isSelected).isEmpty => () => ()
     case _ if table.rows.isEmpty => () => writer.append(rows)
-    case _ if table.replacesByFilter && others.nonEmpty =>
-      () => writer.replaceWhere(rows, isSelected)
+    // No table format replaces by a subquery.
+    case _
+        if table.replacesByFilter && others.exists(_.queryExecution.analyzed.subqueries.isEmpty) =>
+      () => writer.replaceSelected(rows, where)
     case _ if others.exists(_.isEmpty) => () => writer.replaceAll(rows)
     case _ =>
       throw refusal(
@@ -67,7 +69,9 @@ private[tables] final class Replacement(
     else {
       val (inTable, inInput) =
         (among(columns.map(Columns.named), partitions), among(asStored, partitions))
-      def areWhole = !needsScores && input.where(inInput && isOther).isEmpty
+      // An input that holds only the selected rows does not show where others would be.
+      def areWhole =
+        !needsScores && input.where(inInput && isOther).isEmpty && !input.where(isOther).isEmpty
       if (!others.getOrElse(table.rows).where(inTable).isEmpty && (others.nonEmpty || !areWhole)) {
         throw refusal(
           s"A partition of '${table.name}' that would be replaced",
@@ -84,7 +88,8 @@ private[tables] final class Replacement(
     val rows =
       if (others.nonEmpty) "holds rows that --where does not select"
       else "may hold rows that --where does not select, as it lacks the input columns to tell"
-    Usage(s"$subject $rows. Overwriting would delete them. $cure; or use --mode append.")
+    val keeping = if (others.nonEmpty) "" else "; write a table that keeps the columns of --where"
+    Usage(s"$subject $rows. Overwriting would delete them. $cure$keeping; or use --mode append.")
   }
 
   /** In the forms that Spark can hand to a table format. */

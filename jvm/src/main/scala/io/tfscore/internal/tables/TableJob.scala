@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package tables
 
-import java.util.Collections
+import java.util.{Collections, Locale}
 
 import org.apache.spark.sql.{AnalysisException, DataFrame, Row, SparkSession}
 import org.apache.spark.storage.StorageLevel
@@ -132,7 +132,7 @@ private final class TableJob(
       Incremental.checkHistory(input, reading(options))
     } else if (existing.isEmpty) {
       throw checkpoint.refusal(s"has written to the table '${to.name}', which is gone")
-    }
+    } else if (mode != "append") existing.foreach(Incremental.checkUnchanged(input, _, checkpoint))
     val made = format.getOrElse(spark.conf.get("spark.sql.sources.default"))
     if (existing.isEmpty && catalogOf(to.name) == "spark_catalog" && Kind.logged(made).isEmpty) {
       throw Incremental.notOnce(to.name)
@@ -210,15 +210,25 @@ private final class TableJob(
     val empty = spark.createDataFrame(Collections.emptyList[Row](), rows.schema)
     val writer = format.foldLeft(empty.write.options(writing))(_.format(_))
     val keys = to.partitionBy.flatMap(Columns.find(rows.columns.toSeq, _))
-    (if (keys.isEmpty) writer else writer.partitionBy(keys: _*)).saveAsTable(to.name)
+    try (if (keys.isEmpty) writer else writer.partitionBy(keys: _*)).saveAsTable(to.name)
+    catch {
+      case e: AnalysisException =>
+        throw Usage(
+          s"Spark cannot create the table '${to.name}': ${e.getSimpleMessage} Create it first, " +
+            s"with the columns ${rows.schema.toDDL}; or write files with --output.")
+    }
     load()
   }
 
   /** That of a new table, unless Spark is to choose. */
-  private def format: Option[String] =
-    Json.optional(asked, "output_format").map(_.asText).orElse(Some(input.kind).collect {
+  private def format: Option[String] = {
+    val ofPath =
+      Some("delta").filter(name => to.name.toLowerCase(Locale.ROOT).startsWith(s"$name.`"))
+    Json.optional(asked, "output_format").map(_.asText).orElse(ofPath).orElse(Some(
+      input.kind).collect {
       case logged: Kind.Logged if catalogOf(from.name) == catalogOf(to.name) => logged.format
     })
+  }
 
   private def catalogOf(table: String): String = {
     val parts = spark.sessionState.sqlParser.parseMultipartIdentifier(table)

@@ -5,13 +5,21 @@ package tables
 import java.util.concurrent.ThreadLocalRandom
 
 import org.apache.spark.sql.{Column, DataFrame, SparkSession}
+import org.apache.spark.sql.functions.expr
 
 /** Spark's writes to a table that exists. They leave its partitioning and properties alone. */
-private[tables] final class Writer(table: CatalogTable, options: Map[String, String]) {
+private[tables] final class Writer(table: CatalogTable, asked: Map[String, String]) {
+  // `insertInto` ignores this option, and follows only the session's setting.
+  private val (overwriteMode, options) =
+    asked.partition(_._1.equalsIgnoreCase("partitionOverwriteMode"))
+
   def append(rows: DataFrame): Unit = insert(rows, "append")
 
-  /** As `INSERT OVERWRITE`, which follows the session's `partitionOverwriteMode`. */
-  def replaceAll(rows: DataFrame): Unit = insert(rows, "overwrite")
+  /** As `INSERT OVERWRITE`, which follows `partitionOverwriteMode`. */
+  def replaceAll(rows: DataFrame): Unit =
+    Writer.withSettings(rows.sparkSession, overwriteMode.values.map(Writer.Mode -> _).toSeq) {
+      insert(rows, "overwrite")
+    }
 
   /** Only for [[Kind.Files]]. */
   def replacePartitions(rows: DataFrame): Unit =
@@ -19,6 +27,14 @@ private[tables] final class Writer(table: CatalogTable, options: Map[String, Str
 
   def replaceWhere(rows: DataFrame, condition: Column): Unit =
     rows.writeTo(table.name).options(options).overwrite(condition)
+
+  /** Delta gets the text, since the filter that Spark makes of it may select other rows. */
+  def replaceSelected(rows: DataFrame, where: String): Unit =
+    if (table.kind != Kind.Delta) replaceWhere(rows, expr(where))
+    else Writer.withSettings(rows.sparkSession, Seq(Writer.Mode -> "static")) {
+      rows.write.options(options).option("replaceWhere", where).mode("overwrite").insertInto(
+        table.name)
+    }
 
   private def insert(rows: DataFrame, mode: String): Unit = {
     val settings = Seq(
@@ -34,10 +50,11 @@ private[tables] final class Writer(table: CatalogTable, options: Map[String, Str
 }
 
 private[tables] object Writer {
+  private val Mode = "spark.sql.sources.partitionOverwriteMode"
 
   /** While `body` runs, an overwrite spares the partitions that it does not write. */
   def keepingPartitions[T](spark: SparkSession)(body: => T): T =
-    withSettings(spark, Seq("spark.sql.sources.partitionOverwriteMode" -> "dynamic"))(body)
+    withSettings(spark, Seq(Mode -> "dynamic"))(body)
 
   private def withSettings[T](
       spark: SparkSession,
