@@ -77,7 +77,7 @@ private final class TableJob(
     // A stream's options mean nothing to a batch reader, or something else.
     spark.read.options(reading(options).filter(_ => to.checkpoint.isEmpty)).table(from.name)
   )
-  private val existing = if (spark.catalog.tableExists(to.name)) Some(load()) else None
+  private val existing = if (outputExists) Some(load()) else None
 
   def run(): JobResult = {
     existing.foreach(check)
@@ -236,6 +236,13 @@ private final class TableJob(
       name == "spark_catalog" || spark.conf.getOption(s"spark.sql.catalog.$name").nonEmpty
     parts.init.headOption.filter(isCatalog).getOrElse(spark.catalog.currentCatalog())
   }
+
+  /** Delta answers with an error for a path that holds no table yet. */
+  private def outputExists: Boolean =
+    try spark.catalog.tableExists(to.name)
+    catch {
+      case e: AnalysisException if e.getMessage.contains("DELTA_MISSING_DELTA_TABLE") => false
+    }
 
   private def load(): CatalogTable = CatalogTable.of(to.name, spark.table(to.name))
 }
