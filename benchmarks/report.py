@@ -67,7 +67,7 @@ def details(workloads):
                 yield row(label, rate(speed(figure)), spread, over, figure["note"])
 
 
-def the_networks(run):
+def the_networks(run, with_targets):
     yield row("Network", "MFLOP a row", "Share of peak", "Over TensorFlow", "Over ONNX Runtime")
     yield "|---|--:|--:|--:|--:|"
     rivals, gains = [(target.others, target.bound) for target in networks.EVERY_TARGET], []
@@ -77,19 +77,26 @@ def the_networks(run):
             flops = NETWORKS[name].flops
             share = flops * speed(sound(figures)["tfscore"]) / run["peak_flops"]
             gains.append([gain for gain, _ in ratios])
-            cells = [f"{g:.2f}x{missed(g >= least)}" for g, (_, least) in zip(gains[-1], rivals)]
+            pairs = zip(gains[-1], rivals)
+            cells = [f"{g:.2f}x{missed(g >= least or not with_targets)}" for g, (_, least) in pairs]
             work = f"{flops / 1e6:,.0f}" if flops >= 1e7 else f"{flops / 1e6:.2f}"
             yield row(NETWORKS[name].title, work, f"{share:.0%}", *cells)
     if gains:
         first, second = (statistics.geometric_mean(column) for column in zip(*gains))
-        means = f"{first:.2f}x{missed(first >= MEAN_TARGET)}", f"{second:.2f}x"
+        means = f"{first:.2f}x{missed(first >= MEAN_TARGET or not with_targets)}", f"{second:.2f}x"
         yield row(f"Geometric mean of {len(gains)}", "", "", *means)
+    if gains and with_targets:
         yield row("*Target*", "", "", f"{MEAN_TARGET}x; none under 1.2x", "none under 1x")
 
 
-def other_targets(run):
-    yield row("Workload", "What", "Measured", "Target")
-    yield "|---|---|--:|---|"
+def other_figures(run, with_targets):
+    columns = 4 if with_targets else 3
+    yield row(*["Workload", "What", "Measured", "Target"][:columns])
+    yield "|---|---|--:|" + "---|" * with_targets
+    yield from (row(*cells[:columns]) for cells in beside_targets(run))
+
+
+def beside_targets(run):
     for name, figures in run["workloads"].items():
         workload = WORKLOADS[name]
         # The table of the networks has these.
@@ -99,11 +106,11 @@ def other_targets(run):
                 is_met = found[0] >= target.bound if is_floor else found[0] <= target.bound
                 goal = f"at {'least' if is_floor else 'most'} {target.bound:.3g}x{missed(is_met)}"
                 what = f"{target.contender}: {target.measure} over {found[1]}"
-                yield row(workload.title, what, f"{found[0]:.2f}x", goal)
+                yield workload.title, what, f"{found[0]:.2f}x", goal
         for figure in figures:
             for what, value in figure.get("closeness", {}).items():
                 goal = f"at least {LEAST_CLOSENESS}{missed(value >= LEAST_CLOSENESS)}"
-                yield row(workload.title, f"{figure['name']}: {what}", f"{value:.4f}", goal)
+                yield workload.title, f"{figure['name']}: {what}", f"{value:.4f}", goal
         yield from translation(name, sound(figures))
 
 
@@ -120,7 +127,7 @@ def translation(name, figures):
             ("memory, over the weights", weights, MOST_TRANSLATION_WEIGHTS, "x"),
         ]:
             goal = f"at most {most}{unit}{missed(value <= most)}"
-            yield row(network.title, f"translation: added {what}", f"{value:.1f}{unit}", goal)
+            yield network.title, f"translation: added {what}", f"{value:.1f}{unit}", goal
 
 
 def starts(run):
@@ -133,7 +140,7 @@ def starts(run):
                 yield row(WORKLOADS[name].title, figure["name"], *cells)
 
 
-def summary(run):
+def summary(run, with_targets=True):
     yield textwrap.fill(
         f"These are from one run of `make bench` on {run['hardware']}, with {run['software']}. "
         f"Each contender ran {run['rounds']} times for about {run['seconds']:g} s. The two cores "
@@ -141,17 +148,23 @@ def summary(run):
         120,
     )
     tables = {
-        "The ten networks": the_networks,
-        "Other targets": other_targets,
-        "Cold start": starts,
+        "The ten networks": the_networks(run, with_targets),
+        "Other figures": other_figures(run, with_targets),
+        "Cold start": starts(run),
     }
     for title, table in tables.items():
-        yield from ["", f"### {title}", "", *table(run)]
+        yield from ["", f"### {title}", "", *table]
 
 
 def publish(run, page):
     """Replaces what is between the page's two markers."""
-    lines = [*summary(run), "", "### Every contender", "", *details(run["workloads"])]
+    lines = [
+        *summary(run, with_targets=False),
+        "",
+        "### Every contender",
+        "",
+        *details(run["workloads"]),
+    ]
     between = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
     before, after = between.split(page.read_text())
     page.write_text(before + "\n".join(lines) + "\n" + after)
