@@ -177,13 +177,13 @@ def test_lookups_and_text_equal_predict(spark, keras, tmp_path):
 
 @pytest.mark.all
 def test_a_dict_of_unnamed_inputs_is_fed_by_its_keys_with_augmentation_off(spark, tmp_path):
-    inputs = {"Photo": keras.Input((4, 4, 1)), "bias": keras.Input((16,))}
+    inputs = {"Photo": keras.Input((4, 4, 1)), "a bias": keras.Input((16,))}
     turned = keras.layers.Flatten()(keras.layers.RandomRotation(0.4)(inputs["Photo"]))
-    network = keras.Model(inputs, {"sum": turned + inputs["bias"]})
+    network = keras.Model(inputs, {"sum": turned + inputs["a bias"]})
     network.save(tmp_path / "model.keras")
-    batch = {"Photo": mlp_rows(3, 16).reshape(3, 4, 4, 1), "bias": mlp_rows(3, 16, seed=2)}
+    batch = {"Photo": mlp_rows(3, 16).reshape(3, 4, 4, 1), "a bias": mlp_rows(3, 16, seed=2)}
 
-    instances = [dict(zip(batch, row)) for row in zip(*batch.values())]
+    instances = [dict(zip(["Photo", "a_bias"], row)) for row in zip(*batch.values())]
     found = tfscore.load(tmp_path / "model.keras").predict_instances(instances)
 
     close([row["sum"] for row in found], network.predict(batch, verbose=0)["sum"])
