@@ -6,6 +6,8 @@ INSTALL := $(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python
 GRADLE := scripts/gradle --console=plain
 # With any other profile or set of packages, Cargo would compile the dependencies again.
 CARGO_FLAGS := --release --workspace --locked
+# Optimising the unit tests would take minutes, and they run for seconds.
+UNOPTIMISED := --config profile.release.package.tfscore-core.opt-level=0
 # Named by content, so that neither a checkout nor a rebase causes an install.
 REQUIREMENTS := .venv/.requirements-$(firstword $(shell cksum requirements-dev.txt))
 
@@ -38,7 +40,7 @@ demo: build
 	$(BIN)/python -m examples.demo
 
 test: build lint
-	cargo test $(CARGO_FLAGS)
+	cargo test $(CARGO_FLAGS) --lib $(UNOPTIMISED)
 	$(GRADLE) test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 

@@ -48,6 +48,7 @@ def scoring_process(folder, main_class):
     (process,) = [
         each
         for each in psutil.Process().children(recursive=True)
+        if each.status() != psutil.STATUS_ZOMBIE
         if main_class in each.cmdline() and Path(each.cwd()).is_relative_to(folder)
     ]
     return process

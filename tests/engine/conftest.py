@@ -39,9 +39,8 @@ class Translator:
 @pytest.fixture(scope="session")
 def translator():
     program = ROOT / "target/release/examples/translate"
-    if not program.exists():
-        build = ["cargo", "build", "--release", "--workspace", "--locked", "--examples"]
-        subprocess.run(build, cwd=ROOT, check=True)
+    build = ["cargo", "build", "--release", "--workspace", "--locked", "--examples"]
+    subprocess.run(build, cwd=ROOT, check=True)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([program, sys.executable], **pipes) as process:
         yield Translator(process)
