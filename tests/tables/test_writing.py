@@ -103,7 +103,8 @@ def test_a_new_delta_path_is_replaced_by_the_very_condition(logged_lake, tmp_pat
 
 
 def test_a_table_without_partitions_loses_no_other_day(lake):
-    lake.create("scores", COLUMNS)
+    lake.create("scores", "id int, y decimal(9, 0), day date")
+    before = lake.sql("SHOW TBLPROPERTIES {scores} ('team')")
     again = f"{TABLES} --where \"day = '2026-12-25'\" --mode overwrite"
     for _ in range(2):
         lake.predict(again)
@@ -114,6 +115,7 @@ def test_a_table_without_partitions_loses_no_other_day(lake):
         lake.predict(again)
     refused(lake, f"{TABLES} --where 'x < 5' --mode overwrite", "lacks the input columns")
     assert lake.rows("scores") == scores(range(20))
+    assert lake.sql("SHOW TBLPROPERTIES {scores} ('team')") == before
 
 
 def test_several_levels_with_nulls_and_a_fetched_column_are_replaced_exactly(lake):

@@ -5,6 +5,7 @@ package tables
 import java.util.concurrent.ThreadLocalRandom
 
 import org.apache.spark.sql.{Column, DataFrame, SparkSession}
+import org.apache.spark.sql.catalyst.expressions.Cast
 import org.apache.spark.sql.functions.expr
 
 /** Spark's writes to a table that exists. They leave its partitioning and properties alone. */
@@ -31,9 +32,23 @@ private[tables] final class Writer(table: CatalogTable, asked: Map[String, Strin
   /** Delta gets the text, since the filter that Spark makes of it may select other rows. */
   def replaceSelected(rows: DataFrame, where: String): Unit =
     if (table.kind != Kind.Delta) replaceWhere(rows, expr(where))
-    else Writer.withSettings(rows.sparkSession, Seq(Writer.Mode -> "static")) {
-      rows.write.options(options).option("replaceWhere", where).mode("overwrite").insertInto(
-        table.name)
+    else {
+      // Only these two calls follow the option; `insertInto` would replace every row.
+      val writer = asStored(rows).write.format("delta").mode("overwrite").options(options)
+        .option("replaceWhere", where).option("overwriteSchema", false)
+      Writer.withSettings(rows.sparkSession, Seq(Writer.Mode -> "static")) {
+        table.folder.fold(writer.saveAsTable(table.name))(writer.save(_))
+      }
+    }
+
+  /** With the checked casts that an `INSERT` would make. */
+  private def asStored(rows: DataFrame): DataFrame =
+    Writer.withSettings(rows.sparkSession, Seq("spark.sql.ansi.enabled" -> "true")) {
+      rows.select(rows.schema.zip(table.rows.schema).map { case (from, to) =>
+        val column = Columns.named(from.name)
+        if (Cast.canANSIStoreAssign(from.dataType, to.dataType)) column.cast(to.dataType)
+        else column
+      }: _*)
     }
 
   private def insert(rows: DataFrame, mode: String): Unit = {
