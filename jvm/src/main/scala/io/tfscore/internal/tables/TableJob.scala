@@ -210,7 +210,8 @@ private final class TableJob(
     val empty = spark.createDataFrame(Collections.emptyList[Row](), rows.schema)
     val writer = format.foldLeft(empty.write.options(writing))(_.format(_))
     val keys = to.partitionBy.flatMap(Columns.find(rows.columns.toSeq, _))
-    try (if (keys.isEmpty) writer else writer.partitionBy(keys: _*)).saveAsTable(to.name)
+    val partitioned = if (keys.isEmpty) writer else writer.partitionBy(keys: _*)
+    try partitioned.saveAsTable(to.name)
     catch {
       case e: AnalysisException =>
         throw Usage(
