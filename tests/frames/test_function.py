@@ -103,7 +103,7 @@ def test_one_model_feeds_another_and_two_stand_side_by_side(spark, minus, tens):
         "SELECT id FROM range(9) WHERE id >= 5 OR tens(id) > 10",
         "SELECT id FROM range(9) WHERE id + 1 < 6 AND tens(id) > 10",
         "SELECT sum(tens(id)) FILTER (WHERE id < 5) FROM range(9)",
-        "SELECT CASE WHEN count(*) > 1 THEN avg(tens(id)) END FROM range(5) GROUP BY id < 1 ORDER BY 1",
+        "SELECT if(count(*) > 1, avg(tens(id)), -1) FROM range(5) GROUP BY id < 1 ORDER BY 1",
         "SELECT if(max(tens(id)) > 0, sum(tens(4 - id)), 0) FROM range(5)",
         "SELECT id FROM range(5) GROUP BY id HAVING tens(id) > 10 ORDER BY id",
         "SELECT transform(array(id), i -> tens(i)) FROM range(5)",
