@@ -65,6 +65,7 @@ def test_a_wrong_flag_ends_with_status_2_and_a_suggestion():
     assert "\tat " not in done.stderr
 
 
+@pytest.mark.all
 def test_inspect_describes_a_model_and_records_without_starting_spark(lookup, tmp_path):
     no_spark = ["--conf", "spark.plugins=no.such.Plugin"]
     assert "serving_default" in cli("inspect", lookup, *no_spark).stdout
@@ -81,6 +82,7 @@ def test_doctor_gives_the_cure_for_a_broken_tensorflow(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["tf.tar.gz", "tf.zip"])
+@pytest.mark.all
 def test_a_bundle_holds_the_libraries_at_its_top(tmp_path, name):
     libraries = {"libtensorflow_cc.so.2": b"cc" * 999, "libtensorflow_framework.so.2": b"framework"}
     for library, content in libraries.items():

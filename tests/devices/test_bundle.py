@@ -40,6 +40,7 @@ def packages(tmp_path):
     return folder
 
 
+@pytest.mark.all
 def test_the_unpacked_tensorflow_finds_its_cuda_libraries(packages, tmp_path):
     code = "int version(void); int cudnn(void) { return version(); }"
     runpath = "-Wl,-rpath,$ORIGIN/../nvidia/cudnn/lib"

@@ -30,7 +30,7 @@ def layers_of(keras, random):
     ("package", "masked"),
     [
         ("keras", True),
-        ("tf_keras", False),
+        pytest.param("tf_keras", False, marks=pytest.mark.all),
         pytest.param("keras", False, marks=pytest.mark.all),
         pytest.param("tf_keras", True, marks=pytest.mark.all),
     ],

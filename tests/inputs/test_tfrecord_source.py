@@ -54,6 +54,7 @@ def as_features(row):
     return {name: value if isinstance(value, list) else [value] for name, value in cells.items()}
 
 
+@pytest.mark.all
 def test_every_tfrecord_file_of_the_corpus_reads_as_in_tf_data(spark, corpus):
     manifest = [line.split("\t") for line in (corpus / "MANIFEST.tsv").read_text().splitlines()]
     groups = {}

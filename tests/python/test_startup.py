@@ -107,6 +107,7 @@ def submit(folder, program, *flags, **options):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.all
 def test_under_spark_submit_the_users_jar_stays_and_the_extension_works(mlp, tmp_path):
     with zipfile.ZipFile(tmp_path / "own.jar", "w") as own:
         own.writestr("own.txt", "")

@@ -238,6 +238,7 @@ def test_a_frame_is_written_over_an_output_and_a_saved_stage_still_calls(spark, 
     assert column(PipelineModel.load(str(tmp_path / "saved")).transform(df.limit(3))) == [0, 3, 6]
 
 
+@pytest.mark.all
 def test_the_command_line_scores_with_no_tensorflow(address, tmp_path):
     (tmp_path / "libtensorflow_cc.so.2").write_text("no library")
     commands.cli(

@@ -64,6 +64,7 @@ def test_a_file_is_exported_once_wherever_it_lies(rows, saved, tmp_path, monkeyp
     assert (second.version, second.fingerprint) == (7, checksum)
 
 
+@pytest.mark.all
 def test_a_file_on_another_file_system_is_read_through_spark(rows, saved, conf, monkeypatch):
     path, expected = saved
     monkeypatch.setattr("tfscore._sources._PIECE_BYTES", 5000)
@@ -71,6 +72,7 @@ def test_a_file_on_another_file_system_is_read_through_spark(rows, saved, conf, 
     close(scores(tfscore.load(f"viewfs://models/kept/{path.name}"), rows), expected)
 
 
+@pytest.mark.all
 def test_the_script_exports_from_and_to_another_file_system(saved, conf, tmp_path, monkeypatch):
     path, expected = saved
     conf("fs.viewfs.mounttable.script.link./in", path.parent.as_uri())

@@ -84,6 +84,7 @@ def test_each_form_of_uri_gives_its_version(rows, scale, point):
         assert uri in repr(model)
 
 
+@pytest.mark.all
 def test_a_keras_model_with_named_inputs_and_lookups_equals_predict(spark, churn):
     close(scores(tfscore.load("models:/churn@champion"), registry.users(spark)), churn)
 

@@ -118,6 +118,7 @@ def test_a_table_without_partitions_loses_no_other_day(lake):
     assert lake.sql("SHOW TBLPROPERTIES {scores} ('team')") == before
 
 
+@pytest.mark.all
 def test_several_levels_with_nulls_and_a_fetched_column_are_replaced_exactly(lake):
     lake.sql("INSERT INTO {events} VALUES (20, 1, NULL), (21, NULL, DATE '2026-12-26')")
     flags = f"{TABLES} --keep id --partition-by day,y --mode overwrite --where"
