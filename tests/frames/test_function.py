@@ -78,6 +78,10 @@ def test_nulls_and_constants_are_arguments(spark, minus):
     assert values(df.select(minus(a=F.lit(7), b=F.lit(5)))) == [2, 2, 2]
 
 
+def test_naming_a_result_needs_no_projection(df, total):
+    assert plan(df.select("id", total("x").alias("named"))).startswith("TfPredict")
+
+
 def test_equal_calls_run_once(heads, df, total):
     query = df.withColumn("total", total("x")).where("total > 0").orderBy(total("x"))
     assert nodes(query) == 1

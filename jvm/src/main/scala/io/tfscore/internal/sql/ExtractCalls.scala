@@ -26,7 +26,7 @@ private[tfscore] object ExtractCalls extends Rule[LogicalPlan] {
       try {
         val extracted = new Extraction().from(plan)
         if (extracted.fastEquals(plan)) warnedOfRest(plan)
-        else CollapseProject(ColumnPruning(PushDownPredicates(extracted)))
+        else withoutRenaming(CollapseProject(ColumnPruning(PushDownPredicates(extracted))))
       } catch {
         case e: LinkageError =>
           warn(
@@ -34,6 +34,22 @@ private[tfscore] object ExtractCalls extends Rule[LogicalPlan] {
               "a row at a time. predict is faster here.")
           plan
       }
+  }
+
+  /** A projection that only names a result would copy each row, so the node takes that name. */
+  private def withoutRenaming(plan: LogicalPlan): LogicalPlan = plan.transformUp {
+    case Project(columns, node: TfPredict) =>
+      def isUsedOnce(result: Attribute) = columns.count(_.references.contains(result)) == 1
+      val names = AttributeMap(columns.collect {
+        case alias @ Alias(result: Attribute, _)
+            if node.producedAttributes.contains(result) && isUsedOnce(result) =>
+          result -> alias.toAttribute
+      })
+      val renamed = columns.map {
+        case Alias(result: Attribute, _) if names.contains(result) => names(result)
+        case other => other
+      }
+      Project(renamed, node.copy(fetched = node.fetched.map(own => names.getOrElse(own, own))))
   }
 
   private def warnedOfRest(plan: LogicalPlan): LogicalPlan = {

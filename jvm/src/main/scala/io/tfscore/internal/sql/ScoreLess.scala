@@ -27,8 +27,10 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
           }
         case filter @ Filter(_, node: TfPredict) if node.scorer.plan.deterministic =>
           pushFilter(filter, node)
-        case project @ Project(_, node: TfPredict) =>
-          project.withNewChildren(Seq(prune(node, project.references)))
+        case project @ Project(columns, node: TfPredict) =>
+          val pruned = prune(node, project.references)
+          // Spark's own rule for idle projections may have run already.
+          if (columns == pruned.output) pruned else project.withNewChildren(Seq(pruned))
         case project @ Project(_, filter @ Filter(_, node: TfPredict)) =>
           val pruned = prune(node, project.references ++ filter.references)
           project.withNewChildren(Seq(filter.withNewChildren(Seq(pruned))))
@@ -77,12 +79,9 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
       if (used.size == node.fetched.size || node.scorer.plan.onError != "fail") {
         node.copy(consumed = consumed)
       } else {
-        TfPredict(
-          node.scorer.withOutputs(used.map(_.name)),
-          node.inputs,
-          used,
-          consumed,
-          node.child)
+        // By position, since a column may have taken the name of its alias.
+        val names = used.map(column => node.scorer.plan.outputs(node.fetched.indexOf(column)).name)
+        TfPredict(node.scorer.withOutputs(names), node.inputs, used, consumed, node.child)
       }
     }
   }
