@@ -67,7 +67,8 @@ def string_batches(spark, load):
 def varying_shapes(spark, load):
     """10,000 calls, of thousands of shapes"""
     model, calls = load("sequences"), 0
-    for index in range(ROUNDS):
+    # The largest calls come in the warm-up, since they need more memory with no leak at all.
+    for index in sorted(range(ROUNDS), key=lambda index: index < ROUNDS - WARM_UP_ROUNDS):
         # Each stretch of rows has a length of its own, and each round another size of stretch.
         length = f"int(pmod(hash(id div {index + 1}, {index}), 300)) + 1"
         rows = spark.range(0, 500 * (index + 1), 1, 2)
