@@ -4,15 +4,7 @@ package sql
 
 import org.apache.spark.sql.catalyst.expressions.{And, AttributeSet, Expression, IntegerLiteral}
 import org.apache.spark.sql.catalyst.optimizer.{CollapseProject, ColumnPruning, PushDownPredicates}
-import org.apache.spark.sql.catalyst.plans.logical.{
-  Filter,
-  LocalLimit,
-  LogicalPlan,
-  Project,
-  RebalancePartitions,
-  RepartitionOperation
-}
-import org.apache.spark.sql.catalyst.plans.physical.RoundRobinPartitioning
+import org.apache.spark.sql.catalyst.plans.logical.{Filter, LocalLimit, LogicalPlan, Project}
 import org.apache.spark.sql.catalyst.rules.Rule
 
 /** Spares a [[TfPredict]] the rows, the columns and the outputs that the query does not use. */
@@ -21,10 +13,6 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
     if (!plan.exists(_.isInstanceOf[TfPredict])) plan
     else {
       plan.transformDown {
-        case shuffle if isRoundRobin(shuffle) =>
-          shuffle.transformDown { case node: TfPredict =>
-            node.copy(scorer = node.scorer.underRoundRobin)
-          }
         case filter @ Filter(_, node: TfPredict) if node.scorer.plan.deterministic =>
           pushFilter(filter, node)
         case project @ Project(columns, node: TfPredict) =>
@@ -40,14 +28,6 @@ private[tfscore] object ScoreLess extends Rule[LogicalPlan] {
           limit.withNewChildren(Seq(project.withNewChildren(Seq(pushLimit(rows, node)))))
       }
     }
-
-  /** It sorts rows by their bytes, which a score in another batch changes by rounding. */
-  private def isRoundRobin(plan: LogicalPlan): Boolean = plan match {
-    case repartition: RepartitionOperation =>
-      repartition.shuffle && repartition.partitioning.isInstanceOf[RoundRobinPartitioning]
-    case rebalance: RebalancePartitions => rebalance.partitionExpressions.isEmpty
-    case _ => false
-  }
 
   private def pushFilter(filter: Filter, node: TfPredict): LogicalPlan = {
     def needsNoScore(condition: Expression) = condition.references.subsetOf(node.child.outputSet)

@@ -12,13 +12,13 @@ import hadoop.{Environment, HadoopHost, PinnedModel}
  * cached or shuffled result.
  *
  * @param callId tells apart the uses of a model whose results differ from run to run
- * @param isUnderRoundRobin whether a shuffle above sorts rows by their content
+ * @param decidesShuffle whether a result decides where a shuffle above sends its row
  */
 private[tfscore] final case class Scorer(
     plan: Plan,
     model: PinnedModel,
     callId: Option[String],
-    isUnderRoundRobin: Boolean = false)(
+    decidesShuffle: Boolean = false)(
     val env: Environment,
     name: String,
     val tally: Option[Tally] = None) {
@@ -31,16 +31,16 @@ private[tfscore] final case class Scorer(
     plan.outputs.map(field => AttributeReference(field.name, field.dataType)())
 
   def withOutputs(names: Seq[String]): Scorer =
-    Scorer(Request.prune(plan, names).send(env.process()), model, callId, isUnderRoundRobin)(
+    Scorer(Request.prune(plan, names).send(env.process()), model, callId, decidesShuffle)(
       env,
       name,
       tally)
 
-  def underRoundRobin: Scorer =
-    Scorer(plan, model, callId, isUnderRoundRobin = true)(env, name, tally)
+  def decidingShuffle: Scorer =
+    Scorer(plan, model, callId, decidesShuffle = true)(env, name, tally)
 
   /** Whether a shuffle could lose or double rows if only some partitions were scored again. */
-  def isUnrepeatable: Boolean = isUnderRoundRobin || !plan.deterministic
+  def isUnrepeatable: Boolean = decidesShuffle || !plan.deterministic
 
   override def toString: String = name
 }

@@ -74,6 +74,7 @@ private[tfscore] final case class TfPredictExec(
         child.execute().mapPartitions(rows => score(new IncomingRows(rows, rowType, fed, kept)))
       else child.executeColumnar().mapPartitions(batches =>
         score(new IncomingBatches(batches, rowType, fed, kept)))
+    scored.setName(Results.RddName)
     if (scorer.isUnrepeatable) new Unrepeatable(scored) else scored
   }
 
@@ -92,6 +93,7 @@ private[tfscore] object TfPredictStrategy extends SparkStrategy {
         node.carried,
         node.fetched,
         planLater(node.child)))
+    case Rerun(rows) => Seq(RerunExec(planLater(rows)))
     case _ => Nil
   }
 }
