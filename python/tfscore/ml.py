@@ -31,7 +31,6 @@ _LOADING = [
     "tags",
     "version",
     "opLibraries",
-    "optimize",
     "engine",
     "precision",
     "tokenizer",
@@ -73,7 +72,6 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
     version = _param("version", "version")
     versionLabel = _param("versionLabel", "version_label")
     opLibraries = _param("opLibraries", "op_libraries")
-    optimize = _param("optimize", "optimize")
     engine = _param("engine", "engine")
     precision = _param("precision", "precision")
     tokenizer = _param("tokenizer", "tokenizer")
@@ -97,7 +95,6 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
         version: int | None = None,
         versionLabel: str | None = None,
         opLibraries: Paths | None = None,
-        optimize: bool | None = None,
         engine: str | None = None,
         precision: str | None = None,
         tokenizer: PathLike | None = None,

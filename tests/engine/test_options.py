@@ -30,7 +30,6 @@ def rows(spark):
     [
         ({"engine": "onnxruntime"}, "onnxruntime"),
         ({"engine": "tensorflow"}, "tensorflow"),
-        ({"optimize": False}, "tensorflow"),
         # A job this short does not repay the translation.
         ({}, "tensorflow"),
     ],

@@ -77,7 +77,7 @@ def test_sql_scores_a_view_a_subquery_and_a_cte(spark, heads, df):
         SELECT few.id, scored.z FROM few JOIN tf_predict(
             TABLE(SELECT * FROM few WHERE id > 2), '{heads.path}', batch_size => 4,
             feed => map('x', 'pixels'), fetch => map('z', 'total', 'a', 'double'),
-            tags => array('serve'), optimize => false, on_error => 'skip'
+            tags => array('serve'), engine => 'tensorflow', on_error => 'skip'
         ) scored ON few.id = scored.id
     """
     heads.check(spark.sql(query).collect(), range(3, 9), "z")

@@ -93,8 +93,8 @@ def test_keras_2_and_3_are_scored_frozen_or_not(spark, tmp_path, package):
         [keras.Input([4]), keras.layers.Dense(8), norm, keras.layers.Dense(2)]
     )
     (network.export if package == "keras" else network.save)(str(tmp_path / "model"))
-    for optimize in True, False:
-        model = tfscore.load(tmp_path / "model", optimize=optimize)
+    for engine in "auto", "tensorflow":
+        model = tfscore.load(tmp_path / "model", engine=engine)
         assert_scores(spark, model, network(X))
 
 

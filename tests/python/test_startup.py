@@ -15,7 +15,7 @@ from tests.support.records import part_lines
 from tfscore import _classic, _jars, _launcher
 from tfscore._settings import EXTENSION
 
-JARS = [f"tfscore-spark{variant}-0.1.0.jar" for variant in ("3.5_2.12", "3.5_2.13", "4_2.13")]
+JARS = [f"tfscore-spark{variant}-0.2.0.jar" for variant in ("3.5_2.12", "3.5_2.13", "4_2.13")]
 
 
 @pytest.fixture

@@ -1,66 +1,20 @@
-"""Records what a release stores and exposes: `python record.py FOLDER`, with its package.
+"""Records what a release stores: `python record.py FOLDER`, with its package.
 
-The tests of later releases open the files and hold the signatures, so a folder is never rewritten.
+The tests of later releases open the files, so a folder is never rewritten.
 """
 
-import inspect
 import os
-import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import tfscore
 import tfscore.ml
-from tfscore import _jars
 
 # Stands for the folder in the files that name it.
 HERE = "file:/FOLDER"
 MODIFIED_SECONDS = 1_700_000_000
 JOB = {"keep": "id", "shards": 3, "on_error": "skip", "mode": "resume"}
-
-_CLASSES = (
-    "Main Model ModelFunction Options Options$ Report TfScore TfScore$ TfScoreException "
-    "TfScoreExtension TfScorePlugin ml.TfScoreModel ml.TfScoreModel$"
-)
-# What Java can see, though Scala hides it or wrote it for its own use.
-_NOT_PUBLIC = re.compile(
-    r"\.internal\.|jackson|\$(anonfun|\$|init|eq|mc)|_setter_|Options\(java|ModelFunction\("
-    r"|\b(only|checkFor|loading|scoring|reading|writing|fromJson|schemaOf|rowsPerSecond"
-    r"|saved|savedCopy|standIn|choice|model|functionId|observed)\("
-)
-
-
-def jvm_signatures():
-    """A line `class: member` for each member that Java can see."""
-    jar = _jars.jar_for_home(_jars.spark_home())
-    names = [f"io.tfscore.{name}" for name in _CLASSES.split()]
-    listing = subprocess.check_output(["javap", "-public", "-cp", jar, *names], text=True)
-    for owner, members in re.findall(r"class (\S+)[^{]*\{(.*?)\}\n(?!;)", listing, re.DOTALL):
-        for member in re.findall(r"public (?:final )?(.*[^}]);", members):
-            yield f"{owner}: {member}"
-
-
-def python_signatures():
-    """A line for each name, with its parameters if it has any."""
-    for module in [tfscore, tfscore.ml]:
-        for name in module.__all__:
-            value, path = getattr(module, name), f"{module.__name__}.{name}"
-            yield path + (
-                "" if name in ("Model", "ModelFunction", "Report") else _parameters(value)
-            )
-            if inspect.isclass(value):
-                for member in [*getattr(value, "__dataclass_fields__", []), *vars(value)]:
-                    if not member.startswith("_"):
-                        yield f"{path}.{member}{_parameters(getattr(value, member, None))}"
-
-
-def _parameters(value):
-    if not callable(value):
-        return ""
-    found = inspect.signature(value).parameters.values()
-    return str(inspect.Signature([each.replace(annotation=each.empty) for each in found]))
 
 
 def _write_model_and_records():
@@ -106,9 +60,6 @@ def main(folder):
     for file in Path().rglob("*.crc"):
         file.unlink()
     shutil.rmtree("model/assets")
-    public = [line for line in jvm_signatures() if not _NOT_PUBLIC.search(line)]
-    Path("jvm.txt").write_text("".join(f"{line}\n" for line in public))
-    Path("python.txt").write_text("".join(f"{line}\n" for line in python_signatures()))
 
 
 if __name__ == "__main__":

@@ -29,8 +29,6 @@ pub struct LoadOptions {
     pub version_label: Option<String>,
     /// Libraries of custom ops.
     pub op_libraries: Vec<String>,
-    /// False is the same as the engine `tensorflow`.
-    pub optimize: Option<bool>,
     /// What may run the graph; by default `auto`.
     pub engine: Option<EngineChoice>,
     /// By default `float32`.
@@ -45,19 +43,9 @@ impl LoadOptions {
     /// The engine and the precision that these options come to.
     pub(super) fn engine(&self) -> Result<(EngineChoice, Precision)> {
         let precision = self.precision.unwrap_or(Precision::Float32);
-        let engine = match (self.optimize, self.engine.unwrap_or(EngineChoice::Auto)) {
-            (Some(false), EngineChoice::OnnxRuntime) => {
-                return Err(usage!(
-                    "optimize=false means TensorFlow; leave out it or engine=onnxruntime."
-                ));
-            }
-            (Some(false), _) => EngineChoice::TensorFlow,
-            (_, engine) => engine,
-        };
+        let engine = self.engine.unwrap_or(EngineChoice::Auto);
         if (engine, precision) == (EngineChoice::TensorFlow, Precision::Int8) {
-            return Err(usage!(
-                "precision=int8 needs ONNX Runtime; leave engine and optimize at their defaults."
-            ));
+            return Err(usage!("precision=int8 needs ONNX Runtime; leave engine at its default."));
         }
         Ok((engine, precision))
     }

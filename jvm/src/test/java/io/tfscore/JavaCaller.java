@@ -17,7 +17,8 @@ public final class JavaCaller {
   public JavaCaller(String path, Dataset<Row> df) {
     this.path = path;
     this.df = df;
-    this.model = TfScore.load(df.sparkSession(), path, new Options().tags("serve").optimize(false));
+    Options loading = new Options().tags("serve").engine("tensorflow");
+    this.model = TfScore.load(df.sparkSession(), path, loading);
   }
 
   public Dataset<Row> predict() {

@@ -1,18 +1,16 @@
 package io.tfscore
 package ml
 
-import java.io.ByteArrayOutputStream
 import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.Files
 
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.{FileSystem, FileUtil, Path}
-import org.apache.hadoop.io.IOUtils
-import org.apache.spark.ml.util.{DefaultParamsReadable, MLReader, MLWriter}
+import org.apache.spark.ml.util.{MLReader, MLWriter}
 import org.apache.spark.sql.SparkSession
 
 import internal.bridge.{Json, Scratch, Usage}
-import internal.hadoop.{Environment, ModelFiles}
+import internal.hadoop.{Environment, ModelFiles, SmallFiles}
 
 /**
  * A saved stage's files, and the `modelPath`, `version` and `tokenizer` that they stand for.
@@ -99,16 +97,14 @@ private[tfscore] final class StageReader extends MLReader[TfScoreModel] {
       throw Usage(
         s"${folder.toUri.getPath} is not a saved TfScoreModel: it has no ${Stage.Manifest}.")
     }
-    val bytes = new ByteArrayOutputStream
-    IOUtils.copyBytes(files.open(file), bytes, 4096, true)
-    val manifest = Json.parse(new String(bytes.toByteArray, UTF_8))
+    val manifest = Json.parse(SmallFiles.text(file, conf))
     val found = manifest.path("formatVersion").asInt
     if (found != Stage.FormatVersion) {
       throw Usage(
         s"${folder.toUri.getPath} was saved in format $found, but this tfscore reads format " +
           s"${Stage.FormatVersion}; upgrade tfscore.")
     }
-    val stage = new DefaultParamsReadable[TfScoreModel] {}.read.session(sparkSession).load(path)
+    val stage = withParams(folder)
     stage.saved = Json.optional(manifest, "model").map { model =>
       // Saving a pipeline in place deletes its folder before any stage is asked to write.
       val copy = new Path(Files.createTempDirectory(Scratch.localDir, "stage-").toUri)
@@ -127,5 +123,18 @@ private[tfscore] final class StageReader extends MLReader[TfScoreModel] {
       )
     }
     stage
+  }
+
+  /** Spark's own reader would refuse `optimize`, a Param that stages of version 0.1 may hold. */
+  private def withParams(folder: Path): TfScoreModel = {
+    val metadata = sparkSession.read.text(new Path(folder, "metadata").toString).first()
+    val saved = Json.parse(metadata.getString(0))
+    val stage = new TfScoreModel(saved.path("uid").asText)
+    val params = saved.path("paramMap")
+    for ((name, value) <- Json.fields(params) if name != "optimize") {
+      val param = stage.getParam(name)
+      stage.set(param, param.jsonDecode(value.toString))
+    }
+    if (params.path("optimize").asBoolean(true)) stage else stage.setEngine("tensorflow")
   }
 }

@@ -29,7 +29,6 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val version = new LongParam(this, "version", "the version to load from a folder of versions")
   val versionLabel: Param[String] = TextParam(this, "versionLabel", "a served version's label")
   val opLibraries = new StringArrayParam(this, "opLibraries", "libraries of custom ops")
-  val optimize = new BooleanParam(this, "optimize", "whether the graph may be optimised")
   val engine: Param[String] = TextParam(this, "engine", "auto, tensorflow or onnxruntime")
   val precision: Param[String] = TextParam(this, "precision", "float32, or int8")
   val tokenizer: Param[String] = TextParam(this, "tokenizer", "a tokenizer.json or its folder")
@@ -47,7 +46,6 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def setVersion(value: Long): this.type = set(version, value)
   def setVersionLabel(value: String): this.type = set(versionLabel, value)
   def setOpLibraries(value: Array[String]): this.type = set(opLibraries, value)
-  def setOptimize(value: Boolean): this.type = set(optimize, value)
   def setEngine(value: String): this.type = set(engine, value)
   def setPrecision(value: String): this.type = set(precision, value)
   def setTokenizer(value: String): this.type = set(tokenizer, value)
@@ -66,7 +64,6 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def getVersion: Long = $(version)
   def getVersionLabel: String = $(versionLabel)
   def getOpLibraries: Array[String] = $(opLibraries)
-  def getOptimize: Boolean = $(optimize)
   def getEngine: String = $(engine)
   def getPrecision: String = $(precision)
   def getTokenizer: String = $(tokenizer)
@@ -113,7 +110,6 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
       "version" -> get(version).filter(_ => copy.isEmpty),
       "version_label" -> get(versionLabel),
       "op_libraries" -> get(opLibraries).map(_.toVector),
-      "optimize" -> get(optimize),
       "engine" -> get(engine),
       "precision" -> get(precision),
       "tokenizer" -> get(tokenizer).filterNot(named => copy.exists(_.tokenizer.contains(named)))

@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package cli
 
-import bridge.{OptionValues, Usage}
+import bridge.OptionValues
 
 /** The flags of `load`'s options. */
 private[cli] object ModelFlags {
@@ -17,23 +17,17 @@ private[cli] object ModelFlags {
 
   val running: Seq[Flag] = Seq(
     Flag("op-libraries", "FILE,...", "libraries of custom ops", true, Seq("op-library")),
-    Flag("optimize", "true|false", "false is the same as --engine tensorflow"),
     Flag("precision", "TYPE", "float32 (the default), or int8 for faster matrix products")
   )
 
   def options(arguments: Arguments): Options = {
     def listed(flag: String) = Some(arguments.list(flag)).filter(_.nonEmpty)
-    val optimize = arguments.get("optimize").map {
-      case text if Seq("true", "false").exists(_.equalsIgnoreCase(text)) => text.toBoolean
-      case text => throw Usage(s"--optimize takes true or false; found '$text'.")
-    }
     Options.of(OptionValues.of(
       "signature" -> arguments.get("signature"),
       "tags" -> arguments.get("tags").map(_ => arguments.list("tags")),
       "version" -> arguments.long("model-version"),
       "version_label" -> arguments.get("version-label"),
       "op_libraries" -> listed("op-libraries"),
-      "optimize" -> optimize,
       "engine" -> arguments.get("engine"),
       "precision" -> arguments.get("precision"),
       "tokenizer" -> arguments.get("tokenizer")

@@ -43,7 +43,7 @@ class MainSuite extends AnyFunSuite with ScoredRecords {
     val flags = "--keep id --fetch best=argmax(y) --output-format csv --compression gzip " +
       "--output-options header=false --part-name p{index}-of-{count} --shards 2 --batch-size 3 " +
       "--input-format tfrecord --input-options split=false --on-error skip --max-errors -1 " +
-      "--signature serving_default --tags serve --optimize false --mode overwrite --json"
+      "--signature serving_default --tags serve --engine tensorflow --mode overwrite --json"
     val (status, out, err) =
       run(job(output) ++ flags.split(" ") ++ Seq("--schema", "id long, x array<float>"))
     assert(status == 0, err)

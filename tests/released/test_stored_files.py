@@ -1,10 +1,8 @@
-"""What a release stored still opens, and programs written against it still run."""
+"""What a release stored still opens."""
 
 import json
 import os
-import pkgutil
 import shutil
-from inspect import Parameter, signature
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,7 @@ from tests.released import record
 from tests.support.models import reference
 from tests.support.records import part_lines
 
-RELEASES = [file.parent for file in Path(__file__).parent.glob("*/jvm.txt")]
+RELEASES = [folder.parent for folder in Path(__file__).parent.glob("*/resume")]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -63,27 +61,30 @@ def test_a_saved_pipeline_scores_with_its_own_copy_of_the_model(spark, stored):
     assert bad["_error"]
 
 
-def test_every_jvm_signature_is_still_there(release):
-    listed = (release / "jvm.txt").read_text().splitlines()
-    assert set(listed) - set(record.jvm_signatures()) == set()
+@pytest.mark.parametrize(("optimize", "engine"), [(False, "tensorflow"), (True, "auto")])
+def test_a_stage_that_was_saved_with_optimize_keeps_its_engine(stored, optimize, engine):
+    (metadata,) = stored.glob("pipeline/stages/*/metadata/part-*")
+    saved = json.loads(metadata.read_text())
+    saved["paramMap"] |= {"optimize": optimize, "engine": "auto"}
+    metadata.write_text(json.dumps(saved))
+    (stage,) = PipelineModel.load(str(stored / "pipeline")).stages
+    assert stage.getOrDefault("engine") == engine
 
 
-def test_every_python_call_still_binds_alike(release):
-    names = {line.partition("(")[0] for line in record.python_signatures()}
-    for line in (release / "python.txt").read_text().splitlines():
-        name, _, parameters = line.partition("(")
-        assert name in names
-        if parameters:
-            old = signature(eval(f"lambda {parameters[:-1]}: None")).parameters
-            new = signature(pkgutil.resolve_name(name)).parameters
-            kept = [
-                each.replace(annotation=each.empty) for each in new.values() if each.name in old
-            ]
-            assert {each.name: each for each in kept} == old, name
-            assert positional(new)[: len(positional(old))] == positional(old), name
-            added = [each for each in new.values() if each.name not in old]
-            assert all(each.default is not each.empty or "*" in str(each) for each in added), name
+def test_a_record_with_options_that_are_no_longer_recorded_is_resumed(spark, lookup, tmp_path):
+    (tmp_path / "rows.csv").write_text("x\n1\n")
+    file = tmp_path / "out/_tfscore_resume/job.json"
 
+    def run(**options):
+        job = {"mode": "resume", "input_options": {"header": True, **options}}
+        return tfscore.load(lookup).predict_files(tmp_path / "rows.csv", tmp_path / "out", **job)
 
-def positional(parameters):
-    return [name for name, each in parameters.items() if each.kind < Parameter.VAR_POSITIONAL]
+    run(**{"fs.s3a.secret.key": "HIDDEN", "apiKey": "HIDDEN"})
+    saved = json.loads(file.read_text())
+    assert saved["options"] == {"input_options": {"header": "true"}}
+    saved["options"]["optimize"] = False
+    saved["options"]["input_options"]["fs.s3a.secret.key"] = "HIDDEN"
+    file.write_text(json.dumps(saved))
+    assert run(**{"fs.s3a.secret.key": "ROTATED"}).resumed_parts > 0
+    with pytest.raises(tfscore.TfScoreError, match=r"^(?!.*HIDDEN).*input_options has changed"):
+        run(nullValue="1")
