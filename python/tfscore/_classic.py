@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfscore import _jars
+from tfscore import _jars, _waiting
 from tfscore._errors import TfScoreError
 from tfscore._function import ModelFunction
 from tfscore._settings import PYTHON
@@ -39,13 +39,22 @@ class ClassicBackend:
         return ModelFunction(self._ask("function", name, json.dumps(options)), is_connect=False)
 
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any:
-        return self._ask("predictFiles", json.dumps(inputs), output, json.dumps(options))
+        return self._run("predictFiles", json.dumps(inputs), output, options)
 
     def write(self, df: DataFrame, output: str, options: dict[str, Any]) -> Any:
-        return self._ask("write", df._jdf, output, json.dumps(options))
+        return self._run("write", df._jdf, output, options)
+
+    def predict_table(self, table: str, output: str, options: dict[str, Any]) -> Any:
+        return self._run("predictTable", table, output, options)
 
     def predict_instances(self, instances: list[Any], options: dict[str, Any]) -> Any:
         return self._ask("predictInstances", json.dumps(instances), json.dumps(options))
+
+    def _run(self, method: str, source: Any, output: str, options: dict[str, Any]) -> Any:
+        arguments = source, output, json.dumps(options), _waiting.can_redraw()
+        job = call(getattr(self._bridge, method), self._model, *arguments)
+        _waiting.wait_for(job)
+        return json.loads(call(job.report))
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         return json.loads(call(getattr(self._bridge, method), self._model, *arguments))

@@ -48,15 +48,30 @@ class ConnectBackend:
         return ModelFunction(function_id, is_connect=True)
 
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any:
-        request = {"inputs": inputs, "output": output, "options": options}
-        return self._ask("predictFiles", model=self._model, **request)
+        return self._run("predictFiles", inputs=inputs, output=output, options=options)
 
     def write(self, df: Any, output: str, options: dict[str, Any]) -> Any:
-        return self._ask("write", df, model=self._model, output=output, options=options)
+        return self._run("write", df, output=output, options=options)
+
+    def predict_table(self, table: str, output: str, options: dict[str, Any]) -> Any:
+        return self._run("predictTable", input=table, output=output, options=options)
 
     def predict_instances(self, instances: list[Any], options: dict[str, Any]) -> Any:
         request = {"instances": instances, "options": options}
         return self._ask("predictInstances", model=self._model, **request)
+
+    def _run(self, call: str, df: Any = None, **request: Any) -> Any:
+        """A job, which the server would go on with after Ctrl-C."""
+        spark = self._spark if df is None else df.sparkSession
+        tag = f"tfscore-{uuid.uuid4().hex}"
+        spark.addTag(tag)
+        try:
+            return self._ask(call, df, model=self._model, **request)
+        except KeyboardInterrupt:
+            spark.interruptTag(tag)
+            raise
+        finally:
+            spark.removeTag(tag)
 
     def _ask(self, call: str, df: Any = None, **request: Any) -> Any:
         df = self._spark.range(0) if df is None else df

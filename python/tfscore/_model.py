@@ -28,6 +28,7 @@ class Backend(Protocol):
     def function(self, name: str, options: dict[str, Any]) -> ModelFunction: ...
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any: ...
     def write(self, df: DataFrame, output: str, options: dict[str, Any]) -> Any: ...
+    def predict_table(self, table: str, output: str, options: dict[str, Any]) -> Any: ...
     def predict_instances(self, instances: list[Any], options: dict[str, Any]) -> Any: ...
 
 
@@ -227,6 +228,46 @@ class Model:
             part_name=part_name,
         )
         return _report(self._backend.write(_spark_frame(df), convert("output", output), options))
+
+    def predict_table(
+        self,
+        input_table: str,
+        output_table: str,
+        *,
+        feed: Specs | None = None,
+        fetch: Specs | None = None,
+        batch_size: int | None = None,
+        on_error: str | None = None,
+        max_errors: int | None = None,
+        error_column: str | None = None,
+        input_options: Mapping[str, object] | None = None,
+        keep: Names | None = None,
+        output_format: str | None = None,
+        output_options: Mapping[str, object] | None = None,
+        mode: str | None = None,
+        where: str | None = None,
+        partition_by: Names | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> Report:
+        """Scores a table or a view into a table. `overwrite` spares what `where` leaves out."""
+        options = encode(
+            feed=feed,
+            fetch=fetch,
+            batch_size=batch_size,
+            on_error=on_error,
+            max_errors=max_errors,
+            error_column=error_column,
+            input_options=input_options,
+            keep=keep,
+            output_format=output_format,
+            output_options=output_options,
+            mode=mode,
+            where=where,
+            partition_by=partition_by,
+            checkpoint=checkpoint,
+        )
+        names = convert("input_table", input_table), convert("output_table", output_table)
+        return _report(self._backend.predict_table(*names, options))
 
     def predict_instances(
         self,

@@ -59,18 +59,11 @@ def _schema(value: Any) -> str:
     return str(value.json()) if hasattr(value, "json") else _text(value)
 
 
-def _flag(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError
-    return value
-
-
 _KINDS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "feed": (_pairs, 'a dict such as {"input": "column"}'),
     "fetch": (_pairs, 'a dict such as {"column": "output"}'),
-    "optimize": (_flag, "True or False"),
     "schema": (_schema, "a StructType, a DDL string or a metadata file's path"),
-    "keep": (_texts, "a name or a list of names"),
+    **dict.fromkeys(["keep", "partition_by"], (_texts, "a name or a list of names")),
     "tags": (lambda value: [] if value == "" else _texts(value), "a name or a list of names"),
     **dict.fromkeys(["inputs", "op_libraries"], (_texts, "a path or a list of paths")),
     **dict.fromkeys(

@@ -6,8 +6,10 @@ import sys
 import uuid
 from pathlib import Path
 
+import pytest
+
 from tests.support import ROOT, commands
-from tfscore import _classic
+from tfscore import TfScoreError, _classic
 
 # The newest Spark that both Delta and Iceberg are built for; their versions are in build.gradle.
 SPARK = "4.1.4"
@@ -20,6 +22,12 @@ PROPERTIES = {
     },
     "iceberg": {"team": "ads", "write.delete.mode": "merge-on-read"},
 }
+DELTA, ICEBERG = (
+    pytest.mark.parametrize(
+        "logged_lake", [pytest.param(kind, marks=pytest.mark.all)], indirect=True
+    )
+    for kind in ("delta", "iceberg")
+)
 
 
 def install(warehouse):
@@ -77,6 +85,20 @@ class Lake:
             f"FROM range({ids.start}, {ids.stop}, 1, 1)"
         )
 
+    def exists(self, table):
+        return self.session.catalog().tableExists(self[table])
+
+    def strings(self, texts):
+        array = self.gateway.new_array(self.gateway.jvm.java.lang.String, len(texts))
+        for index, text in enumerate(texts):
+            array[index] = text
+        return array
+
+    def refuses(self, flags, message):
+        with pytest.raises(TfScoreError, match=message) as caught:
+            self.predict(flags)
+        assert caught.value.kind == "usage"
+
     def words(self, flags):
         return [
             "predict",
@@ -86,10 +108,7 @@ class Lake:
 
     def predict(self, flags):
         """Returns what the command prints, or raises its failure."""
-        jvm, words = self.gateway.jvm, self.words(flags)
-        array = self.gateway.new_array(jvm.java.lang.String, len(words))
-        for index, word in enumerate(words):
-            array[index] = word
+        jvm, array = self.gateway.jvm, self.strings(self.words(flags))
         console = getattr(getattr(jvm.scala, "Console$"), "MODULE$")
         printed, before = jvm.java.io.ByteArrayOutputStream(), console.out()
         console.setOutDirect(jvm.java.io.PrintStream(printed, True))

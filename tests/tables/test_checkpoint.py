@@ -10,7 +10,7 @@ import time
 import pytest
 
 from tests.support import commands
-from tests.support.lakes import scores
+from tests.support.lakes import ICEBERG, scores
 from tfscore import TfScoreError, _jars
 
 TABLES = "--input-table {events} --output-table {scores} --keep id --partition-by day"
@@ -54,9 +54,7 @@ def test_a_checkpoint_keeps_the_released_format(logged_lake, tmp_path):
     assert (tmp_path / "tfscore.written").read_bytes() == b""
 
 
-@pytest.mark.parametrize(
-    "logged_lake", [pytest.param("iceberg", marks=pytest.mark.all)], indirect=True
-)
+@ICEBERG
 def test_a_new_stream_misses_no_row_of_an_expired_snapshot(logged_lake, tmp_path):
     lake = logged_lake
     lake.add_events(26, range(20, 23))

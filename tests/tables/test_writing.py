@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import ROOT
 from tests.support.jobs import lines
-from tests.support.lakes import scores
+from tests.support.lakes import DELTA, ICEBERG, scores
 from tests.support.records import part_lines
 from tfscore import TfScoreError
 
@@ -17,12 +17,6 @@ COLUMNS = "id long, y long, day date"
 
 def night(day, condition=""):
     return f"{TABLES} --where \"day = '2026-12-{day}'{condition}\" --keep id --mode overwrite"
-
-
-def refused(lake, flags, message):
-    with pytest.raises(TfScoreError, match=message) as caught:
-        lake.predict(flags)
-    assert caught.value.kind == "usage"
 
 
 def test_the_nightly_recipe_leaves_each_row_once_and_the_other_days_alone(lake):
@@ -57,15 +51,15 @@ def test_a_table_keeps_its_own_order_partitioning_and_properties(lake):
     report = json.loads(lake.predict(f"{TABLES} --mode overwrite --json"))
     assert (report["rows"], lake.rows("scores")) == (20, scores(range(20)))
     assert lake.sql("SHOW TBLPROPERTIES {scores} ('team')") == before
-    refused(lake, f"{night(25)} --partition-by id", "is partitioned by day, and not by id")
+    lake.refuses(f"{night(25)} --partition-by id", "is partitioned by day, and not by id")
 
 
 def test_part_of_a_partition_never_replaces_the_rest(lake):
     lake.create("scores", COLUMNS, "day")
     for _ in range(2):
         lake.predict(night(25, " AND id < 15"))
-    refused(lake, night(25, " AND id >= 15"), "holds rows that --where does not select")
-    refused(lake, night(25, " AND x >= 15"), "lacks the input columns to tell")
+    lake.refuses(night(25, " AND id >= 15"), "holds rows that --where does not select")
+    lake.refuses(night(25, " AND x >= 15"), "lacks the input columns to tell")
     assert lake.rows("scores") == scores(range(10, 15))
     # The table has no x, but the input shows that this is a whole day.
     lake.predict(f"{TABLES} --where 'x >= 10' --mode overwrite")
@@ -77,7 +71,7 @@ def test_an_input_of_one_day_does_not_show_that_partitions_are_whole(parquet_lak
     lake.sql("CREATE VIEW {today} AS SELECT *, id % 2 AS odd FROM {events} WHERE id >= 10")
     lake.create("scores", "id long, y long, odd long", "odd")
     lake.sql("INSERT INTO {scores} VALUES (1, 3, 1)")
-    refused(lake, night(25).replace("{events}", "{today}"), "keeps the columns of --where")
+    lake.refuses(night(25).replace("{events}", "{today}"), "keeps the columns of --where")
     assert lake.rows("scores") == [(1, 3)]
 
 
@@ -88,9 +82,7 @@ def test_sparks_option_for_sparing_partitions_is_followed(lake):
     assert lake.rows("scores") == [(-1, -1), *scores(range(20))]
 
 
-@pytest.mark.parametrize(
-    "logged_lake", [pytest.param("delta", marks=pytest.mark.all)], indirect=True
-)
+@DELTA
 def test_a_new_delta_path_is_replaced_by_the_very_condition(logged_lake, tmp_path):
     lake = logged_lake
     lake.sql("CREATE VIEW {areas} AS SELECT id, x, if(id < 9, 'eu_west', 'europe') r FROM {events}")
@@ -98,7 +90,7 @@ def test_a_new_delta_path_is_replaced_by_the_very_condition(logged_lake, tmp_pat
     flags = "--input-table {areas} --output-table {scores} --mode overwrite"
     lake.predict(flags)
     lake.predict(f"{flags} --where \"startswith(r, 'eu_') OR abs(id) = 19\"")
-    refused(lake, f"{flags} --where 'id = (SELECT max(id) FROM {{events}})'", "--partition-by")
+    lake.refuses(f"{flags} --where 'id = (SELECT max(id) FROM {{events}})'", "--partition-by")
     assert lake.rows("scores") == scores(range(20))
 
 
@@ -110,10 +102,10 @@ def test_a_table_without_partitions_loses_no_other_day(lake):
         lake.predict(again)
     lake.predict(f"{TABLES} --where \"day = '2026-12-24'\" --mode append")
     if lake.kind == "parquet":
-        refused(lake, again, "not partitioned by plain columns")
+        lake.refuses(again, "not partitioned by plain columns")
     else:
         lake.predict(again)
-    refused(lake, f"{TABLES} --where 'x < 5' --mode overwrite", "lacks the input columns")
+    lake.refuses(f"{TABLES} --where 'x < 5' --mode overwrite", "lacks the input columns")
     assert lake.rows("scores") == scores(range(20))
     assert lake.sql("SHOW TBLPROPERTIES {scores} ('team')") == before
 
@@ -150,7 +142,7 @@ def test_the_input_is_never_the_output(lake):
     lake.sql(f"CREATE TEMPORARY VIEW {view} AS SELECT id, x, day FROM {{scores}}")
     for source, mode in [("{scores}", "append"), (view, "overwrite")]:
         flags = f"--input-table {source} --output-table {{scores}} --mode {mode}"
-        refused(lake, flags, "is also the input")
+        lake.refuses(flags, "is also the input")
     lake.add_events(26, range(20, 22))
     lake.predict(f"{TABLES} --mode append --where 'id NOT IN (SELECT id FROM {{scores}})'")
     assert lake.rows("scores") == scores(range(22))
@@ -185,7 +177,7 @@ def test_mistakes_are_refused_before_anything_is_written(parquet_lake, tmp_path)
         ("--input-table {events} --output out --partition-by day", "needs --output-table"),
         (f"{TABLES} --shards 2", "--shards is for files"),
     ]:
-        refused(lake, flags, message)
+        lake.refuses(flags, message)
     assert lake.rows("scores") == scores(range(20))
     assert (lake.sql("SHOW TABLES LIKE '{new}'"), list(tmp_path.iterdir())) == ([], [])
 
@@ -197,9 +189,9 @@ def test_values_are_not_cut_or_swapped_to_fit_a_table(parquet_lake, mlp):
     lake.create("rounded", "y array<decimal>")
     lake.create("swapped", "y struct<values: array<double>, indices: array<double>>")
     flags = "--input-table {rows} --mode append --output-table"
-    refused(lake, f"{flags} {{whole}}", "would change its values")
-    refused(lake, f"{flags} {{rounded}}", "would change its values")
-    refused(lake, f"{flags} {{swapped}} --fetch 'y=top_k(y, 2)'", "would change its values")
+    lake.refuses(f"{flags} {{whole}}", "would change its values")
+    lake.refuses(f"{flags} {{rounded}}", "would change its values")
+    lake.refuses(f"{flags} {{swapped}} --fetch 'y=top_k(y, 2)'", "would change its values")
 
 
 def test_a_table_goes_to_files_and_files_to_a_table(parquet_lake, route, tmp_path):
@@ -207,7 +199,7 @@ def test_a_table_goes_to_files_and_files_to_a_table(parquet_lake, route, tmp_pat
     flags = "--input-table {events} --where 'id < 5' --keep id --mode overwrite --output"
     lake.predict(f"{flags} {out}/day=1 --output-format text")
     assert sorted(part_lines(out / "day=1")) == lines(range(5))
-    refused(lake, f"{flags} {out}", "holds partition folders")
+    lake.refuses(f"{flags} {out}", "holds partition folders")
     lake.sql(f"INSERT OVERWRITE DIRECTORY '{tmp_path}/in' USING json SELECT 7 id, 7 x")
     printed = lake.predict(f"--input-table json.`{tmp_path}/in` --output-table {{scores}}")
     assert (printed[:11], lake.rows("scores")) == ("Wrote 1 row", [(7, 21)])
@@ -240,9 +232,7 @@ def test_deleted_rows_and_renamed_columns_are_read_and_written_as_such(logged_la
     assert lake.rows("scores") == scores(range(3), range(4, 12), range(13, 20))
 
 
-@pytest.mark.parametrize(
-    "logged_lake", [pytest.param("iceberg", marks=pytest.mark.all)], indirect=True
-)
+@ICEBERG
 def test_hidden_partitions_are_replaced_by_the_condition(logged_lake):
     lake = logged_lake
     lake.create("scores", COLUMNS, "days(day), bucket(4, id)")

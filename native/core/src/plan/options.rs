@@ -15,7 +15,6 @@ pub const LOADING: &[&str] = &[
     "version",
     "version_label",
     "op_libraries",
-    "optimize",
     "engine",
     "precision",
     "tokenizer",
@@ -24,6 +23,7 @@ const SCORING: &[&str] = &["feed", "fetch", "batch_size", "on_error", "max_error
 /// The JVM uses these before a plan is made.
 const READING: &[&str] = &["input_format", "input_options", "schema"];
 const WRITING: &[&str] = &["shards", "keep", "mode"];
+const TABLES: &[&str] = &["where", "partition_by", "checkpoint"];
 /// The options that a sink takes.
 pub const SINK: &[&str] =
     &["output_format", "output_options", "compression", "layout", "layout_options", "part_name"];
@@ -37,6 +37,7 @@ pub enum Method {
     Function,
     PredictInstances,
     PredictFiles,
+    PredictTable,
     Write,
     TfPredict,
 }
@@ -48,6 +49,10 @@ impl Method {
             Self::Load => LOADING.to_vec(),
             Self::Predict | Self::Function | Self::PredictInstances => SCORING.to_vec(),
             Self::PredictFiles => [SCORING, READING, WRITING, SINK].concat(),
+            Self::PredictTable => {
+                let of_files = ["input_options", "keep", "mode", "output_format", "output_options"];
+                [SCORING, &of_files, TABLES].concat()
+            }
             Self::Write => [SCORING, WRITING, SINK].concat(),
             Self::TfPredict => [LOADING, SCORING].concat(),
         }

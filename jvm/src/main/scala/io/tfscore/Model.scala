@@ -5,9 +5,10 @@ import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
 import internal.bridge.{End, Instances, LoadedModel, Predictions, Request}
-import internal.files.FileJob
+import internal.files.{FileJob, Watch}
 import internal.hadoop.{Environment, Failures, PinnedModel, Shipping}
 import internal.sql.{Functions, Predict, ScalarFunction}
+import internal.tables.{OptionNames, TableJob}
 
 /**
  * A model from [[TfScore.load]], pinned to the version and the content that it had then.
@@ -15,7 +16,7 @@ import internal.sql.{Functions, Predict, ScalarFunction}
  * A mistake in a call throws a [[TfScoreException]] before any task starts.
  */
 final class Model private[tfscore] (
-    spark: SparkSession,
+    private[tfscore] val spark: SparkSession,
     private[tfscore] val loaded: LoadedModel)
     extends ModelFunction {
 
@@ -58,10 +59,8 @@ final class Model private[tfscore] (
     predictFiles(Seq(input), output, options)
 
   /** The same, for several inputs. */
-  def predictFiles(inputs: Seq[String], output: String, options: Options): Report = {
-    val values = options.values.checkedFor("predict_files")
-    new Report(FileJob.predictFiles(spark, pinned, inputs, output, values))
-  }
+  def predictFiles(inputs: Seq[String], output: String, options: Options): Report =
+    watchedFiles(inputs, output, options)(Watch.Nobody)
 
   /** The same, for Java. */
   def predictFiles(inputs: java.util.List[String], output: String, options: Options): Report =
@@ -71,10 +70,15 @@ final class Model private[tfscore] (
   def write(df: Dataset[_], output: String): Report = write(df, output, Options())
 
   /** The same, with the options of scoring and writing, and `shards`. */
-  def write(df: Dataset[_], output: String, options: Options): Report = {
-    val values = options.values.checkedFor("write")
-    new Report(FileJob.write(df.toDF(), pinned, output, values))
-  }
+  def write(df: Dataset[_], output: String, options: Options): Report =
+    watchedWrite(df, output, options)(Watch.Nobody)
+
+  /** Scores a table or a view into another table, which is created if need be. */
+  def predictTable(input: String, output: String): Report = predictTable(input, output, Options())
+
+  /** The same, with the options of scoring and of tables. A job that fails changes no table. */
+  def predictTable(input: String, output: String, options: Options): Report =
+    watchedTable(input, output, options)(Watch.Nobody)
 
   /** Scores maps, or bare values for a lone input, on the driver with no Spark job. */
   def predictInstances(instances: Seq[Any]): Seq[Map[String, Any]] =
@@ -118,6 +122,24 @@ final class Model private[tfscore] (
     Failures.translated(Shipping.pin(spark, Environment(spark).hadoopConf, loaded.ref))
 
   override private[tfscore] lazy val functionId: String = function(Options()).functionId
+
+  private[tfscore] def watchedFiles(inputs: Seq[String], output: String, options: Options)(
+      watch: Watch): Report = {
+    val values = options.values.checkedFor("predict_files")
+    new Report(FileJob.predictFiles(spark, pinned, inputs, output, values, FileJob.Extras(watch)))
+  }
+
+  private[tfscore] def watchedWrite(df: Dataset[_], output: String, options: Options)(
+      watch: Watch): Report = {
+    val values = options.values.checkedFor("write")
+    new Report(FileJob.write(df.toDF(), pinned, output, values, FileJob.Extras(watch)))
+  }
+
+  private[tfscore] def watchedTable(input: String, output: String, options: Options)(
+      watch: Watch): Report = {
+    val values = options.values.checkedFor("predict_table")
+    new Report(OptionNames.inErrors(TableJob.toTable(spark, pinned, input, output, values, watch)))
+  }
 
   private[tfscore] def predictJson(instances: JsonNode, options: Options): Predictions =
     Failures.translated {

@@ -33,9 +33,6 @@ final class Options private (private val text: String) extends Serializable {
   /** Libraries of custom ops, which are shipped to the executors. */
   @varargs def opLibraries(paths: String*): Options = set("op_libraries", paths)
 
-  /** Whether the graph may be optimised; false means TensorFlow, as it was exported. */
-  def optimize(enabled: Boolean): Options = set("optimize", enabled)
-
   /** What runs the graph: `auto` (the default), `tensorflow` or `onnxruntime`. */
   def engine(engine: String): Options = set("engine", engine)
 
@@ -107,6 +104,15 @@ final class Options private (private val text: String) extends Serializable {
 
   /** The names of the part files: a template with `{index}` and `{count}`. */
   def partName(template: String): Options = set("part_name", template)
+
+  /** The rows of the input table to score, in SQL. */
+  def where(condition: String): Options = set("where", condition)
+
+  /** The partition columns of a new output table. */
+  @varargs def partitionBy(columns: String*): Options = set("partition_by", columns)
+
+  /** A folder that remembers how far the input table was scored, so that only new rows are. */
+  def checkpoint(folder: String): Options = set("checkpoint", folder)
 
   override def equals(other: Any): Boolean = other match {
     case that: Options => json == that.json

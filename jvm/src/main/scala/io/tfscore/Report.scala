@@ -9,7 +9,7 @@ import internal.bridge.Json
 import internal.files.JobResult
 
 /**
- * What a job that writes part files did.
+ * What a job that writes part files or a table did.
  *
  * After a resume the counts cover the whole output, and the times only this run. The time of each
  * stage is summed over the tasks, so together they can exceed `seconds`.

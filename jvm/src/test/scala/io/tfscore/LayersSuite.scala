@@ -19,6 +19,7 @@ class LayersSuite extends AnyFunSuite {
     Seq("internal/tables/"),
     Seq(""),
     Seq("ml/"),
+    Seq("internal/BackgroundJob"),
     Seq("internal/PythonBridge"),
     Seq("internal/connect/", "internal/cli/"),
     Seq("Main")

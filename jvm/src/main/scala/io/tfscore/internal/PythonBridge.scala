@@ -6,6 +6,7 @@ import java.util.Base64
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 
 import bridge.{Json, OptionValues, Reply, Request}
+import internal.files.Watch
 import hadoop.{Environment, Failures, ModelFiles}
 import ml.{StandIn, TfScoreModel}
 
@@ -34,14 +35,33 @@ object PythonBridge {
   def predictInstances(model: Model, instances: String, options: String): String =
     model.predictJson(Json.parse(instances), parsed(options)).json.toString
 
-  def predictFiles(model: Model, inputs: String, output: String, options: String): String =
-    model
-      .predictFiles(Reply.parse(inputs, "inputs").texts, output, parsed(options))
-      .json
-      .toString
+  /** `redraws` says whether the progress may be a bar. */
+  def predictFiles(
+      model: Model,
+      inputs: String,
+      output: String,
+      options: String,
+      redraws: Boolean): BackgroundJob =
+    start(model, redraws)(model.watchedFiles(
+      Reply.parse(inputs, "inputs").texts,
+      output,
+      parsed(options)))
 
-  def write(model: Model, df: Dataset[_], output: String, options: String): String =
-    model.write(df, output, parsed(options)).json.toString
+  def write(
+      model: Model,
+      df: Dataset[_],
+      output: String,
+      options: String,
+      redraws: Boolean): BackgroundJob =
+    start(model, redraws)(model.watchedWrite(df, output, parsed(options)))
+
+  def predictTable(
+      model: Model,
+      input: String,
+      output: String,
+      options: String,
+      redraws: Boolean): BackgroundJob =
+    start(model, redraws)(model.watchedTable(input, output, parsed(options)))
 
   /** What Python needs to export a model, or to send one from a Spark Connect client. */
   def files(spark: SparkSession, request: String): String = Failures.translated {
@@ -69,6 +89,9 @@ object PythonBridge {
   /** Gives a stage what Python has made of its `modelPath`. */
   def setStandIn(stage: TfScoreModel, path: String, origin: String): Unit =
     stage.standIn = Some(StandIn(stage.choice, path, origin))
+
+  private def start(model: Model, redraws: Boolean)(job: Watch => Report) =
+    new BackgroundJob(model.spark.sparkContext, redraws, job)
 
   private def parsed(options: String) = Options.of(OptionValues.fromJson(Json.parse(options)))
 }

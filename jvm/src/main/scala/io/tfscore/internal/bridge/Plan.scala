@@ -15,6 +15,7 @@ import org.apache.spark.sql.types.StructType
  * @param batchBytes the size at which a batch stops filling
  * @param extension that of its part files; empty if it writes none
  * @param digests of the tokenizer and the labels, where the results depend on them
+ * @param filesRead what the driver opened to make it besides the model, such as a file of labels
  */
 private[tfscore] final case class Plan(
     spec: String,
@@ -25,7 +26,8 @@ private[tfscore] final case class Plan(
     deterministic: Boolean,
     batchBytes: Long,
     extension: String,
-    digests: Map[String, String]) {
+    digests: Map[String, String],
+    filesRead: Seq[String] = Nil) {
 
   def json: JsonNode = Json.parse(spec)
 

@@ -5,7 +5,7 @@ package cli
 import scala.util.Try
 
 import bridge.{Json, OptionValues, Usage, Words}
-import files.{FileJob, SchemaOption}
+import files.{FileJob, ProgressLine}
 import tables.TableJob
 
 /** `tfscore predict`. */
@@ -65,23 +65,22 @@ private[cli] object Predict extends Command {
 
   override def run(arguments: Arguments): Unit = {
     val modelPath = arguments.required("model")
-    val (fromTable, toTable) = TableFlags.parse(arguments)
+    TableFlags.check(arguments)
+    val (fromTable, toTable) = (arguments.get("input-table"), arguments.get("output-table"))
     if (fromTable.isEmpty) arguments.required("input")
-    val output = toTable.fold(arguments.required("output"))(_.name)
+    val output = toTable.getOrElse(arguments.required("output"))
     val (loading, scoring) = (ModelFlags.options(arguments), options(arguments))
     val report = Launch.withSpark(arguments) { spark =>
       val model = ModelSource(modelPath, loading.values, hadoop.Environment(spark)) {
         (path, values) => TfScore.load(spark, path, Options.of(values))
       }
-      val hint = arguments.get("schema-hint").map { text =>
-        SchemaOption.struct(SchemaOption.resolve(text, spark.sparkContext.hadoopConfiguration))
-      }
       val line = ProgressLine()
-      val extras = FileJob.Extras(hint, Some(line.show))
+      val extras = FileJob.Extras(line, arguments.get("schema-hint"))
       val inputs = arguments.all("input")
       try new Report((fromTable, toTable) match {
-          case (Some(from), Some(to)) => TableJob.toTable(spark, model.pinned, from, to, scoring)
-          case (Some(from), _) => TableJob.toFiles(spark, model.pinned, from, output, scoring)
+          case (Some(from), Some(to)) =>
+            TableJob.toTable(spark, model.pinned, from, to, scoring, line)
+          case (Some(from), _) => TableJob.toFiles(spark, model.pinned, from, output, scoring, line)
           case _ => FileJob.predictFiles(spark, model.pinned, inputs, output, scoring, extras)
         })
       finally line.close()
@@ -98,7 +97,7 @@ private[cli] object Predict extends Command {
     def present[T](values: Seq[T]) = Some(values).filter(_.nonEmpty)
     def specs(flag: String) = arguments.pairs(flag).map { case (to, spec) => to -> spec.trim }
     val texts = Seq("input-format", "schema", "output-format", "compression", "layout") ++
-      Seq("part-name", "mode", "on-error", "error-column")
+      Seq("part-name", "mode", "on-error", "error-column", "where", "checkpoint")
     val maps = Seq("input-options", "output-options", "layout-options")
     val fields = texts.map(flag => option(flag, arguments.get(flag))) ++
       maps.map(flag => option(flag, present(arguments.pairs(flag)).map(mapOf))) ++
@@ -106,6 +105,7 @@ private[cli] object Predict extends Command {
       Seq(
         option("max-errors", arguments.long("max-errors")),
         option("keep", present(arguments.list("keep"))),
+        option("partition-by", present(arguments.list("partition-by"))),
         option("feed", present(specs("feed") ++ mapping(arguments, "input-mapping"))),
         option("fetch", present(specs("fetch") ++ mapping(arguments, "output-mapping")))
       )

@@ -5,7 +5,6 @@ package cli
 import scala.util.Try
 
 import bridge.Usage
-import tables.{TableInput, TableOutput}
 
 /** The flags of `predict` that read and write tables. */
 private[cli] object TableFlags {
@@ -35,8 +34,8 @@ private[cli] object TableFlags {
       Seq("output", "shards", "part-name", "layout", "layout-options", "compression")
   )
 
-  /** The tables that take the place of `--input` and of `--output`. */
-  def parse(arguments: Arguments): (Option[TableInput], Option[TableOutput]) = {
+  /** Refuses flags that do not go together. */
+  def check(arguments: Arguments): Unit = {
     for ((flag, other, cure) <- needs if arguments.has(flag) && !arguments.has(other)) {
       throw Usage(s"--$flag needs --$other. $cure")
     }
@@ -45,10 +44,6 @@ private[cli] object TableFlags {
         s"--$flag is for files, so it does not go with --$table. Spark's own options go in " +
           s"--${table.replace("table", "options")}.")
     }
-    val output = arguments.get("output-table").map { name =>
-      TableOutput(name, arguments.list("partition-by"), arguments.get("checkpoint"))
-    }
-    (arguments.get("input-table").map(TableInput(_, arguments.get("where"))), output)
   }
 
   /** Without a metastore an application knows no table. Spark's shells choose in the same way. */

@@ -2,14 +2,10 @@ package io.tfscore
 package internal
 package files
 
-import java.net.URI
-
 import org.apache.hadoop.fs.Path
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.execution.FileRelation
-import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.functions.col
 import org.apache.spark.sql.types.StructType
 import org.slf4j.LoggerFactory
@@ -24,10 +20,11 @@ private[tfscore] object FileJob {
   private val PartitionOverwrite = "spark.sql.sources.partitionOverwriteMode"
   private val Modes = Seq("error", "overwrite", "append", "resume")
 
-  /** What only the command line asks for. */
+  /** What a job takes besides its options. */
   final case class Extras(
-      schemaHint: Option[StructType] = None,
-      onProgress: Option[Progress => Unit] = None)
+      watch: Watch = Watch.Nobody,
+      schemaHint: Option[String] = None,
+      selection: Option[Selection] = None)
 
   def predictFiles(
       spark: SparkSession,
@@ -36,22 +33,27 @@ private[tfscore] object FileJob {
       output: String,
       options: OptionValues,
       extras: Extras = Extras()): JobResult = Failures.translated {
-    val job = new FileJob(spark, model, output, options)
-    job.inSession(job.predictFiles(inputs, extras))
+    val job = new FileJob(spark, model, output, options, extras)
+    job.inSession(job.predictFiles(inputs))
   }
 
-  def write(df: DataFrame, model: PinnedModel, output: String, options: OptionValues): JobResult =
-    Failures.translated {
-      val job = new FileJob(df.sparkSession, model, output, options)
-      job.inSession(job.write(df))
-    }
+  def write(
+      df: DataFrame,
+      model: PinnedModel,
+      output: String,
+      options: OptionValues,
+      extras: Extras): JobResult = Failures.translated {
+    val job = new FileJob(df.sparkSession, model, output, options, extras)
+    job.inSession(job.write(df))
+  }
 }
 
 private final class FileJob(
     spark: SparkSession,
     model: PinnedModel,
     path: String,
-    options: OptionValues) {
+    options: OptionValues,
+    extras: FileJob.Extras) {
   import FileJob._
 
   private val started = System.nanoTime
@@ -65,7 +67,10 @@ private final class FileJob(
   private val readAhead = HadoopHost.readAheadBytes(env.settings.get)
   private val folder = new OutputFolder(path, env.hadoopConf)
 
-  folder.refuseTables(mode, spark.conf.get(PartitionOverwrite).equalsIgnoreCase("dynamic"))
+  folder.refuseTables(
+    mode,
+    extras.selection.nonEmpty || spark.conf.get(PartitionOverwrite).equalsIgnoreCase("dynamic"))
+  if (mode == "overwrite") extras.selection.foreach(_.refuseOtherRows(folder))
   if (mode == "error" && folder.existed) {
     throw Usage(
       s"The output '${folder.path}' already exists. Choose another folder, or the mode " +
@@ -76,20 +81,22 @@ private final class FileJob(
       s"Finish it, or delete the parts that it added and its ${OutputFolder.StagingPrefix}* marker.")
   }
 
-  def predictFiles(inputs: Seq[String], extras: Extras): JobResult = {
+  def predictFiles(inputs: Seq[String]): JobResult = {
     if (mode == "resume" || mode == "append") checkApart(inputs)
     val all = Listing(inputs, env.hadoopConf)
-    protect(all.files.map(_.getPath))
     val listing = Input.nameFilter(options).fold(all)(all.named)
     val host = new HadoopHost(env.hadoopConf)
     try {
       val files = new Requests(spark, env, host, listing)
-      val (input, found) =
-        Input.describe(spark, files, options, extras.schemaHint, fedColumns(files))
+      val hint =
+        extras.schemaHint.map(text =>
+          SchemaOption.struct(SchemaOption.resolve(text, env.hadoopConf)))
+      val (input, found) = Input.describe(spark, files, options, hint, fedColumns(files))
       val schema = found.after(input.schema)
       val plan = found.explaining {
         env.plan(Some(model), schema, input.source, End.Files, options)
       }
+      protect(plan, all.files.map(_.getPath))
       val read = StructType(plan.inputs.flatMap(schema.lift(_)))
       val folders = found.among(read)
       files.ask(Request.tryFirstRecords(plan, listing.entries))
@@ -100,7 +107,16 @@ private final class FileJob(
         if (mode != "resume") (committed(plan, names), planned)
         else {
           val record =
-            ResumeRecord.of(model.ref, options, listing, schema, folders, plan, planned, names)
+            ResumeRecord.of(
+              model.ref,
+              options,
+              input,
+              listing,
+              schema,
+              folders,
+              plan,
+              planned,
+              names)
           val resumable = new ResumableOutput(folder, record)
           (resumable, resumable.record.tasks)
         }
@@ -116,7 +132,7 @@ private final class FileJob(
         input.intake(plan),
         sizes.map(_.sum).toVector,
         output,
-        extras.onProgress,
+        extras.watch,
         () => listing.checkUnchanged(env.hadoopConf))
       execute("predict_files", ShownFiles(spark, listing, read))(_ => report(output, run))
     } finally host.close()
@@ -131,13 +147,17 @@ private final class FileJob(
     }
     val plan = env.plan(Some(model), df.schema, None, End.Files, options)
     PartFormats.refuseMixing(folder, mode, plan.extension)
-    protect(filesOf(df).map(file => new Path(new URI(file))))
+    protect(plan, ReadFiles.behind(df))
     // By position, since a DataFrame's names may repeat or hold dots.
     val needed =
       df.toDF(df.schema.indices.map(i => s"c$i"): _*).select(plan.inputs.map(i => col(s"c$i")): _*)
-    execute("write", shards.fold(needed)(needed.repartition(_))) { rows =>
+    val earlier =
+      extras.selection.filter(_ => mode == "append").toSeq.flatMap(_.earlierParts(folder))
+    val result = execute("write", shards.fold(needed)(needed.repartition(_))) { rows =>
       writeRows(plan, rows(), needed.schema)
     }
+    extras.selection.foreach(_.record(folder, earlier, result.files))
+    result
   }
 
   private def execute(name: String, input: => DataFrame)(job: Execution.Job): JobResult = {
@@ -154,34 +174,20 @@ private final class FileJob(
     val intake = Intake.Rows(schema)
     report(
       output,
-      new PartsRun(env, model, plan, rdd, intake, Vector.fill(count)(1L), output, None))
-  }
-
-  /** `inputFiles` alone misses those of a cached DataFrame. */
-  private def filesOf(df: DataFrame): Seq[String] = {
-    val relations = df.queryExecution.analyzed.collectWithSubqueries { case scan: LogicalRelation =>
-      scan.relation
-    }
-    df.inputFiles.toSeq ++ relations.collect { case files: FileRelation =>
-      files.inputFiles
-    }.flatten
+      new PartsRun(env, model, plan, rdd, intake, Vector.fill(count)(1L), output, extras.watch))
   }
 
   private def emptyParts(count: Int) = context.parallelize(Seq.empty[InternalRow], count)
 
   /** Refuses to replace a folder that holds what the job reads. */
-  private def protect(inputs: => Seq[Path]): Unit = if (mode == "overwrite" && folder.existed) {
-    val own = if (model.ref.isServed) Nil else model.ref.path +: model.ref.files
-    val modelFiles =
-      (own ++ model.ref.companions.map(_._2) ++ model.ref.origin.source).map(new Path(_))
-    for ((role, paths) <- Seq("input" -> inputs, "model" -> modelFiles)) {
-      for (inside <- folder.findInside(paths)) {
-        throw Usage(
-          s"The output '${folder.path}' contains the job's $role '$inside', which overwriting " +
-            "would destroy. Choose another folder.")
-      }
+  private def protect(plan: Plan, inputs: => Seq[Path]): Unit =
+    if (mode == "overwrite" && folder.existed) {
+      val schemas = Json.optional(options.json, "schema").map(_.asText).toSeq ++ extras.schemaHint
+      ReadFiles.of(env, model, plan)
+        .and("schema", schemas.flatMap(SchemaOption.file(_, env.hadoopConf)).map(_.getPath))
+        .and("input", inputs)
+        .refuseInside(folder.path, s"'${folder.path}'")
     }
-  }
 
   /** A rerun would take the finished parts for input. */
   private def checkApart(inputs: Seq[String]): Unit = {

@@ -102,7 +102,7 @@ private[files] object Input {
   def nameFilter(options: OptionValues): Option[String] =
     Json.stringMap(options.json.path("input_options")).find(o => isNameFilter(o._1)).map(_._2)
 
-  private def isNameFilter(option: String) = option.equalsIgnoreCase("pathGlobFilter")
+  def isNameFilter(option: String): Boolean = option.equalsIgnoreCase("pathGlobFilter")
 
   private final class NativeInput(described: DescribedFiles) extends Input {
     override val schema: StructType = described.schema

@@ -42,7 +42,7 @@ private[files] final class OutputFolder(text: String, val conf: Configuration) {
     for (name <- partitions.find(name => harms && name.contains("=") && !Listing.isHidden(name))) {
       val harm =
         if (mode == "append") "Spark would not read part files beside them"
-        else "overwriting would delete them all, though partitionOverwriteMode is dynamic"
+        else "overwriting would delete them all, and not only those that get rows"
       throw Usage(
         s"The output '$path' holds partition folders, such as $name, and $harm. Name one " +
           s"""partition's folder as the output, or use model.predict(df).write.mode("$mode")""" +

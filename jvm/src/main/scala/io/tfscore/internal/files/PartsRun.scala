@@ -29,7 +29,7 @@ private[files] final class PartsRun[T](
     intake: Intake[T],
     sizes: Seq[Long],
     output: Output,
-    onProgress: Option[Progress => Unit],
+    watch: Watch,
     checkInput: () => Unit = () => ()) {
   import PartsRun._
 
@@ -52,6 +52,7 @@ private[files] final class PartsRun[T](
       }
       checkInput()
       checkTotals()
+      watch.stopIfCancelled()
       output.commit((earlier ++ accepted.values).sortBy(_.index))
       accepted.values.toVector
     } catch {
@@ -76,7 +77,7 @@ private[files] final class PartsRun[T](
             case Success(part) => accept(part)
             case Failure(failure) => throw failure
           }
-          if (results.isEmpty) onProgress.foreach(_(progress))
+          if (results.isEmpty) watch.show(progress)
         }
       } catch {
         case failure: Throwable =>

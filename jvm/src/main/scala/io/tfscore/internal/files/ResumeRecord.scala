@@ -6,13 +6,19 @@ import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.types.StructType
 
 import bridge.{Json, ModelRef, OptionValues, Plan, Reply, Split}
+import text.TextOptions
 
 /**
  * What a resumable job is. A rerun may go on only if it is the same job.
  *
  * @param used the columns that this run reads, as they stand in `schema`
+ * @param isReadersOption whether this run's reader has an input option of that name
  */
-private[files] final case class ResumeRecord(json: JsonNode, used: Seq[String] = Nil) {
+private[files] final case class ResumeRecord(
+    json: JsonNode,
+    used: Seq[String] = Nil,
+    isReadersOption: String => Boolean = _ => true) {
+  import ResumeRecord.InputOptions
 
   /** The splits of each part. A rerun follows them, whatever the size of its cluster. */
   def tasks: Seq[Seq[Split]] = field("tasks").items.map(Split.readAll)
@@ -23,6 +29,12 @@ private[files] final case class ResumeRecord(json: JsonNode, used: Seq[String] =
 
   /** Each way in which `now` is another job, in words. */
   def differences(now: ResumeRecord): Seq[String] = {
+    // An earlier release recorded more of the options.
+    val options = ResumeRecord.deciding(json.path("options"), now.isReadersOption)
+    ResumeRecord(Json.obj(Json.fields(json) :+ ("options" -> options): _*)).changesIn(now)
+  }
+
+  private def changesIn(now: ResumeRecord): Seq[String] = {
     def changed(section: String): Seq[String] = {
       val (before, after) = (json.path(section), now.json.path(section))
       val keys = (Json.fields(before) ++ Json.fields(after)).map(_._1).distinct
@@ -30,11 +42,14 @@ private[files] final case class ResumeRecord(json: JsonNode, used: Seq[String] =
     }
     def shown(record: ResumeRecord, section: String, key: String): String =
       Json.optional(record.json.path(section), key).fold("not given")(_.toString)
-    val settings = for {
-      (section, label) <- Seq("model" -> "the model's", "options" -> "the option") :+
-        ("folders" -> "the partition column")
-      key <- changed(section)
-    } yield s"$label $key was ${shown(this, section, key)} and is now ${shown(now, section, key)}"
+    val settings =
+      for {
+        (section, label) <- Seq("model" -> "the model's", "options" -> "the option") :+
+          ("folders" -> "the partition column")
+        key <- changed(section)
+      } yield
+        if (key == InputOptions) s"$label $key has changed"
+        else s"$label $key was ${shown(this, section, key)} and is now ${shown(now, section, key)}"
     val inputs = changed("inputs").map { path =>
       val (before, after) = (json.path("inputs").path(path), now.json.path("inputs").path(path))
       val change =
@@ -56,17 +71,22 @@ private[files] object ResumeRecord {
   val Version = 1
 
   // These cannot change a finished part, and a rerun often has to change them.
-  private val FreeOptions = Set("mode", "batch_size", "max_errors")
+  private val FreeOptions = Set("mode", "batch_size", "max_errors", "optimize")
+  private val InputOptions = "input_options"
 
   def of(
       model: ModelRef,
       options: OptionValues,
+      input: Input,
       listing: Listing,
       schema: StructType,
       folders: Folders,
       plan: Plan,
       tasks: Seq[Seq[Split]],
       names: Seq[String]): ResumeRecord = {
+    // The native readers refuse an option that they do not have.
+    val isReadersOption = (name: String) =>
+      input.source.nonEmpty || Input.isNameFilter(name) || TextOptions.isKnown(name)
     val columns = schema.map(f => s"${f.name} ${f.dataType.catalogString}")
     val json = Json.obj(
       "version" -> Version,
@@ -80,7 +100,7 @@ private[files] object ResumeRecord {
         "tokenizer" -> plan.digests.get("tokenizer"),
         "labels" -> plan.digests.get("labels")
       ),
-      "options" -> Json.obj(Json.fields(options.json).filterNot(o => FreeOptions(o._1)): _*),
+      "options" -> deciding(options.json, isReadersOption),
       "schema" -> columns.mkString(", "),
       "folders" -> Some(folders.digests).filter(_.nonEmpty).map(Json.obj(_: _*)),
       "inputs" -> Json.obj(listing.files.map { file =>
@@ -91,6 +111,15 @@ private[files] object ResumeRecord {
       "parts" -> names
     )
     // Through text, so that numbers compare equal to those of a record that was read.
-    ResumeRecord(Json.parse(json.toString), plan.inputs.flatMap(columns.lift(_)))
+    ResumeRecord(Json.parse(json.toString), plan.inputs.flatMap(columns.lift(_)), isReadersOption)
   }
+
+  /** The options that decide what a part holds. Any other input option may be a credential. */
+  private def deciding(options: JsonNode, isReadersOption: String => Boolean): JsonNode =
+    Json.obj(Json.fields(options).filterNot(option => FreeOptions(option._1)).map {
+      case (InputOptions, asked) =>
+        val known = Json.fields(asked).filter(option => isReadersOption(option._1))
+        InputOptions -> Some(known).filter(_.nonEmpty).map(Json.obj(_: _*))
+      case other => other
+    }: _*)
 }

@@ -6,6 +6,7 @@ import scala.util.Try
 
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.FileStatus
 import org.apache.spark.sql.types.{DataType, StructType}
 
 import bridge.{Json, Usage}
@@ -19,10 +20,7 @@ private[tfscore] object SchemaOption {
   def resolve(text: String, conf: Configuration): JsonNode =
     if (text.trim.startsWith("{")) Json.parse(text)
     else {
-      val parsed = Try(DataType.fromDDL(text)).collect { case struct: StructType =>
-        Json.of(struct)
-      }
-      parsed.toOption.orElse(fromFile(text, conf)).getOrElse {
+      columns(text).map(Json.of).orElse(fromFile(text, conf)).getOrElse {
         throw Usage(
           s"The schema '$text' is not a file, and is not a list of columns such as " +
             "'id long, image array<float>' or 'struct<id:long,image:array<float>>'.")
@@ -39,16 +37,25 @@ private[tfscore] object SchemaOption {
     found.map(field => hint.find(_.name == field.name).getOrElse(field)) ++
       hint.filterNot(field => found.fieldNames.contains(field.name)))
 
-  private def fromFile(text: String, conf: Configuration): Option[JsonNode] = for {
-    path <-
-      if (text.contains("://")) Some(Locations.parse(text)) else Try(Locations.parse(text)).toOption
-    status <- Locations.status(path.getFileSystem(conf), path)
-  } yield {
-    val json =
-      Some(path).filter(_ => status.isFile && status.getLen <= MostFileBytes).flatMap { _ =>
-        val content = SmallFiles.text(path, conf)
-        Try(Json.parse(content)).toOption.filter(_.isObject)
-      }
-    json.getOrElse(throw Usage(s"The schema file '$path' must hold GDMix metadata, as JSON."))
-  }
+  /** The file that `text` names, if it is a path. */
+  def file(text: String, conf: Configuration): Option[FileStatus] =
+    Some(text).filter(_ => !text.trim.startsWith("{") && columns(text).isEmpty)
+      .flatMap(_ =>
+        if (text.contains("://")) Some(Locations.parse(text))
+        else Try(Locations.parse(text)).toOption)
+      .flatMap(path => Locations.status(path.getFileSystem(conf), path))
+
+  private def columns(text: String): Option[StructType] =
+    Try(DataType.fromDDL(text)).toOption.collect { case struct: StructType => struct }
+
+  private def fromFile(text: String, conf: Configuration): Option[JsonNode] =
+    file(text, conf).map { status =>
+      val path = status.getPath
+      val json =
+        Some(path).filter(_ => status.isFile && status.getLen <= MostFileBytes).flatMap { _ =>
+          val content = SmallFiles.text(path, conf)
+          Try(Json.parse(content)).toOption.filter(_.isObject)
+        }
+      json.getOrElse(throw Usage(s"The schema file '$path' must hold GDMix metadata, as JSON."))
+    }
 }

@@ -2,6 +2,10 @@ package io.tfscore
 package internal
 package hadoop
 
+import java.nio.ByteBuffer
+
+import scala.collection.mutable
+
 import org.apache.hadoop.conf.Configuration
 import org.apache.spark.{SparkConf, SparkEnv, TaskContext}
 import org.apache.spark.broadcast.Broadcast
@@ -66,11 +70,21 @@ private[tfscore] final class Environment private (
       source: Option[SourceSpec],
       end: End,
       options: OptionValues): Plan = {
-    val planned = ask(Request.plan(model.map(_.ref), schema, source, end, options), model)
+    val opened = mutable.SortedSet.empty[String]
+    val host = new HadoopHost(hadoopConf) {
+      override def read(path: String, position: Long, direct: ByteBuffer): Int = {
+        opened += path
+        super.read(path, position, direct)
+      }
+    }
+    val planned =
+      try Request.plan(model.map(_.ref), schema, source, end, options).send(process(model), host)
+      finally host.close()
     val log = LoggerFactory.getLogger("io.tfscore")
     planned.bindings.foreach(log.info(_))
     planned.warnings.foreach(log.warn(_))
-    planned.plan
+    val ofModel = model.toSeq.flatMap(found => found.ref.files ++ found.ref.companions.map(_._2))
+    planned.plan.copy(filesRead = opened.toVector.diff(ofModel))
   }
 
   /** For a reader whose failures hand the work to Spark's. Only on the driver. */

@@ -104,7 +104,7 @@ private[tfscore] object Shipping {
   }
 
   /** A path with no scheme is the driver's own file, as it is for `tf.load_op_library`. */
-  private def opLibraries(ref: ModelRef): Seq[String] =
+  def opLibraries(ref: ModelRef): Seq[String] =
     ref.opLibraries.map { path =>
       if (new Path(path).toUri.getScheme == null) s"file:${new File(path).getAbsolutePath}"
       else path

@@ -13,41 +13,32 @@ private[tfscore] final class Tally(@transient private val context: SparkContext)
   import Tally.Entry
 
   private val entries = context.collectionAccumulator[Entry]
-  @transient private var plan: Option[Plan] = None
+  @transient private var followed: Option[Plan] = None
 
-  def follow(planned: Plan): Unit = plan = Some(planned)
+  def follow(planned: Plan): Unit = followed = Some(planned)
+
+  def plan: Plan = followed.get
+
+  def reset(): Unit = entries.reset()
 
   /** Takes the counters of a partition, in its task. */
   def add(counters: Counters): Unit = {
     val task = TaskContext.get()
-    val batch = task.getLocalProperty("streaming.sql.batchId")
-    entries.add(Entry(batch, task.stageId(), task.partitionId(), task.taskAttemptId(), counters))
+    entries.add(Entry(task.stageId(), task.partitionId(), task.taskAttemptId(), counters))
   }
 
   /** A writer may sample its rows in an earlier stage, and a task may run again. */
   def total: Counters = {
-    def last(all: Seq[Entry])(key: Entry => Long) = {
-      val most = all.map(key).max
-      all.filter(key(_) == most)
-    }
-    val counted = for {
-      batch <- entries.value.toArray(Array.empty[Entry]).toSeq.groupBy(_.batch).values
-      partition <- last(batch)(_.stage.toLong).groupBy(_.partition).values
-      entry <- last(partition)(_.attempt)
-    } yield entry.counters
-    counted.foldLeft(Counters.zero)(_ + _)
+    val all = entries.value.toArray(Array.empty[Entry]).toSeq
+    val lastStage = all.map(_.stage).foldLeft(0)(_.max(_))
+    all.filter(_.stage == lastStage).groupBy(_.partition).values.map(_.maxBy(_.attempt).counters)
+      .foldLeft(Counters.zero)(_ + _)
   }
 
   /** Fails if there were too many bad rows, or no good one. */
-  def check(env: Environment): Unit =
-    for (planned <- plan) Request.checkTotals(planned, total).send(env.process())
+  def check(env: Environment): Unit = Request.checkTotals(plan, total).send(env.process())
 }
 
 private object Tally {
-  final case class Entry(
-      batch: String,
-      stage: Int,
-      partition: Int,
-      attempt: Long,
-      counters: Counters)
+  final case class Entry(stage: Int, partition: Int, attempt: Long, counters: Counters)
 }

@@ -7,6 +7,7 @@ import java.nio.charset.StandardCharsets.UTF_8
 
 import scala.util.Try
 
+import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.Path
 
@@ -27,10 +28,11 @@ private[tables] final class Checkpoint(
   val folder: Path = Locations.qualify(text, conf)
   private val fs = folder.getFileSystem(conf)
   private val record = new Path(folder, "tfscore.json")
+  private val metadata = new Path(folder, "metadata")
   private val mark = new Path(folder, "tfscore.written")
 
   /** Whether a stream has started here. */
-  val isUsed: Boolean = fs.exists(new Path(folder, "metadata"))
+  def isUsed: Boolean = fs.exists(metadata)
 
   if (isUsed) {
     val before = Locations.status(fs, record).map(_ => SmallFiles.text(record, conf))
@@ -53,15 +55,42 @@ private[tables] final class Checkpoint(
 
   def markWritten(): Unit = OutputFile.put(mark, conf, Array.emptyByteArray)
 
-  /** The files that a stream of plain files has taken, from Spark's log of them. */
-  def filesRead: Set[Path] = {
-    val log = new Path(folder, "sources/0")
-    val batches = if (fs.exists(log)) fs.listStatus(log).toSeq.map(_.getPath) else Nil
-    batches.filterNot(_.getName.startsWith(".")).flatMap { batch =>
-      // The first line is a version.
-      SmallFiles.text(batch, conf).split('\n').toSeq.drop(1).map(Json.parse(_).path("path").asText)
-    }.map(uri => new Path(new URI(uri))).toSet
+  /** The id that Spark gave the stream when it first started. */
+  def streamId: String = Json.parse(SmallFiles.text(metadata, conf)).path("id").asText
+
+  /** How far the finished batches have read, in the source's own terms. */
+  def position: Option[JsonNode] = log("commits").map(_._1).lastOption.map { batch =>
+    val line = SmallFiles.text(new Path(folder, s"offsets/$batch"), conf).trim.split('\n').last
+    Json.parse(line.dropWhile(_ != '{'))
   }
+
+  /** The files that a stream of plain files has taken, with their modification times then. */
+  def filesRead: Map[Path, Long] = {
+    val batches = log(Checkpoint.FileLog).map(_._2)
+    // A compacted batch repeats those before it. The first line of each is a version.
+    batches.drop(batches.lastIndexWhere(_.getName.endsWith(".compact")))
+      .flatMap(SmallFiles.text(_, conf).split('\n').toSeq.drop(1)).map(Json.parse)
+      .map(file => new Path(new URI(file.path("path").asText)) -> file.path("timestamp").asLong)
+      .toMap
+  }
+
+  /**
+   * Forgets a batch that the output never took. Spark would repeat exactly that batch, so a few bad
+   * rows would hold up all later ones. This way the next run takes them along with what is new.
+   */
+  def takeBack(batch: Long): Unit = {
+    val lastOfFiles = position.fold(-1L)(_.path("logOffset").asLong(Long.MaxValue))
+    val rest =
+      if (batch == 0) Seq(new Path(folder, "sources"), metadata, record)
+      else log(Checkpoint.FileLog).filter(_._1 > lastOfFiles).map(_._2).reverse
+    for (path <- new Path(folder, s"offsets/$batch") +: rest) fs.delete(path, true)
+  }
+
+  /** The numbered files of one of Spark's logs, in order. */
+  private def log(name: String): Seq[(Long, Path)] =
+    Seq(new Path(folder, name)).filter(fs.exists).flatMap(fs.listStatus(_).toSeq).map(_.getPath)
+      .filter(_.getName.matches("""\d+(\.compact)?"""))
+      .map(path => path.getName.stripSuffix(".compact").toLong -> path).sortBy(_._1)
 
   def refusal(why: String): TfScoreException = Usage(
     s"The checkpoint '$folder' $why. Going on from it would leave out the rows that it has " +
@@ -70,4 +99,5 @@ private[tables] final class Checkpoint(
 
 private object Checkpoint {
   private val Version = 1
+  private val FileLog = "sources/0"
 }

@@ -2,19 +2,29 @@ package io.tfscore
 package internal
 package tables
 
-import java.net.URI
-
-import org.apache.hadoop.fs.Path
 import org.apache.spark.sql.DataFrame
+import org.apache.spark.sql.catalyst.util.CaseInsensitiveMap
 import org.apache.spark.sql.streaming.{StreamingQueryException, Trigger}
 
 import bridge.Usage
+import hadoop.Failures
 
 /** `--checkpoint`: a stream that scores what is new, and ends. */
-private[tables] object Incremental {
+private[tables] final class Incremental(
+    input: CatalogTable,
+    options: Map[String, String],
+    checkpoint: Checkpoint) {
+
+  /** The rows that the input gains. */
+  def rows: DataFrame =
+    if (!Incremental.readsChangeFeed(input, options)) stream
+    else stream.where("_change_type = 'insert'").drop(
+      "_change_type",
+      "_commit_version",
+      "_commit_timestamp")
 
   /** Spark cannot stream a name such as ``delta.`PATH` ``, but can stream its format and its path. */
-  def read(input: CatalogTable, options: Map[String, String]): DataFrame = {
+  private def stream: DataFrame = {
     val spark = input.rows.sparkSession
     // By default Spark passes over a new file that is dated a week before the newest.
     val reader = spark.readStream.option("maxFileAge", "36500d").options(options)
@@ -22,74 +32,60 @@ private[tables] object Incremental {
       case (_ :+ format :+ path, Some(_)) =>
         val typed = if (input.kind == Kind.Delta) reader else reader.schema(input.rows.schema)
         typed.format(format).load(path)
-      case _ => reader.table(input.name)
+      case _ => reader.table(input.fullName)
     }
   }
 
+  /** A format's own sink would commit a batch before its totals could be checked. */
   def run(
-      rows: DataFrame,
+      scored: DataFrame,
       table: CatalogTable,
-      checkpoint: Checkpoint,
-      options: Map[String, String]): Unit = {
-    val format = table.kind match {
-      case logged: Kind.Logged => logged.format
-      case _ => throw notOnce(table.name)
-    }
+      writer: Writer,
+      scores: Scores,
+      changes: InputChanges): Unit = {
+    if (!table.kind.isInstanceOf[Kind.Logged]) throw Incremental.notOnce(table.name)
+    @volatile var failed: Option[Long] = None
+    val write = (rows: DataFrame, batch: Long) =>
+      if (!writer.hasBatch(checkpoint.streamId, batch).contains(true)) {
+        try Failures.translated {
+            changes.checkSkipped()
+            scores.checked(rows, mustHold = false)(writer.appendBatch(
+              rows,
+              checkpoint.streamId,
+              batch))
+          }
+        catch {
+          // After a failure of storage, the commit may yet arrive.
+          case e: TfScoreException if e.kind != "io" =>
+            failed = Some(batch)
+            throw e
+        }
+      }
     checkpoint.claim()
-    val writer = rows.writeStream.format(format).options(options).trigger(Trigger.AvailableNow())
-      .option("checkpointLocation", checkpoint.folder.toString)
-    val query = table.folder.fold(writer.toTable(table.name))(writer.start(_))
+    val query = scored.writeStream.foreachBatch(write).trigger(Trigger.AvailableNow())
+      .option("checkpointLocation", checkpoint.folder.toString).start()
     // Its own message holds the whole plan.
     try query.awaitTermination()
     catch { case e: StreamingQueryException if e.getCause != null => throw e.getCause }
-    finally query.stop()
-    if (!checkpoint.hasWritten && !isEmpty(table)) checkpoint.markWritten()
-  }
-
-  /** Refuses to go on where a table has been changed in a way that the stream cannot see. */
-  def checkUnchanged(input: CatalogTable, output: CatalogTable, checkpoint: Checkpoint): Unit = {
-    if (checkpoint.hasWritten && isEmpty(output)) {
-      throw checkpoint.refusal(s"has written to the table '${output.name}', which is now empty")
+    finally {
+      query.stop()
+      failed.filter(writer.hasBatch(checkpoint.streamId, _).contains(false)).foreach(
+        checkpoint.takeBack)
     }
-    if (input.kind.isInstanceOf[Kind.Files]) {
-      val before = checkpoint.filesRead
-      val now = input.rows.inputFiles.map(uri => new Path(new URI(uri))).toSet
-      val rewritten = (before -- now).map(_.getParent) & (now -- before).map(_.getParent)
-      for (folder <- rewritten.headOption) {
-        throw Usage(
-          s"In $folder, new files have replaced some that were scored, so their rows may be " +
-            "scored twice. Score that part with --where and --mode overwrite, and use a Delta or " +
-            "an Iceberg input; or, if the rows are new, confirm with --mode append.")
-      }
-    }
+    table.refresh()
+    if (!checkpoint.hasWritten && !table.current.isEmpty) checkpoint.markWritten()
   }
+}
 
-  private def isEmpty(table: CatalogTable) = table.rows.sparkSession.table(table.name).isEmpty
+private[tables] object Incremental {
+  def isOn(options: Map[String, String], name: String): Boolean =
+    CaseInsensitiveMap(options).get(name).exists(_.equalsIgnoreCase("true"))
+
+  def readsChangeFeed(input: CatalogTable, options: Map[String, String]): Boolean =
+    input.kind == Kind.Delta && Seq("readChangeFeed", "readChangeData").exists(isOn(options, _))
 
   def notOnce(name: String): TfScoreException = Usage(
     s"--checkpoint needs a Delta or an Iceberg table as the output, and '$name' is neither: after " +
       "a crash it could get rows twice. Give a new table --output-format delta or iceberg; or " +
       "use --where and --mode overwrite, which can also be run again.")
-
-  /** Iceberg's stream replays snapshots, so a new one would miss the rows of those that expired. */
-  def checkHistory(input: CatalogTable, options: Map[String, String]): Unit =
-    if (input.kind == Kind.Iceberg && Columns.find(options.keys.toSeq, Since).isEmpty) {
-      val ancestors =
-        input.rows.sparkSession.table(s"${input.name}.history").where("is_current_ancestor")
-      val oldest = ancestors.orderBy("made_current_at").select("parent_id")
-      def refuse(why: String) = throw Usage(
-        s"$why. Score the table once without --checkpoint; then go on from that moment with " +
-          s"--mode append --input-options $Since=MILLISECONDS.")
-      if (oldest.take(1).exists(!_.isNullAt(0))) {
-        refuse(s"The first snapshots of '${input.name}' have expired, so a new stream would miss their rows")
-      }
-      val changes = input.rows.sparkSession.table(s"${input.name}.snapshots")
-        .where("operation IN ('delete', 'overwrite')")
-      if (!changes.join(ancestors, "snapshot_id").isEmpty) {
-        refuse(
-          s"Rows of '${input.name}' have been deleted or changed, which a new stream cannot replay")
-      }
-    }
-
-  private val Since = "stream-from-timestamp"
 }

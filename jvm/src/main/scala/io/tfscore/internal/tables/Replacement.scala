@@ -13,6 +13,7 @@ import bridge.Usage
  * `overwrite` with `--where`. It replaces no row that the condition does not select.
  *
  * @param input the whole input table
+ * @param rows the selected rows, scored
  * @param fetched the columns that are not the input's
  */
 private[tables] final class Replacement(
@@ -20,25 +21,29 @@ private[tables] final class Replacement(
     writer: Writer,
     where: String,
     input: DataFrame,
+    rows: DataFrame,
     fetched: Seq[String]) {
 
   private val isSelected = expr(where)
   private val isOther = not(isSelected <=> lit(true))
-  private val columns = table.partitionColumns
+
+  /** The partition columns; none unless each level is a plain column of the rows. */
+  private val columns =
+    if (table.partitioning.forall(rows.columns.contains(_))) table.partitioning else Nil
   private val isFetched = (name: String) => Columns.find(fetched, name).nonEmpty
 
   /** The table's rows that are not selected, if it has the columns that tell. */
-  private val others = Try(table.rows.where(isOther)).toOption.filter { rows =>
-    val conditions = rows.queryExecution.analyzed.expressions
+  private val others = Try(table.rows.where(isOther)).toOption.filter { found =>
+    val conditions = found.queryExecution.analyzed.expressions
     !conditions.exists(_.references.exists(column => isFetched(column.name)))
   }
 
   /** Whether only scoring shows which partitions get rows. */
   def needsScores: Boolean = columns.exists(isFetched)
 
-  /** Refuses what would be unsafe, and returns how to write `rows`. */
-  def prepare(rows: DataFrame): () => Unit = table.kind match {
-    case Kind.Files(options) if columns.nonEmpty =>
+  /** Refuses what would be unsafe, or writes the rows. */
+  def write(): Unit = table.kind match {
+    case Kind.Files(_, options) if columns.nonEmpty =>
       for ((key, value) <- options if key.equalsIgnoreCase("partitionOverwriteMode")) {
         if (!value.equalsIgnoreCase("dynamic")) {
           throw Usage(
@@ -46,15 +51,15 @@ private[tables] final class Replacement(
               "its partitions. Create it without that option, or use --mode append.")
         }
       }
-      byPartition(rows)((inside, _) => writer.replacePartitions(inside))
-    case _ if table.replacesByFilter && columns.nonEmpty => byPartition(rows)(writer.replaceWhere)
-    case _ if input.where(isSelected).isEmpty => () => ()
-    case _ if table.rows.isEmpty => () => writer.append(rows)
+      byPartition((inside, _) => writer.replacePartitions(inside))
+    case _ if table.replacesByFilter && columns.nonEmpty => byPartition(writer.replaceWhere)
+    case _ if input.where(isSelected).isEmpty => ()
+    case _ if table.rows.isEmpty => writer.append(rows)
     // No table format replaces by a subquery.
     case _
         if table.replacesByFilter && others.exists(_.queryExecution.analyzed.subqueries.isEmpty) =>
-      () => writer.replaceSelected(rows, where)
-    case _ if others.exists(_.isEmpty) => () => writer.replaceAll(rows)
+      writer.replaceSelected(rows, where)
+    case _ if others.exists(_.isEmpty) => writer.replaceAll(rows)
     case _ =>
       throw refusal(
         s"The table '${table.name}' is not partitioned by plain columns, and",
@@ -62,11 +67,10 @@ private[tables] final class Replacement(
       )
   }
 
-  private def byPartition(rows: DataFrame)(write: (DataFrame, Column) => Unit): () => Unit = {
+  private def byPartition(write: (DataFrame, Column) => Unit): Unit = {
     val keys = columns.map(name => Columns.named(name).cast(table.rows.schema(name).dataType))
     val partitions = rows.select(keys: _*).distinct().collect().toSeq.map(_.toSeq)
-    if (partitions.isEmpty) () => ()
-    else {
+    if (partitions.nonEmpty) {
       val (inTable, inInput) =
         (among(columns.map(Columns.named), partitions), among(keys, partitions))
       // An input that holds only the selected rows does not show where others would be.
@@ -80,16 +84,16 @@ private[tables] final class Replacement(
         )
       }
       // Rows that reach the input meanwhile must not replace a partition that was not checked.
-      () => write(rows.where(inInput), inTable)
+      write(rows.where(inInput), inTable)
     }
   }
 
   private def refusal(subject: String, cure: String) = {
-    val rows =
+    val holds =
       if (others.nonEmpty) "holds rows that --where does not select"
       else "may hold rows that --where does not select, as it lacks the input columns to tell"
     val keeping = if (others.nonEmpty) "" else "; write a table that keeps the columns of --where"
-    Usage(s"$subject $rows. Overwriting would delete them. $cure$keeping; or use --mode append.")
+    Usage(s"$subject $holds. Overwriting would delete them. $cure$keeping; or use --mode append.")
   }
 
   /** In the forms that Spark can hand to a table format. */

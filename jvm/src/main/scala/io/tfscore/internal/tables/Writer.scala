@@ -4,82 +4,102 @@ package tables
 
 import java.util.concurrent.ThreadLocalRandom
 
-import org.apache.spark.sql.{Column, DataFrame, SparkSession}
-import org.apache.spark.sql.catalyst.expressions.Cast
-import org.apache.spark.sql.functions.expr
+import org.apache.spark.sql.{Column, DataFrame}
+import org.apache.spark.sql.execution.datasources.SQLHadoopMapReduceCommitProtocol
+import org.apache.spark.sql.functions.{col, expr, lit}
+import org.apache.spark.sql.tfscoreinternal.Sessions
+
+import sql.Shims
 
 /** Spark's writes to a table that exists. They leave its partitioning and properties alone. */
-private[tables] final class Writer(table: CatalogTable, asked: Map[String, String]) {
-  // `insertInto` ignores this option, and follows only the session's setting.
-  private val (overwriteMode, options) =
-    asked.partition(_._1.equalsIgnoreCase("partitionOverwriteMode"))
+private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
+  import Writer._
 
-  def append(rows: DataFrame): Unit = insert(rows, "append")
+  private val options =
+    asked.values.toMap -- Seq("path", "partitionoverwritemode", "overwriteschema")
+
+  def append(rows: DataFrame): Unit = table.kind match {
+    case Kind.Delta => toDelta(rows, "append")
+    case _ if table.isV2 => v2(rows).append()
+    case _ => insert(rows, "append", isDynamic = false)
+  }
 
   /** As `INSERT OVERWRITE`, which follows `partitionOverwriteMode`. */
-  def replaceAll(rows: DataFrame): Unit =
-    Writer.withSettings(rows.sparkSession, overwriteMode.values.map(Writer.Mode -> _).toSeq) {
-      insert(rows, "overwrite")
+  def replaceAll(rows: DataFrame): Unit = {
+    val isDynamic = asked.isDynamic(table)
+    table.kind match {
+      case Kind.Delta =>
+        val mode = asked.values.get(WriteOptions.OverwriteMode)
+        toDelta(rows, "overwrite", mode.map(WriteOptions.OverwriteMode -> _).toSeq: _*)
+      case _ if table.isV2 && isDynamic && table.partitioning.nonEmpty =>
+        v2(rows).overwritePartitions()
+      case _ if table.isV2 => v2(rows).overwrite(lit(true))
+      case _ => insert(rows, "overwrite", isDynamic)
     }
+  }
 
   /** Only for [[Kind.Files]]. */
-  def replacePartitions(rows: DataFrame): Unit =
-    Writer.keepingPartitions(rows.sparkSession)(insert(rows, "overwrite"))
+  def replacePartitions(rows: DataFrame): Unit = insert(rows, "overwrite", isDynamic = true)
 
-  def replaceWhere(rows: DataFrame, condition: Column): Unit =
-    rows.writeTo(table.name).options(options).overwrite(condition)
+  def replaceWhere(rows: DataFrame, condition: Column): Unit = v2(rows).overwrite(condition)
 
   /** Delta gets the text, since the filter that Spark makes of it may select other rows. */
   def replaceSelected(rows: DataFrame, where: String): Unit =
-    if (table.kind != Kind.Delta) replaceWhere(rows, expr(where))
+    if (table.kind == Kind.Delta) toDelta(rows, "overwrite", "replaceWhere" -> where)
+    else replaceWhere(rows, expr(where))
+
+  /**
+   * Adds a stream's batch, under the marks that the format's own sink would give it. Delta passes
+   * over one that it has.
+   */
+  def appendBatch(rows: DataFrame, stream: String, batch: Long): Unit =
+    if (table.kind == Kind.Delta)
+      toDelta(rows, "append", "txnAppId" -> stream, "txnVersion" -> s"$batch")
     else {
-      // Only these two calls follow the option; `insertInto` would replace every row.
-      val writer = asStored(rows).write.format("delta").mode("overwrite").options(options)
-        .option("replaceWhere", where).option("overwriteSchema", false)
-      Writer.withSettings(rows.sparkSession, Seq(Writer.Mode -> "static")) {
-        table.folder.fold(writer.saveAsTable(table.name))(writer.save(_))
-      }
+      v2(rows).option(s"snapshot-property.$StreamId", stream)
+        .option(s"snapshot-property.$BatchId", batch).append()
     }
 
-  /** With the checked casts that an `INSERT` would make. */
-  private def asStored(rows: DataFrame): DataFrame =
-    Writer.withSettings(rows.sparkSession, Seq("spark.sql.ansi.enabled" -> "true")) {
-      rows.select(rows.schema.zip(table.rows.schema).map { case (from, to) =>
-        val column = Columns.named(from.name)
-        if (Cast.canANSIStoreAssign(from.dataType, to.dataType)) column.cast(to.dataType)
-        else column
-      }: _*)
+  /** Whether the table has taken this batch of a stream or of a `txnAppId`, if it tells. */
+  def hasBatch(stream: String, batch: Long): Option[Boolean] =
+    if (table.kind == Kind.Delta) {
+      DeltaSnapshot.transactions(table.current).map(_.get(stream).exists(_ >= batch))
+    } else {
+      val summary = col("summary")
+      val isThis = summary(StreamId) === stream && summary(BatchId).cast("long") >= batch
+      Some(!table.icebergSnapshots.where(isThis).isEmpty)
     }
 
-  private def insert(rows: DataFrame, mode: String): Unit = {
-    val settings = Seq(
-      "hive.exec.dynamic.partition.mode" -> "nonstrict",
-      // With a number of its own, a job never publishes the tasks that a killed one left behind.
-      "mapreduce.job.application.attempt.id" ->
-        ThreadLocalRandom.current.nextInt(1, Int.MaxValue).toString
-    ).filter(_ => table.kind.isInstanceOf[Kind.Files])
-    Writer.withSettings(rows.sparkSession, settings) {
-      rows.write.options(options).mode(mode).insertInto(table.name)
+  private def v2(rows: DataFrame) = rows.writeTo(table.fullName).options(options)
+
+  /** Only these two calls follow all of Delta's options. */
+  private def toDelta(rows: DataFrame, mode: String, more: (String, String)*): Unit = {
+    val writer = rows.write.format("delta").mode(mode).options(options).options(more.toMap)
+    table.folder.fold(writer.saveAsTable(table.fullName))(writer.save(_))
+  }
+
+  /** `insertInto` takes no options, and follows only its session's settings. */
+  private def insert(rows: DataFrame, mode: String, isDynamic: Boolean): Unit = {
+    val session = Sessions.copyOf(rows)
+    val settings = session.conf
+    settings.set(WriteOptions.OverwriteModeSetting, if (isDynamic) "dynamic" else "static")
+    settings.set("hive.exec.dynamic.partition.mode", "nonstrict")
+    // Another protocol was chosen for its storage, but would delete before it writes.
+    if (mode == "overwrite" || settings.get(Protocol) == classOf[
+        SQLHadoopMapReduceCommitProtocol].getName) {
+      settings.set(Protocol, classOf[StagedCommit].getName)
     }
+    // With a number of its own, a job never publishes the tasks that a killed one left behind.
+    settings.set(
+      "mapreduce.job.application.attempt.id",
+      ThreadLocalRandom.current.nextInt(1, Int.MaxValue).toLong)
+    Shims.frame(session, rows.queryExecution.analyzed).write.mode(mode).insertInto(table.fullName)
+    table.refresh()
   }
 }
 
-private[tables] object Writer {
-  private val Mode = "spark.sql.sources.partitionOverwriteMode"
-
-  /** While `body` runs, an overwrite spares the partitions that it does not write. */
-  def keepingPartitions[T](spark: SparkSession)(body: => T): T =
-    withSettings(spark, Seq(Mode -> "dynamic"))(body)
-
-  private def withSettings[T](
-      spark: SparkSession,
-      settings: Seq[(String, String)])(body: => T): T = {
-    val before = spark.conf.getAll
-    try {
-      for ((key, value) <- settings) spark.conf.set(key, value)
-      body
-    } finally for ((key, _) <- settings) {
-        before.get(key).fold(spark.conf.unset(key))(spark.conf.set(key, _))
-      }
-  }
+private object Writer {
+  private val Protocol = "spark.sql.sources.commitProtocolClass"
+  private val StreamId = "spark.sql.streaming.queryId"
+  private val BatchId = "spark.sql.streaming.epochId"
 }

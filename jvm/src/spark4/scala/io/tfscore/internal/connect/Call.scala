@@ -38,6 +38,7 @@ final class Call(override val uid: String) extends Transformer {
     def text(name: String) = arguments(name).text
     // The client keeps the model's description.
     def model = new Model(spark, LoadedModel(ModelRef(json("model")), "", Json.obj()))
+    def options = Options.of(OptionValues.fromJson(arguments("options").json))
     def reply(result: String) =
       spark.createDataFrame(Collections.singletonList(Row(result)), Call.ResultSchema)
 
@@ -52,13 +53,11 @@ final class Call(override val uid: String) extends Transformer {
       case "predictInstances" =>
         reply(once(PythonBridge.predictInstances(model, json("instances"), json("options"))))
       case "predictFiles" =>
-        reply(once(PythonBridge.predictFiles(
-          model,
-          json("inputs"),
-          text("output"),
-          json("options"))))
+        val inputs = arguments("inputs").texts
+        reply(once(model.predictFiles(inputs, text("output"), options)).json.toString)
+      case "predictTable" =>
+        reply(once(model.predictTable(text("input"), text("output"), options)).json.toString)
       case "write" =>
-        val options = Options.of(OptionValues.fromJson(arguments("options").json))
         val report = once(model.write(df, text("output"), options))
         Observed.carry(reply(report.json.toString), report.observed)
       case other =>

@@ -51,6 +51,16 @@ private[files] final case class TextOptions(values: Map[String, String], timeZon
 private[files] object TextOptions {
   private val Synonyms = Map("delimiter" -> "sep", "charset" -> "encoding")
 
+  private val Known =
+    (CSVOptions.getAllOptions ++ JsonParsers.optionNames ++ Seq(
+      "skipRows",
+      "keepEmptyRows",
+      "maxStringLen"))
+      .map(_.toLowerCase(Locale.ROOT)).toSet
+
+  /** As in Spark, any other option is passed over. */
+  def isKnown(name: String): Boolean = Known(name.toLowerCase(Locale.ROOT))
+
   def of(asked: Map[String, String], timeZone: String): TextOptions = {
     val values = asked.map { case (key, value) =>
       val name = key.toLowerCase(Locale.ROOT)

@@ -13,3 +13,7 @@ final class JsonParsers(values: Map[String, String], timeZone: String) {
   /** Takes an object for a row, and an array of them for rows. */
   def ofRows(columns: StructType): JacksonParser = new JacksonParser(columns, options, true, Nil)
 }
+
+object JsonParsers {
+  def optionNames: Set[String] = JSONOptions.getAllOptions.toSet
+}

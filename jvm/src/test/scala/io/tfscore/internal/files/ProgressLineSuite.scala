@@ -1,12 +1,10 @@
 package io.tfscore
 package internal
-package cli
+package files
 
 import java.io.{ByteArrayOutputStream, PrintStream}
 
 import org.scalatest.funsuite.AnyFunSuite
-
-import files.Progress
 
 class ProgressLineSuite extends AnyFunSuite {
   private def shown(terminal: Boolean): String = {

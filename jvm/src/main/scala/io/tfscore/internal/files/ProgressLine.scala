@@ -1,6 +1,6 @@
 package io.tfscore
 package internal
-package cli
+package files
 
 import java.io.PrintStream
 import java.nio.file.{Files, Paths}
@@ -9,11 +9,13 @@ import java.util.Locale
 import scala.util.Try
 
 import bridge.Words
-import files.Progress
 
 /** Shows a job's progress: a bar that is redrawn on a terminal, and a line now and then elsewhere. */
-private[cli] final class ProgressLine(out: PrintStream, terminal: Boolean, seconds: () => Double)
-    extends AutoCloseable {
+private[tfscore] class ProgressLine(
+    out: PrintStream,
+    terminal: Boolean,
+    seconds: () => Double = () => System.nanoTime / 1e9)
+    extends Watch with AutoCloseable {
   import ProgressLine._
 
   private var started: Option[Double] = None
@@ -22,7 +24,7 @@ private[cli] final class ProgressLine(out: PrintStream, terminal: Boolean, secon
   private var rate = 0.0
   private var secondsLeft: Option[Double] = None
 
-  def show(progress: Progress): Unit = {
+  override def show(progress: Progress): Unit = {
     if (started.isEmpty) started = Some(seconds())
     val elapsed = seconds() - started.get
     // Figures arrive only with heartbeats; in between, the rate would seem to fall.
@@ -52,12 +54,12 @@ private[cli] final class ProgressLine(out: PrintStream, terminal: Boolean, secon
     .mkString(", ")
 }
 
-private[cli] object ProgressLine {
+private[tfscore] object ProgressLine {
   private val BarWidth = 12
   private val SecondsBetweenLines = 10
   private val ClearLine = s"${27.toChar}[K"
 
-  def apply(): ProgressLine = new ProgressLine(Console.err, onTerminal, () => System.nanoTime / 1e9)
+  def apply(): ProgressLine = new ProgressLine(Console.err, onTerminal)
 
   /** Java can tell this only of standard input and output, so Linux is asked. */
   def onTerminal: Boolean = !sys.env.get("TERM").contains("dumb") &&
