@@ -71,9 +71,10 @@ def test_a_certificate_for_another_host_is_refused(secure, conf):
 
 def test_a_new_token_is_used_and_none_is_shown(spark, server, address, conf):
     server.switches.token = TOKEN
-    with refused("refuses access", "spark.tfscore.serving.token"):
+    with refused("refuses access", "no token", f"tokenHost to 127.0.0.1:{server.port}"):
         tfscore.load(address)
     conf(SETTING + "token", TOKEN)
+    conf(SETTING + "tokenHost", "127.0.0.1")
     model, df = tfscore.load(address), frame(spark, "x long", [1, 2])
     scored = model.predict(df)
     assert column(scored) == [3, 6]
@@ -86,6 +87,21 @@ def test_a_new_token_is_used_and_none_is_shown(spark, server, address, conf):
     assert column(model.predict(df)) == [3, 6]
 
 
+def test_a_token_goes_only_to_its_server(spark, server, address, secure, conf):
+    other, other_address, ca_file = secure()
+    conf(SETTING + "caFile", ca_file)
+    conf(SETTING + "token", TOKEN)
+    with refused("Set spark.tfscore.serving.tokenHost"):
+        tfscore.load(other_address)
+    conf(SETTING + "tokenHost", address)
+    with refused("tokenHost takes HOST or HOST:PORT"):
+        tfscore.load(other_address)
+    conf(SETTING + "tokenHost", f"127.0.0.1:{server.port}")
+    for each in [address, other_address]:
+        assert column(tfscore.load(each).predict(frame(spark, "x long", [1, 2]))) == [3, 6]
+    assert (server.seen.credentials, other.seen.credentials) == ({f"Bearer {TOKEN}"}, {None})
+
+
 @pytest.mark.all
 def test_the_systems_roots_are_trusted_and_a_token_reaches_no_log_or_file(secure, tmp_path):
     server, address, ca_file = secure()
@@ -94,6 +110,7 @@ def test_the_systems_roots_are_trusted_and_a_token_reaches_no_log_or_file(secure
     (written / "events").mkdir(parents=True)
     settings = {
         SETTING + "token": TOKEN,
+        SETTING + "tokenHost": "127.0.0.1",
         "spark.tfscore.logLevel": "trace",
         "spark.eventLog.enabled": "true",
         "spark.eventLog.compress": "false",

@@ -66,6 +66,8 @@ class Switches:
 class Seen:
     """What the stand-in's `Predict` was sent."""
 
+    # The header `authorization` of each call, those for metadata too.
+    credentials: set = dataclasses.field(default_factory=set)
     sizes: list = dataclasses.field(default_factory=list)
     versions: set = dataclasses.field(default_factory=set)
     last: object = None
@@ -116,6 +118,7 @@ class StandIn(stubs.PredictionServiceServicer):
 
     def find(self, spec, answer, context):
         sent = dict(context.invocation_metadata()).get("authorization")
+        self.seen.credentials.add(sent)
         if self.switches.token and sent != f"Bearer {self.switches.token}":
             context.abort(Code.UNAUTHENTICATED, f"'{sent}' is not welcome")
         versions = self.models[spec.name]

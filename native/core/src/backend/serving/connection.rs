@@ -33,6 +33,11 @@ pub(super) struct Connections {
 }
 
 impl Connections {
+    /// The token that this server is sent, if any.
+    pub fn token(&self) -> Option<&str> {
+        self.settings.token_for(&self.address)
+    }
+
     /// The address whose turn it is, and the connection to it.
     pub async fn pick(&self) -> Result<(SocketAddr, Channel), Fault> {
         let Address { host, port, .. } = &self.address;
@@ -54,11 +59,11 @@ impl Connections {
 
     /// It judges the address and not the name, since any name may be pointed at any machine.
     fn endpoint(&self, to: SocketAddr) -> Result<Endpoint, Fault> {
-        let Self { address, roots, settings, .. } = self;
+        let Self { address, roots, .. } = self;
         let unusable = |cause| Fault { kind: Kind::Misconfigured, cause };
-        if settings.token.is_some() && !address.is_tls && !to.ip().to_canonical().is_loopback() {
+        if self.token().is_some() && !address.is_tls && !to.ip().to_canonical().is_loopback() {
             return Err(unusable(format!(
-                "{TOKEN} is set, and grpc:// would send it unencrypted. Use grpcs://, or unset it"
+                "grpc:// would send {TOKEN} unencrypted. Use grpcs://, or unset the token"
             )));
         }
         let scheme = if address.is_tls { "https" } else { "http" };
@@ -95,17 +100,17 @@ impl Connections {
         body: Bytes,
         patience: Duration,
     ) -> Result<Bytes, Fault> {
-        let Settings { message_bytes, token, .. } = &self.settings;
+        let (message_bytes, token) = (self.settings.message_bytes, self.token());
         let mut request = Request::new(body);
         // The server then drops a call that nobody waits for.
         request.set_timeout(patience);
         let header = |token| AsciiMetadataValue::try_from(format!("Bearer {token}")).ok();
-        if let Some(mut value) = token.as_ref().and_then(header) {
+        if let Some(mut value) = token.and_then(header) {
             value.set_sensitive(true);
             request.metadata_mut().insert("authorization", value);
         }
         let channel = channel.map_response(headers::mend);
-        let mut client = Grpc::new(channel).max_decoding_message_size(*message_bytes);
+        let mut client = Grpc::new(channel).max_decoding_message_size(message_bytes);
         let exchange = async {
             client.ready().await.map_err(|error| Status::from_error(error.into()))?;
             let path = path.parse().map_err(|_| Status::internal("a bad path"))?;
@@ -114,9 +119,7 @@ impl Connections {
         let started = std::time::Instant::now();
         match timeout(patience, exchange).await {
             Ok(Ok(reply)) => Ok(reply.into_inner()),
-            Ok(Err(status)) if started.elapsed() < patience => {
-                Err(Fault::of(&status, token.as_deref()))
-            }
+            Ok(Err(status)) if started.elapsed() < patience => Err(Fault::of(&status, token)),
             _ => Err(Fault {
                 kind: Kind::Unreachable,
                 cause: format!("no answer within {patience:?}"),
@@ -127,13 +130,15 @@ impl Connections {
 
 #[cfg(test)]
 mod tests {
+    use super::super::settings::TOKEN_HOST;
     use super::*;
     use crate::base::settings::Runtime;
 
     /// Making an endpoint opens no socket.
     #[test]
     fn a_token_goes_unencrypted_only_to_loopback() {
-        let settings = [(TOKEN.to_owned(), "hunter2".to_owned())].into();
+        let settings = [(TOKEN, "hunter2"), (TOKEN_HOST, "localhost")];
+        let settings = settings.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
         let settings = Settings::new(&Runtime { settings, ..Runtime::default() }).unwrap();
         let address = Address::parse("grpc://localhost/m").unwrap();
         let server = Connections { address, roots: None, settings, replicas: Mutex::default() };

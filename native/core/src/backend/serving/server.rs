@@ -10,7 +10,9 @@ use super::call::Reply;
 use super::connection::Connections;
 use super::fault::{Fault, Kind};
 use super::gate::Gate;
-use super::settings::{CA_FILE, CONCURRENCY, MESSAGE_BYTES, RETRIES, Settings, TIMEOUT, TOKEN};
+use super::settings::{
+    CA_FILE, CONCURRENCY, MESSAGE_BYTES, RETRIES, Settings, TIMEOUT, TOKEN, TOKEN_HOST,
+};
 use crate::base::sync::lock;
 use crate::{Error, Result, usage};
 
@@ -210,6 +212,11 @@ impl Server {
             Kind::Collided => Error::Unavailable(format!(
                 "The server batches calls of {subject} whose rows differ in shape ({cause}). Feed \
                  rows of one shape, or turn off the server's batching."
+            )),
+            Kind::Denied if self.connections.token().is_none() => Error::Unavailable(format!(
+                "The server refuses access to {subject} ({cause}), and was sent no token. Set \
+                 {TOKEN} to its token, and {TOKEN_HOST} to {}.",
+                self.connections.address.authority()
             )),
             Kind::Denied => Error::Unavailable(format!(
                 "The server refuses access to {subject} ({cause}). Set {TOKEN} to a valid token."

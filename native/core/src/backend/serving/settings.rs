@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::address::{Address, host_and_port};
 use crate::base::settings::Runtime;
 use crate::base::storage::{LocalFiles, Storage, read_all};
 use crate::{Error, Result, usage};
@@ -11,6 +12,7 @@ pub(super) const TIMEOUT: &str = "spark.tfscore.serving.timeout";
 pub(super) const RETRIES: &str = "spark.tfscore.serving.retries";
 pub(super) const MESSAGE_BYTES: &str = "spark.tfscore.serving.maxMessageBytes";
 pub(super) const TOKEN: &str = "spark.tfscore.serving.token";
+pub(super) const TOKEN_HOST: &str = "spark.tfscore.serving.tokenHost";
 pub(super) const CA_FILE: &str = "spark.tfscore.serving.caFile";
 
 pub(super) const MOST_CONCURRENCY: u32 = 1024;
@@ -26,7 +28,9 @@ pub(crate) struct Settings {
     pub(super) retries: u32,
     /// The largest request or reply.
     pub(super) message_bytes: usize,
-    pub(super) token: Option<String>,
+    token: Option<String>,
+    /// The servers that get the token. One with no port stands for all of its host's.
+    token_hosts: Vec<(String, Option<u16>)>,
 }
 
 impl Settings {
@@ -42,14 +46,44 @@ impl Settings {
                 "{TOKEN} holds a space, or a character that a header cannot carry."
             ));
         }
+        let token = token.filter(|text| !text.is_empty());
+        let token_hosts = token_hosts(runtime)?;
+        if token.is_some() && token_hosts.is_empty() {
+            return Err(usage!(
+                "{TOKEN} is set, but not the server that it is for. Set {TOKEN_HOST} to that \
+                 server's HOST or HOST:PORT; no other is sent the token."
+            ));
+        }
         Ok(Self {
             concurrency: concurrency.unwrap_or(16),
             timeout: timeout.unwrap_or(Duration::from_secs(60)),
             retries: retries.unwrap_or(15),
             message_bytes: runtime.size(MESSAGE_BYTES, 64 << 20)?.min(i32::MAX as u64) as usize,
-            token: token.filter(|text| !text.is_empty()).map(str::to_owned),
+            token: token.map(str::to_owned),
+            token_hosts,
         })
     }
+
+    /// The token, if it is for this server. Hosts are compared as written, and never looked up.
+    pub(super) fn token_for(&self, server: &Address) -> Option<&str> {
+        let is_server = |(host, port): &(String, Option<u16>)| {
+            *host == server.host && port.is_none_or(|port| port == server.port)
+        };
+        self.token.as_deref().filter(|_| self.token_hosts.iter().any(is_server))
+    }
+}
+
+/// A wrong value is not shown, since it may be the token itself.
+fn token_hosts(runtime: &Runtime) -> Result<Vec<(String, Option<u16>)>> {
+    let listed = runtime.settings.get(TOKEN_HOST).map_or("", String::as_str);
+    let parse = |text| match host_and_port(text) {
+        Some((host, port)) => Ok((host.to_lowercase(), port)),
+        None => Err(usage!(
+            "{TOKEN_HOST} takes HOST or HOST:PORT, or several with commas between them, with no \
+             grpc:// and no model's name."
+        )),
+    };
+    listed.split(',').map(str::trim).filter(|text| !text.is_empty()).map(parse).collect()
 }
 
 fn read<T>(
@@ -101,6 +135,22 @@ pub(crate) fn read_roots(storage: &dyn Storage, runtime: &Runtime) -> Result<Opt
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_token_is_for_the_listed_hosts_and_ports_alone() {
+        let settings = [(TOKEN, "hunter2"), (TOKEN_HOST, "Models.example, b:9, [::1]:9")];
+        let settings = settings.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+        let settings = Settings::new(&Runtime { settings, ..Runtime::default() }).unwrap();
+        let gets_it = |server: &str| {
+            settings.token_for(&Address::parse(&format!("grpcs://{server}/m")).unwrap()).is_some()
+        };
+        assert_eq!(
+            ["models.example", "MODELS.example:1", "b:9", "[::1]:9"].map(gets_it),
+            [true; 4]
+        );
+        let others = ["models.example.org", "a.models.example", "b", "b:90", "[::1]:8"];
+        assert_eq!(others.map(gets_it), [false; 5]);
+    }
 
     #[test]
     fn times_are_read_as_spark_writes_them() {
