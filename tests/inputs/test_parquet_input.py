@@ -179,6 +179,38 @@ def test_a_tensor_in_row_major_order_is_its_elements(model, folder, tmp_path):
     assert part_lines(tmp_path / "out") == ['{"t":[1,2,3,4],"y":3}']
 
 
+class Extension(pa.ExtensionType):
+    """A library's own type, which its readers need not know."""
+
+    def __init__(self, storage, name):
+        super().__init__(storage, name)
+
+    def __arrow_ext_serialize__(self):
+        return b'{"Embedding":["Float32",2]}'
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage, _):
+        return cls(storage, "unknown")
+
+
+def test_an_extension_type_is_what_spark_reads(spark, model, folder, tmp_path):
+    def extended(name, values, storage):
+        return Extension(storage, name).wrap_array(pa.array(values, storage))
+
+    embedding = extended("daft.super_extension", [[1.0, 2.5]], pa.list_(pa.float32(), 2))
+    columns = {
+        "x": extended("acme.count", [1], pa.int64()),
+        "embedding": embedding,
+        "inner": pa.StructArray.from_arrays([embedding], ["embedding"]),
+        "blob": extended("acme.blob", [b"\x01\xff"], pa.binary()),
+        "span": pa.array(pd.Series(pd.interval_range(0, 1))),
+    }
+    pq.write_table(pa.table(columns), folder / "a.parquet")
+    model.predict_files(folder, tmp_path / "out", keep=["*"], output_format="parquet")
+    expected = spark.read.parquet(str(folder)).selectExpr("*", "3 * x y")
+    assert spark.read.parquet(str(tmp_path / "out")).collect() == expected.collect()
+
+
 def test_sparks_intervals_are_not_read_as_numbers(spark, model, tmp_path):
     spark.sql("SELECT 1L x, INTERVAL '2' DAY span").write.parquet(str(tmp_path / "in"))
     assert "an interval" in refusal(model, tmp_path / "in", keep=["span"])

@@ -11,14 +11,9 @@ use serde_json::Value;
 
 use crate::base::schema::{SPARK_SCHEMA_KEY, check_supported, from_spark};
 
-/// Extension types whose stored values stand for themselves; tensors are in row-major order.
-const PLAIN_EXTENSIONS: [&str; 5] = [
-    "arrow.json",
-    "arrow.uuid",
-    "arrow.fixed_shape_tensor",
-    "ray.data.arrow_tensor",
-    "datasets.features.features.Array",
-];
+/// Its integers count periods of a length that only the extension's own metadata gives. Other
+/// extension types are read as they are stored, which is how Spark reads them.
+const PERIODS: &str = "pandas.period";
 
 pub fn footer_value<'a>(file: &'a FileMetaData, key: &str) -> Option<&'a str> {
     let pair = file.key_value_metadata()?.iter().find(|pair| pair.key == key)?;
@@ -57,7 +52,7 @@ fn of_arrow(field: &Field) -> Option<String> {
         if !axes.is_none_or(|axes| axes.iter().map(Value::as_u64).is_sorted()) {
             return Some(format!("the Arrow extension type {name}, with permuted axes"));
         }
-        if !PLAIN_EXTENSIONS.iter().any(|plain| name.starts_with(plain)) {
+        if name == PERIODS {
             return Some(format!("the Arrow extension type {name}"));
         }
     }
