@@ -6,6 +6,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from tests.support.plans import node, plan
+from tests.support.scoring import job_fails
 
 
 @pytest.mark.parametrize("element", ["tinyint", "smallint", "int", "bigint", "float", "double"])
@@ -88,3 +89,38 @@ def test_an_ambiguous_column_is_not_read_as_null(spark, heads, tmp_path):
     df = spark.read.schema("id long, x array<float>").parquet(f"{tmp_path}/rows")
     with pytest.raises(Exception, match=r"(?i)duplicate field"):
         heads.model.predict(df).collect()
+
+
+def test_a_row_group_past_the_limit_goes_to_sparks_reader(spark, heads, tmp_path, conf):
+    conf("spark.tfscore.limit.rowGroupBytes", "1k")
+    # A file of under 512 KiB is read whole, with its footer.
+    rows = pa.table({"id": range(3000), "x": list(heads.x), "pad": ["a" * 300] * 3000})
+    pq.write_table(rows, tmp_path / "rows", compression="none", use_dictionary=False)
+    query = heads.model.predict(spark.read.parquet(f"{tmp_path}/rows"))
+    assert "Parquet (tfscore)" in plan(query)
+    heads.check(query.collect(), range(3000))
+
+
+def test_damage_is_reported_and_only_sparks_reader_may_pass_over_it(spark, heads, tmp_path, conf):
+    path = tmp_path / "rows"
+    pq.write_table(pa.table({"id": range(3), "x": list(heads.x[:3])}), path)
+    # In Thrift: the footer's num_rows, before its list of row groups. Spark does not check it.
+    path.write_bytes(path.read_bytes().replace(b"\x16\x06\x19\x1c", b"\x16\x08\x19\x1c"))
+
+    def scored(**options):
+        return heads.model.predict(spark.read.options(**options).parquet(str(path))).collect()
+
+    with job_fails("disagrees on the number of rows", "spark.tfscore.nativeParquet=false"):
+        scored()
+    heads.check(scored(ignoreCorruptFiles=True), range(3))
+    conf("spark.tfscore.nativeParquet", "false")
+    heads.check(scored(), range(3))
+
+
+def test_a_missing_file_may_be_ignored(spark, heads, tmp_path):
+    for name in ["a", "b"]:
+        pq.write_table(pa.table({"id": range(3), "x": list(heads.x[:3])}), tmp_path / name)
+    query = heads.model.predict(spark.read.options(ignoreMissingFiles=True).parquet(str(tmp_path)))
+    (tmp_path / "a").unlink()
+    assert "Parquet (tfscore)" in plan(query)
+    heads.check(query.collect(), range(3))

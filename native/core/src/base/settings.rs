@@ -20,7 +20,7 @@ pub struct Runtime {
     /// The memory outside the heap, where a container bounds it.
     #[serde(deserialize_with = "Option::deserialize")]
     pub overhead_bytes: Option<u64>,
-    /// Whether Spark's Parquet reader takes over from ours if that fails.
+    /// Whether Spark's Parquet reader takes over what ours refuses.
     pub has_fallback: bool,
     /// A private folder that Spark removes when the process ends.
     pub local_dir: PathBuf,

@@ -4,14 +4,12 @@ package datasource
 
 import java.io.Closeable
 
-import scala.util.control.NonFatal
-
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.{FileStatus, Path}
 import org.apache.hadoop.mapreduce.Job
-import org.apache.spark.TaskContext
+import org.apache.spark.SparkException
 import org.apache.spark.sql.SparkSession
-import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.{FileSourceOptions, InternalRow}
 import org.apache.spark.sql.execution.datasources.{FileFormat, OutputWriterFactory, PartitionedFile}
 import org.apache.spark.sql.sources.Filter
 import org.apache.spark.sql.types._
@@ -22,7 +20,7 @@ import arrow.{BatchReader, BatchWriter}
 import hadoop.Environment
 
 /**
- * Stands in for Spark's Parquet format, and falls back to it on any failure.
+ * Stands in for Spark's Parquet format, and falls back to it for what our reader declines.
  *
  * Asked for rows, it gives each as a [[BatchRow]], which suits the TFRecord writer alone.
  */
@@ -71,8 +69,10 @@ private[tfscore] final case class NativeParquet(original: FileFormat) extends Fi
       asBatches = true)
     val schema = StructType(requiredSchema.fields ++ partitionSchema.fields)
     val asBatches = options.get(FileFormat.OPTION_RETURNING_BATCH).contains("true")
+    // Only Spark's own reader may decide that rows are corrupt and can be dropped.
+    val first = if (new FileSourceOptions(options).ignoreCorruptFiles) sparks else ours
     file => {
-      val batches = new EitherReader(file, ours, sparks, schema)
+      val batches = new EitherReader(file, first, sparks, schema)
       val items = if (asBatches) batches else new Closing(BatchRow.allOf(batches), batches)
       items.asInstanceOf[Iterator[InternalRow]]
     }
@@ -82,6 +82,8 @@ private[tfscore] final case class NativeParquet(original: FileFormat) extends Fi
 }
 
 private[tfscore] object NativeParquet {
+  val Setting = "spark.tfscore.nativeParquet"
+
   // Our reader fills these in itself.
   private val Provided = Set("_file", "_offset", "_record")
 
@@ -97,7 +99,7 @@ private[tfscore] object NativeParquet {
       dataType)
 }
 
-/** Our batches of a file, and from the first failure on, Spark's. */
+/** Our batches of a file, and Spark's from where our reader declines to go on. */
 private final class EitherReader(
     file: PartitionedFile,
     ours: PartitionedFile => Iterator[InternalRow],
@@ -116,11 +118,14 @@ private final class EitherReader(
       if (batches == null) batches = open(ours)
       batches.hasNext
     } catch {
-      case NonFatal(e) if isOurs && !TaskContext.get().isInterrupted() =>
+      case e: SparkException if isOurs && isDeclined(e.getCause) =>
         LoggerFactory.getLogger("io.tfscore").info(s"Using Spark's Parquet reader: ${e.getMessage}")
         isOurs = false
         batches = dropRows(open(sparks), delivered)
         batches.hasNext
+      case e: TfScoreException if e.kind == "damaged" =>
+        val cure = s"If other programs read the file, set ${NativeParquet.Setting}=false."
+        throw new TfScoreException(e.kind, s"${e.getMessage}. $cure", e)
     }
 
   override def next(): ColumnarBatch = {
@@ -132,6 +137,12 @@ private final class EitherReader(
 
   override def close(): Unit =
     opened.collect { case reader: Closeable => reader }.foreach(_.close())
+
+  /** A type, an encoding or a size that our reader refuses on purpose. Anything else is a fault. */
+  private def isDeclined(failure: Throwable): Boolean = failure match {
+    case e: TfScoreException => e.kind == "usage" || e.kind == "limit"
+    case _ => false
+  }
 
   private def open(reader: PartitionedFile => Iterator[InternalRow]) = {
     opened = Some(reader(file))

@@ -87,7 +87,7 @@ private[tfscore] final class Environment private (
     planned.plan.copy(filesRead = opened.toVector.diff(ofModel))
   }
 
-  /** For a reader whose failures hand the work to Spark's. Only on the driver. */
+  /** For a reader whose refusals hand the work to Spark's. Only on the driver. */
   def withFallback: Environment =
     new Environment(settings, driverPython, spark, driverConf, hasFallback = true)
 

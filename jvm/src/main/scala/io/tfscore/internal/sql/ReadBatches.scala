@@ -19,8 +19,6 @@ import hadoop.Environment
 
 /** Lets a [[TfPredictExec]] or a TFRecord write over a columnar scan take its columns in bulk. */
 private[tfscore] object ReadBatches extends ColumnarRule {
-  private val Setting = "spark.tfscore.nativeParquet"
-
   override val postColumnarTransitions: Rule[SparkPlan] = new Rule[SparkPlan] {
     override def apply(plan: SparkPlan): SparkPlan = plan.transformUp {
       case node @ TfPredictExec(_, _, _, _, rows: ColumnarToRowExec, _) if gains(node) =>
@@ -46,7 +44,7 @@ private[tfscore] object ReadBatches extends ColumnarRule {
   private def natively(plan: SparkPlan, env: Environment): SparkPlan =
     try plan match {
         case scan: FileSourceScanExec
-            if env.flag(Setting, default = true) && isPlainParquet(scan) =>
+            if env.flag(NativeParquet.Setting, default = true) && isPlainParquet(scan) =>
           val files = scan.relation
           val ours = files.copy(fileFormat = NativeParquet(files.fileFormat))(files.sparkSession)
           // Its constructor differs between versions.
