@@ -20,7 +20,7 @@ from pyspark.ml.linalg import Vectors
 
 import tfscore
 from tests.support.models import export
-from tests.support.records import part_lines, parts, read_records
+from tests.support.records import example, part_lines, parts, read_records
 
 AWKWARD = ['say "hi"', "a,b;c", "two\nlines", "cr\rlf\r\n", " pad ", "back\\", "é😀\u2028", "null"]
 MOMENT = datetime.datetime(1969, 12, 31, 23, 59, 59, 123456)
@@ -162,11 +162,62 @@ def test_awkward_text_stays_one_line_of_text_and_of_json(identity, awkward, tmp_
     assert [json.loads(line)["text"] for line in lines] == AWKWARD
 
 
-def test_csv_for_a_spreadsheet_holds_no_formula(spark, identity, tmp_path):
+FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\r\n -A1", "\uff1d1", "+49 151", "-1e1+A1"]
+INERT = ["-5", "+4915112345", "-1,234.50", "-.5", "-1.5e-3", "+3%", "-", "a=b", "'=1", "é-1"]
+
+
+@pytest.mark.parametrize(("options", "mark"), [({}, "'"), ({"escapeFormulas": False}, "")])
+def test_csv_escapes_formulas_and_no_number(spark, identity, tmp_path, options, mark):
+    table = pa.table({"=text": FORMULAS + INERT, "x": [-2.0] * len(FORMULAS + INERT)})
+    frame = frame_of(spark, table)
+    part = write(identity, frame, tmp_path, "csv", keep=["=text"], output_options=options)
+    with part.open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert header == [f"{mark}=text", "y"]
+    assert rows == [[text, "-2.0"] for text in [mark + each for each in FORMULAS] + INERT]
+
+
+def test_csv_for_a_spreadsheet_takes_its_mark_and_separator(spark, identity, tmp_path):
     frame = spark.sql("select '=1+1' note, float(-2) x")
-    options = {"escapeFormulas": True, "bom": True, "sep": ";"}
+    options = {"bom": True, "sep": ";"}
     part = write(identity, frame, tmp_path, "csv", keep=["note"], output_options=options)
     assert part.read_bytes() == b'\xef\xbb\xbfnote;y\n"\'=1+1";-2.0\n'
+
+
+def features_of(part):
+    return [tf.train.Example.FromString(record) for record in read_records(part)]
+
+
+def test_whole_decimals_are_exact_integers_in_a_record(spark, identity, tmp_path):
+    ids = [4_000_000_001, -(2**63), 2**63 - 1]
+    rows = [(Decimal(id), [Decimal(id)], Decimal("0.1"), 2.0**24 + 0.5, 1.0) for id in ids]
+    schema = "id decimal(38,0), ids array<decimal(20,0)>, price decimal(9,2), d double, x float"
+    frame = spark.createDataFrame(rows, schema).coalesce(1)
+    expected = [example(id=id, ids=[id], price=0.1, d=2.0**24, y=1.0) for id in ids]
+    part = write(identity, frame, tmp_path, "tfrecord", keep=["id", "ids", "price", "d"])
+    assert features_of(part) == [tf.train.Example.FromString(each) for each in expected]
+
+
+@pytest.mark.parametrize(
+    ("value", "cure", "exact"),
+    [
+        ("4000000001D", "bigint", 4_000_000_001),
+        ("CAST(-16777217 AS decimal(38,10))", "bigint", -16_777_217),
+        (f"CAST({2**63} AS decimal(20,0))", "string", str(2**63)),
+    ],
+)
+def test_an_id_that_a_record_would_change_is_a_bad_row(
+    spark, identity, tmp_path, value, cure, exact
+):
+    frame = spark.sql(f"SELECT {value} id, array({value}) ids, 1F x")
+    for name in ["id", "ids"]:
+        with pytest.raises(
+            tfscore.TfScoreError, match=f"column '{name}' holds .*cast it to {cure}"
+        ):
+            identity.write(frame, tmp_path / name, keep=[name], output_format="tfrecord")
+    cured = frame.selectExpr(f"CAST(id AS {cure}) id", "x")
+    part = write(identity, cured, tmp_path, "tfrecord", keep=["id"])
+    assert features_of(part) == [tf.train.Example.FromString(example(id=exact, y=1.0))]
 
 
 def parquet_texts(codec):

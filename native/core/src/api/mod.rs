@@ -77,6 +77,7 @@ pub enum Request {
         options: Strings,
         #[serde(deserialize_with = "Option::deserialize")]
         schema: Option<Value>,
+        is_inferred: bool,
     },
     PlanTasks {
         source: SourceSpec,
@@ -106,6 +107,11 @@ pub enum Request {
     Prune {
         plan: Plan,
         outputs: Vec<String>,
+    },
+    FollowCsv {
+        plan: Plan,
+        path: String,
+        start: String,
     },
     PartNames {
         plan: Plan,
@@ -165,9 +171,12 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
             json!(Inspection::from(source::inspect(storage, &files, &limits)?))
         }
         Request::DetectFormat { files } => json!(source::detect_format(storage, &files)?),
-        Request::DescribeFiles { files, format, options, schema } => {
-            let found =
+        Request::DescribeFiles { files, format, options, schema, is_inferred } => {
+            let mut found =
                 source::describe(storage, &files, &format, &options, schema.as_ref(), &limits)?;
+            if is_inferred {
+                found.spec.set_inferred();
+            }
             let schema = schema::to_spark(found.schema.fields());
             json!(DescribedFiles { source: found.spec, schema })
         }
@@ -194,6 +203,10 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
         }
         Request::Prune { mut plan, outputs } => {
             plan.prune(&outputs);
+            json!(PlanSummary::new(&plan, &limits))
+        }
+        Request::FollowCsv { mut plan, path, start } => {
+            plan.sink.iter_mut().try_for_each(|sink| sink.follow_csv(&path, &start))?;
             json!(PlanSummary::new(&plan, &limits))
         }
         Request::PartNames { plan, count } => {

@@ -43,6 +43,7 @@ pub struct DescribedFiles {
 pub struct PlanSummary<'a> {
     spec: &'a Plan,
     inputs: &'a [usize],
+    takes_all: bool,
     outputs: Value,
     on_error: OnError,
     max_errors: i64,
@@ -57,6 +58,7 @@ impl<'a> PlanSummary<'a> {
         Self {
             spec: plan,
             inputs: &plan.inputs,
+            takes_all: plan.takes_all,
             outputs: schema::to_spark(&plan.outputs(false)),
             on_error: plan.tolerance.on_error,
             max_errors: plan.tolerance.max_errors,

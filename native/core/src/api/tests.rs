@@ -12,7 +12,9 @@ fn describe_files() -> Value {
         "shippedModel": null, "shippedTokenizer": null, "opLibraries": [],
     });
     let file = json!({"path": "file:/a", "length": 1, "isDirectory": false});
-    let fields = json!({"files": [file], "format": "text", "options": {}, "schema": null});
+    let fields = json!({
+        "files": [file], "format": "text", "options": {}, "schema": null, "isInferred": false,
+    });
     json!({"request": {"runtime": runtime, "request": {"describeFiles": fields}}})
 }
 

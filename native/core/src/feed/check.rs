@@ -46,7 +46,7 @@ impl Kind {
                     )
                 })
             }
-            Term::Example(columns) => {
+            Term::Example { columns, .. } => {
                 let features = features(columns, &no_rows())?;
                 features
                     .schema_ref()

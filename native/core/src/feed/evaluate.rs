@@ -59,7 +59,7 @@ impl<'a> Context<'a> {
                     Rows::Sparse(Sparse::from_vectors(&column, faults)?)
                 }
             }
-            Term::Example(columns) => {
+            Term::Example { columns, .. } => {
                 let (examples, errors) = example::encode(&features(columns, self.batch)?)?;
                 faults.extend(errors);
                 Rows::Lists(Lists::read(&(Arc::new(examples) as ArrayRef), faults))

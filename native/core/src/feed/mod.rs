@@ -147,6 +147,11 @@ impl Feed {
         self.texts().next().is_some()
     }
 
+    /// Whether it asks for every column, whichever those are.
+    pub fn has_star(&self) -> bool {
+        self.terms().any(|term| matches!(term, Term::Example { has_star: true, .. }))
+    }
+
     /// Whether it needs TensorFlow's image ops.
     pub fn has_images(&self) -> bool {
         self.terms().any(|term| matches!(term, Term::Image(_)))

@@ -27,7 +27,7 @@ const PER_ROW: [&str; 19] = [
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Term {
     Column(ColumnPath),
-    Example(Vec<ColumnPath>),
+    Example { columns: Vec<ColumnPath>, has_star: bool },
     Sparse { indices: Box<Term>, values: Box<Term>, size: usize },
     Concat(Vec<Term>),
     Image(Box<Image>),
@@ -253,7 +253,8 @@ impl Scope<'_> {
                 return Err(usage!("The feature '{}' is given twice.", column.leaf()));
             }
         }
-        Ok(Term::Example(columns))
+        let has_star = arguments.iter().any(|argument| matches!(argument, Expr::Star));
+        Ok(Term::Example { columns, has_star })
     }
 }
 
@@ -327,7 +328,7 @@ impl Term {
     /// The terms that it is computed from.
     pub fn parts(&self) -> Vec<&Self> {
         match self {
-            Self::Column(_) | Self::Example(_) => Vec::new(),
+            Self::Column(_) | Self::Example { .. } => Vec::new(),
             Self::Sparse { indices, values, .. } => vec![indices, values],
             Self::Concat(parts) => parts.iter().collect(),
             Self::Image(image) => vec![&image.source],
@@ -352,7 +353,7 @@ impl Term {
     pub fn each_column<'a>(&'a self, as_list: bool, visit: &mut impl FnMut(&'a ColumnPath, bool)) {
         match self {
             Self::Column(column) => visit(column, as_list),
-            Self::Example(columns) => columns.iter().for_each(|column| visit(column, true)),
+            Self::Example { columns, .. } => columns.iter().for_each(|column| visit(column, true)),
             Self::Sparse { indices, values, .. } => {
                 indices.each_column(true, visit);
                 values.each_column(true, visit);

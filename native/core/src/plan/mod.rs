@@ -23,6 +23,7 @@ use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::schema::{self, check_supported, list_of};
 use crate::base::settings::Limits;
 use crate::base::storage::Storage;
+use crate::feed::Feed;
 use crate::fetch::Fetch;
 use crate::model::{Description, digest};
 use crate::sink::{self, SinkSpec};
@@ -66,6 +67,8 @@ pub struct Plan {
     columns: Value,
     /// Those of them that partition folders give.
     pub folders: Vec<String>,
+    /// Whether a star keeps or feeds every column, so that one which the schema lacks would be lost.
+    pub takes_all: bool,
     /// How the model is called, if there is one.
     pub scoring: Option<Scoring>,
     /// Fetched columns that the query does not use.
@@ -99,11 +102,14 @@ impl Plan {
             fetches.iter_mut().try_for_each(|fetch| fetch.read_labels(storage, model, limits))?;
         }
         scoring.iter().try_for_each(|scoring| scoring.check_tokenizer(storage))?;
+        let mut feeds = scoring.iter().flat_map(|scoring| &scoring.feeds);
+        let takes_all = feeds.any(Feed::has_star) || keep::has_star(&own, options)?;
         let mut plan = Self {
             source,
             inputs: Vec::new(),
             columns: Value::Null,
             folders: Vec::new(),
+            takes_all,
             scoring,
             hidden: Vec::new(),
             sink: None,
@@ -117,8 +123,8 @@ impl Plan {
             End::Beside => plan.refuse_clashes(&all())?,
             End::Value => plan.refuse_clashes(&[])?,
         }
-        if let (Some(source), End::Files) = (&mut plan.source, end) {
-            source.keep_all(keep::has_star(&own, options)?);
+        if let Some(source) = &mut plan.source {
+            source.take_all(takes_all);
         }
         let unchanged = match &plan.sink {
             Some(sink) => sink.keep().to_vec(),

@@ -20,6 +20,24 @@ pub(super) const FORMAT: Format = Format {
 };
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// Before a cell, it makes a spreadsheet show the rest as text.
+pub(super) const FORMULA_MARK: char = '\'';
+/// Spreadsheets for East Asian languages take the full-width signs too.
+const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+pub(super) fn has_header(options: &FormatOptions) -> Result<bool> {
+    options.flag("header", true)
+}
+
+pub(super) fn separator(options: &FormatOptions) -> Result<u8> {
+    match options.get("sep").unwrap_or(",") {
+        "," => Ok(b','),
+        ";" => Ok(b';'),
+        "|" => Ok(b'|'),
+        "\t" | "\\t" => Ok(b'\t'),
+        other => Err(usage!("The output option sep is '{other}'; expected , ; | or \\t.")),
+    }
+}
 
 fn open(spec: &SinkSpec, schema: SchemaRef, out: Output) -> Result<Box<dyn Sink>> {
     json::check(&schema)?;
@@ -29,20 +47,23 @@ fn open(spec: &SinkSpec, schema: SchemaRef, out: Output) -> Result<Box<dyn Sink>
     if spec.options.flag("bom", false)? {
         out.extend_from_slice(BYTE_ORDER_MARK);
     }
-    if spec.options.flag("header", true)? {
-        for (index, field) in schema.fields().iter().enumerate() {
+    if has_header(&spec.options)? {
+        for (index, name) in spec.columns.iter().enumerate() {
             if index > 0 {
                 out.push(dialect.separator);
             }
-            dialect.write_text(out, field.name().as_bytes());
+            dialect.write_text(out, name.as_bytes());
         }
         out.push(b'\n');
     }
-    Ok(Box::new(CsvSink { dialect, stream, scratch: Vec::new() }))
+    let order = spec.columns.iter().map(|name| schema.index_of(name)).collect::<Result<_, _>>()?;
+    Ok(Box::new(CsvSink { dialect, order, stream, scratch: Vec::new() }))
 }
 
 struct CsvSink {
     dialect: Dialect,
+    /// For each cell of a line, the index of its column.
+    order: Vec<usize>,
     stream: Stream,
     /// A value before it is quoted.
     scratch: Vec<u8>,
@@ -50,7 +71,8 @@ struct CsvSink {
 
 impl Sink for CsvSink {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let columns = Cells::of_batch(rows)?;
+        let rows = rows.project(&self.order)?;
+        let columns = Cells::of_batch(&rows)?;
         for row in 0..rows.num_rows() {
             let out = self.stream.next_row()?;
             for (index, column) in columns.iter().enumerate() {
@@ -77,15 +99,7 @@ struct Dialect {
 
 impl Dialect {
     fn new(options: &FormatOptions, columns: usize) -> Result<Self> {
-        let separator = match options.get("sep").unwrap_or(",") {
-            "," => b',',
-            ";" => b';',
-            "|" => b'|',
-            "\t" | "\\t" => b'\t',
-            other => {
-                return Err(usage!("The output option sep is '{other}'; expected , ; | or \\t."));
-            }
-        };
+        let separator = separator(options)?;
         let null = match options.get("nullValue").unwrap_or_default() {
             null if null.contains([char::from(separator), '"', '\n', '\r']) => {
                 return Err(usage!(
@@ -97,7 +111,7 @@ impl Dialect {
             "" if columns == 1 => "\"\"",
             null => null,
         };
-        let escapes_formulas = options.flag("escapeFormulas", false)?;
+        let escapes_formulas = options.flag("escapeFormulas", true)?;
         Ok(Self { separator, null: null.into(), escapes_formulas })
     }
 
@@ -119,12 +133,12 @@ impl Dialect {
     }
 
     fn write_text(&self, out: &mut Vec<u8>, text: &[u8]) {
-        let is_formula = self.escapes_formulas
-            && matches!(text.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..]);
+        let is_formula = self.escapes_formulas && is_formula(text);
         if !is_formula && !self.needs_quotes(text) {
             return out.extend_from_slice(text);
         }
-        out.extend_from_slice(if is_formula { b"\"'" } else { b"\"" });
+        out.push(b'"');
+        out.extend(is_formula.then_some(FORMULA_MARK as u8));
         let mut start = 0;
         for quote in memchr::memchr_iter(b'"', text) {
             out.extend_from_slice(&text[start..=quote]);
@@ -141,4 +155,25 @@ impl Dialect {
             || text.starts_with(BYTE_ORDER_MARK)
             || text == self.null
     }
+}
+
+/// Whether a spreadsheet would run this text. It runs neither a lone sign nor a signed number.
+fn is_formula(text: &[u8]) -> bool {
+    // Most text is cleared by its first byte.
+    if text.first().is_none_or(u8::is_ascii_alphanumeric) {
+        return false;
+    }
+    let Ok(text) = str::from_utf8(text) else { return false };
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}');
+    text.strip_prefix(FORMULA_STARTS).is_some_and(|rest| !rest.is_empty())
+        && !text.strip_prefix(['+', '-']).is_some_and(is_number)
+}
+
+/// Digits with the points and commas of any locale, and then an exponent or a percent sign.
+fn is_number(text: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let rest = text.trim_start_matches(|c| is_digit(c) || c == '.' || c == ',');
+    let exponent = rest.strip_prefix(['e', 'E']).map(str::parse::<i32>);
+    text[..text.len() - rest.len()].contains(is_digit)
+        && (matches!(rest, "" | "%") || matches!(exponent, Some(Ok(_))))
 }

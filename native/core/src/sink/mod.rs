@@ -3,6 +3,7 @@
 mod avro;
 mod codec;
 mod csv;
+mod csv_append;
 mod gdmix;
 mod json;
 mod options;
@@ -88,6 +89,8 @@ pub struct SinkSpec {
     options: FormatOptions,
     codec: Option<Codec>,
     keep: Vec<String>,
+    /// The names of all the columns. CSV writes them in this order.
+    columns: Vec<String>,
     inputs: Vec<(String, String)>,
     extension: String,
     template: String,
@@ -103,6 +106,13 @@ impl SinkSpec {
     /// The source's columns that the sink is given: the user's, and those that the format needs.
     pub fn keep(&self) -> &[String] {
         &self.keep
+    }
+
+    /// Takes the order of columns from the CSV file at `path`, whose text begins with `start`.
+    /// Refuses one that could not be read together with the job's parts.
+    pub fn follow_csv(&mut self, path: &str, start: &str) -> Result<()> {
+        self.columns = csv_append::order(self, path, start)?;
+        Ok(())
     }
 
     /// What ends a part's default name, with its dot; empty for plain text.
@@ -143,13 +153,16 @@ pub fn plan(options: &SinkOptions, columns: &Columns) -> Result<SinkSpec> {
         layout,
         codec,
         keep: columns.keep.to_vec(),
+        columns: Vec::new(),
         inputs: columns.inputs.to_vec(),
         template: part_name::template(options.part_name.as_deref(), &extension)?,
         extension,
         footer: Vec::new(),
     };
     (format.prepare)(&mut spec, columns)?;
-    (format.open)(&spec, written_schema(&spec.keep, columns)?, Box::new(io::sink()))?;
+    let schema = written_schema(&spec.keep, columns)?;
+    spec.columns = schema.fields().iter().map(|field| field.name().clone()).collect();
+    (format.open)(&spec, schema, Box::new(io::sink()))?;
     Ok(spec)
 }
 

@@ -11,7 +11,7 @@ use crate::base::batch::RowError;
 use crate::base::names::unknown;
 use crate::base::schema::describe;
 use crate::codec::cells::{Cells, Values};
-use crate::codec::example::{self, ExampleEncoder};
+use crate::codec::example::{self, ExampleEncoder, Numbers};
 use crate::codec::tfrecord;
 use crate::codec::wire::Encoder;
 use crate::{Result, usage};
@@ -47,10 +47,11 @@ fn prepare(spec: &mut SinkSpec, _: &Columns) -> Result<()> {
 
 fn open(spec: &SinkSpec, schema: SchemaRef, out: Output) -> Result<Box<dyn Sink>> {
     let mut fields = schema.fields().iter().map(AsRef::as_ref);
+    let kept = spec.keep.len();
     let payload = match record_type(spec)? {
-        "Example" => fields.try_for_each(example::check).map(|()| Payload::Example),
+        "Example" => fields.try_for_each(example::check).map(|()| Payload::Example { kept }),
         "SequenceExample" => {
-            fields.try_for_each(example::check_sequence).map(|()| Payload::Example)
+            fields.try_for_each(example::check_sequence).map(|()| Payload::Example { kept })
         }
         "ByteArray" => check_lone_bytes(&schema).map(|()| Payload::Bytes),
         _ => LogLayout::new(spec, &schema).map(Payload::Log),
@@ -69,7 +70,10 @@ fn check_lone_bytes(schema: &Schema) -> Result<()> {
 }
 
 enum Payload {
-    Example,
+    /// Its first `kept` columns come from the input.
+    Example {
+        kept: usize,
+    },
     Bytes,
     Log(LogLayout),
 }
@@ -77,7 +81,10 @@ enum Payload {
 impl Payload {
     fn encoder<'a>(&'a self, rows: &'a RecordBatch) -> Result<Box<dyn Encoder + 'a>> {
         Ok(match self {
-            Self::Example => Box::new(ExampleEncoder::new(rows)?),
+            Self::Example { kept } => {
+                let numbers = |column| if column < *kept { Numbers::Ids } else { Numbers::Scores };
+                Box::new(ExampleEncoder::new(rows, numbers)?)
+            }
             Self::Bytes => {
                 let name = rows.schema_ref().field(0).name();
                 Box::new(BytesEncoder { name, cells: Cells::new(rows.column(0))? })

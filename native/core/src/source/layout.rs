@@ -10,6 +10,9 @@ use crate::Result;
 use crate::base::batch::{Batch, FILE_COLUMN, OFFSET_COLUMN, Origins, RECORD_COLUMN, RowError};
 use crate::base::names::redact;
 
+/// The columns that any source can add. A star leaves them out.
+pub const PROVIDED: [&str; 3] = [FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     File,

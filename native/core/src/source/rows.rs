@@ -10,9 +10,10 @@ use super::whole::WholeRecord;
 use super::window::{Window, ranges_read};
 use super::{Reading, Source, Split};
 use crate::base::batch::Batch;
+use crate::base::names::redact;
 use crate::base::settings::Limits;
 use crate::base::storage::Storage;
-use crate::{Error, Result};
+use crate::{Error, Result, usage};
 
 /// How many splits are announced ahead of the one being read.
 pub const SPLITS_AHEAD: usize = 32;
@@ -47,11 +48,14 @@ pub enum Yield {
     /// The same record is to be offered again.
     RowAndMore,
     NoRow,
+    /// The record holds a column that the job wants and the schema lacks, which fails the job.
+    MissingColumn,
 }
 
 /// Turns records into the rows of some columns.
 pub trait Decoder: Send {
-    /// Adds a row. With `Err`, which holds the reason, that row is all nulls.
+    /// Adds a row. With `Err`, which holds the reason, that row is all nulls. With
+    /// [`Yield::MissingColumn`] no row is added, and `Err` names the column.
     fn append(&mut self, record: &[u8]) -> (Yield, Result<(), String>);
 
     fn append_nulls(&mut self);
@@ -145,6 +149,13 @@ impl<F: Framing> Rows<F> {
                     Yield::NoRow => continue,
                     Yield::RowAndMore => self.pending = item,
                     Yield::LastRow => {}
+                    Yield::MissingColumn => {
+                        return Err(missing_column(
+                            path,
+                            offset,
+                            &decoded.err().unwrap_or_default(),
+                        ));
+                    }
                 }
                 let (_, copied) = self.raw.append(record);
                 log.add(path, [offset]);
@@ -157,6 +168,18 @@ impl<F: Framing> Rows<F> {
         }
         Ok(())
     }
+}
+
+/// It is no error of the row: skipping that would lose the column all the same.
+#[cold]
+fn missing_column(path: &str, offset: u64, column: &str) -> Error {
+    usage!(
+        "The record at offset {offset} of {} has {column}, which the sampled schema lacks, so \
+         keep=* or example(*) would lose it. Give a schema that has it, raise the input options \
+         sampleFiles and sampleRecords until the sample meets it, or name the columns in place \
+         of *.",
+        redact(path)
+    )
 }
 
 impl<F: Framing> Source for Rows<F> {

@@ -6,7 +6,8 @@ use arrow::datatypes::Fields;
 use serde::{Deserialize, Serialize};
 
 use super::Split;
-use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
+use super::layout::PROVIDED;
+use crate::base::batch::RECORD_COLUMN;
 use crate::base::names::unknown;
 use crate::{Result, usage};
 
@@ -131,14 +132,19 @@ impl SourceSpec {
         self.format == Format::TfRecord && self.record_type != Some(RecordType::ByteArray)
     }
 
-    /// Says whether the job keeps every column.
-    pub fn keep_all(&mut self, keeps_all: bool) {
-        self.needs_all = keeps_all && !self.has_schema;
+    /// Says that the schema which was given came from a sample, and so may lack columns.
+    pub fn set_inferred(&mut self) {
+        self.has_schema = false;
+    }
+
+    /// Says whether the job keeps or feeds every column.
+    pub fn take_all(&mut self, takes_all: bool) {
+        self.needs_all = takes_all && !self.has_schema;
     }
 
     /// Lets files that were written with `_file` or `_offset` kept be read back as written.
     pub(super) fn prefer_stored(&mut self, stored: &Fields) {
-        let provided = [FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN].into_iter();
+        let provided = PROVIDED.into_iter();
         self.hiding = provided.filter(|name| stored.find(name).is_some()).map(Into::into).collect();
     }
 

@@ -1,11 +1,13 @@
 //! Columns to serialized `tf.Example` and `tf.SequenceExample` messages.
 
+mod numbers;
 mod short;
 
 use arrow::array::{BinaryArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
 
+pub use self::numbers::Numbers;
 use self::short::ShortEntry;
 use crate::base::batch::RowError;
 use crate::base::schema::{cannot_hold, check_supported, is_vector};
@@ -70,7 +72,7 @@ fn is_feature_list(data_type: &DataType) -> bool {
 /// One `tf.Example` a row, with nulls left out. A row that has an error is an empty Example.
 pub fn encode(columns: &RecordBatch) -> Result<(BinaryArray, Vec<RowError>)> {
     columns.schema_ref().fields().iter().try_for_each(|field| check(field))?;
-    let encoder = ExampleEncoder::new(columns)?;
+    let encoder = ExampleEncoder::new(columns, |_| Numbers::Floats)?;
     let (mut bytes, mut errors) = (Vec::new(), Vec::new());
     let mut offsets = Vec::with_capacity(columns.num_rows() + 1);
     offsets.push(0);
@@ -97,16 +99,19 @@ pub(crate) struct ExampleEncoder<'a> {
 struct Entry<'a> {
     name: &'a str,
     cells: Cells<'a>,
+    numbers: Numbers,
     short: Option<ShortEntry>,
 }
 
 impl<'a> ExampleEncoder<'a> {
-    pub(crate) fn new(rows: &'a RecordBatch) -> Result<Self> {
+    /// `numbers` is given the index of each column.
+    pub(crate) fn new(rows: &'a RecordBatch, numbers: impl Fn(usize) -> Numbers) -> Result<Self> {
         let (mut features, mut sequences) = (Vec::new(), Vec::new());
-        for (field, cells) in rows.schema_ref().fields().iter().zip(Cells::of_batch(rows)?) {
+        let columns = rows.schema_ref().fields().iter().zip(Cells::of_batch(rows)?);
+        for (index, (field, cells)) in columns.enumerate() {
             let group = if is_feature(field.data_type()) { &mut features } else { &mut sequences };
-            let name = field.name().as_str();
-            group.push(Entry { name, short: ShortEntry::new(name, &cells), cells });
+            let (name, numbers) = (field.name().as_str(), numbers(index));
+            group.push(Entry { name, numbers, short: ShortEntry::new(name, &cells), cells });
         }
         Ok(Self { features, sequences })
     }
@@ -122,21 +127,21 @@ impl Encoder for ExampleEncoder<'_> {
     }
 
     fn may_fail(&self) -> bool {
-        self.features.iter().chain(&self.sequences).any(|entry| may_fail(&entry.cells))
+        self.features
+            .iter()
+            .chain(&self.sequences)
+            .any(|entry| may_fail(&entry.cells, entry.numbers))
     }
 }
 
-fn may_fail(cells: &Cells) -> bool {
+fn may_fail(cells: &Cells, numbers: Numbers) -> bool {
     match &cells.values {
-        Values::List(_, items) => items.has_nulls() || may_fail(items),
+        Values::List(_, items) => items.has_nulls() || may_fail(items, numbers),
         Values::Struct(..) => true,
-        Values::Float64(doubles) => doubles.iter().any(overflows),
+        Values::Float64(doubles) => numbers.check_doubles(doubles).is_err(),
+        Values::Decimal { unscaled, scale } => numbers.check_decimals(unscaled, *scale).is_err(),
         _ => false,
     }
-}
-
-fn overflows(double: &f64) -> bool {
-    double.is_finite() && (*double as f32).is_infinite()
 }
 
 #[inline]
@@ -144,15 +149,16 @@ fn write_map(
     out: &mut Vec<u8>,
     entries: &[Entry],
     row: usize,
-    write_value: impl Fn(&mut Vec<u8>, &Cells, usize) -> Result<(), Problem>,
+    write_value: impl Fn(&mut Vec<u8>, &Cells, usize, Numbers) -> Result<(), Problem>,
 ) -> Result<(), String> {
-    for Entry { name, cells, short } in entries.iter().filter(|entry| !entry.cells.is_null(row)) {
+    let present = entries.iter().filter(|entry| !entry.cells.is_null(row));
+    for Entry { name, cells, numbers, short } in present {
         if short.as_ref().and_then(|short| short.write(out, cells, row)).is_some() {
             continue;
         }
         let entry = nested(out, MAP_ENTRY, |out| {
             wire::bytes(out, MAP_KEY, name.as_bytes());
-            nested(out, MAP_VALUE, |out| write_value(out, cells, row))
+            nested(out, MAP_VALUE, |out| write_value(out, cells, row, *numbers))
         });
         entry.map_err(|problem| format!("column '{name}' {problem}"))?;
     }
@@ -160,18 +166,28 @@ fn write_map(
 }
 
 /// A null step keeps its place, as a feature of no kind.
-fn write_sequence(out: &mut Vec<u8>, cells: &Cells, row: usize) -> Result<(), Problem> {
+fn write_sequence(
+    out: &mut Vec<u8>,
+    cells: &Cells,
+    row: usize,
+    numbers: Numbers,
+) -> Result<(), Problem> {
     let Values::List(offsets, steps) = &cells.values else { return Ok(()) };
     offsets.of(row).try_for_each(|step| {
         nested(out, STEP, |out| match steps.is_null(step) {
             true => Ok(()),
-            false => write_feature(out, steps, step),
+            false => write_feature(out, steps, step, numbers),
         })
     })
 }
 
 #[inline]
-fn write_feature(out: &mut Vec<u8>, cells: &Cells, row: usize) -> Result<(), Problem> {
+fn write_feature(
+    out: &mut Vec<u8>,
+    cells: &Cells,
+    row: usize,
+    numbers: Numbers,
+) -> Result<(), Problem> {
     let rounded = |value: f64| (value as f32).to_le_bytes();
     let (values, range) = match &cells.values {
         Values::List(offsets, items) if items.has_null_in(offsets.of(row)) => {
@@ -188,14 +204,22 @@ fn write_feature(out: &mut Vec<u8>, cells: &Cells, row: usize) -> Result<(), Pro
         Values::Float32(v) => {
             packed(out, FLOAT_LIST, |out| wire::fixed(out, &v[range], f32::to_le_bytes));
         }
-        Values::Float64(v) if v[range.clone()].iter().any(overflows) => {
-            return Err("holds a double too large for a float, which is all that an Example has");
+        Values::Float64(v) => {
+            numbers.check_doubles(&v[range.clone()])?;
+            packed(out, FLOAT_LIST, |out| wire::fixed(out, &v[range], rounded));
         }
-        Values::Float64(v) => packed(out, FLOAT_LIST, |out| wire::fixed(out, &v[range], rounded)),
         Values::Decimal { unscaled, scale } => {
-            let unit = 10_f64.powi((*scale).into());
-            let rounded = |unscaled: i128| rounded(unscaled as f64 / unit);
-            packed(out, FLOAT_LIST, |out| wire::fixed(out, &unscaled[range], rounded));
+            let unscaled = &unscaled[range];
+            numbers.check_decimals(unscaled, *scale)?;
+            if numbers.are_integers(*scale) {
+                let integers =
+                    |out: &mut _| unscaled.iter().for_each(|int| wire::varint(out, *int as u64));
+                packed(out, INT64_LIST, integers);
+            } else {
+                let unit = 10_f64.powi((*scale).into());
+                let rounded = |unscaled: i128| rounded(unscaled as f64 / unit);
+                packed(out, FLOAT_LIST, |out| wire::fixed(out, unscaled, rounded));
+            }
         }
         Values::Struct(_, parts) => {
             packed(out, FLOAT_LIST, |out| wire::vector(out, parts, row, rounded))?;

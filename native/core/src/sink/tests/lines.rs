@@ -100,12 +100,23 @@ fn csv_keeps_awkward_text_in_one_value_and_writes_no_blank_line() {
 #[test]
 fn csv_for_spreadsheets_disarms_text_and_leaves_numbers_alone() {
     let rows = batch([
-        ("@s", array(StringArray::from(vec!["=1+1", "\t-2", "a-b"]))),
+        ("@s", array(StringArray::from(vec!["=1+1", "\t-A2", "a-b"]))),
         ("n", array(Int8Array::from(vec![-1, 2, 3]))),
     ]);
-    let options = format("csv", &[("escapeFormulas", "true"), ("bom", "TRUE"), ("sep", ";")]);
+    let options = format("csv", &[("bom", "TRUE"), ("sep", ";")]);
     assert_eq!(
         written_text(&options, &rows),
-        "\u{feff}\"'@s\";n\n\"'=1+1\";-1\n\"'\t-2\";2\na-b;3\n"
+        "\u{feff}\"'@s\";n\n\"'=1+1\";-1\n\"'\t-A2\";2\na-b;3\n"
     );
+}
+
+#[test]
+fn csv_follows_a_header_that_is_quoted_escaped_or_in_another_case() {
+    let column = |value| array(Int8Array::from(vec![value]));
+    let rows = batch([("a,\"\n", column(1)), ("=b", column(2)), ("C", column(3))]);
+    for header in ["c,\"'=b\",\"a,\"\"\n\"\r\n7,8,9\n", "\"C\",=b,\"a,\"\"\n\""] {
+        let mut spec = plan(&format("csv", &[]), &rows).unwrap();
+        spec.follow_csv("old.csv", header).unwrap();
+        assert_eq!(file_of(&spec, &rows), b"C,\"'=b\",\"a,\"\"\n\"\n3,2,1\n");
+    }
 }

@@ -23,7 +23,8 @@ pub use self::survey::observe;
 use self::wire::{Kind, Malformed, Number, Run};
 use super::column::{Column, Columns, Misfit, OpenRow, Values};
 use super::rows::{Decoder, Yield};
-use super::spec::RecordType;
+use super::spec::{RecordType, SourceSpec};
+use super::tfrecord::first_missing;
 use crate::{Result, usage};
 
 /// The field of both messages that holds features: all of an Example's, or the context.
@@ -44,13 +45,17 @@ pub struct ExampleDecoder {
     columns: Columns,
     /// [`FEATURE_LISTS`] if those are read.
     last_field: u64,
+    record_type: Option<RecordType>,
+    /// Whether a feature that has no column fails the job.
+    needs_all: bool,
     /// Room for messages that a writer left in pieces.
     joined_value: Vec<u8>,
     joined_list: Vec<u8>,
 }
 
 impl ExampleDecoder {
-    pub fn new(fields: &Fields, record_type: Option<RecordType>) -> Result<Self> {
+    pub fn new(fields: &Fields, spec: &SourceSpec) -> Result<Self> {
+        let SourceSpec { record_type, needs_all, .. } = *spec;
         let last_field =
             if record_type == Some(RecordType::Example) { FEATURES } else { FEATURE_LISTS };
         let keys = Keys::new(fields.iter().map(|field| field.name().as_bytes()));
@@ -75,26 +80,40 @@ impl ExampleDecoder {
             }
         }
         let places = vec![Place::default(); fields.len()];
-        Ok(Self { keys, places, columns, last_field, joined_value: vec![], joined_list: vec![] })
+        let (joined_value, joined_list) = (Vec::new(), Vec::new());
+        Ok(Self {
+            keys,
+            places,
+            columns,
+            last_field,
+            record_type,
+            needs_all,
+            joined_value,
+            joined_list,
+        })
     }
 
     /// Gives `None`, having added nothing, unless the record is one map of usual entries that fit.
     fn append_usual(&mut self, record: &[u8]) -> Option<()> {
         let mut entries = wire::lone_map(record)?;
-        let Self { keys, columns, joined_list, .. } = self;
+        let Self { keys, columns, joined_list, needs_all, .. } = self;
         columns.try_append(|row| {
             while !entries.is_empty() {
                 let (key, feature) = wire::take_usual_entry(&mut entries)?;
-                if let Some(column) = keys.find(key) {
-                    set_feature(row, column, feature, joined_list)?;
+                match keys.find(key) {
+                    Some(column) => set_feature(row, column, feature, joined_list)?,
+                    None if *needs_all => return None,
+                    None => {}
                 }
             }
             Some(())
         })
     }
 
-    fn locate(&mut self, record: &[u8]) -> Result<(), Malformed> {
+    /// Notes where each column's feature lies, and says whether the record holds others too.
+    fn locate(&mut self, record: &[u8]) -> Result<bool, Malformed> {
         self.places.fill(Place::default());
+        let mut has_others = false;
         wire::messages(record, self.last_field, |number, map| {
             wire::messages(map, 1, |_, entry| {
                 if let Some(index) = self.keys.find(wire::key(entry)?) {
@@ -102,10 +121,21 @@ impl ExampleDecoder {
                     let Place { feature, feature_list } = &mut self.places[index];
                     let place = if number == FEATURES { feature } else { feature_list };
                     *place = start..start + entry.len();
+                } else {
+                    has_others = true;
                 }
-                Ok(())
+                Ok::<_, Malformed>(())
             })
-        })
+        })?;
+        Ok(has_others)
+    }
+
+    #[cold]
+    fn missing_feature(&self, record: &[u8]) -> Option<String> {
+        // A sample that found columns has shown that the records are Examples.
+        let shown = (!self.places.is_empty()).then_some(RecordType::SequenceExample);
+        let observed = observe(record, self.record_type.or(shown))?;
+        first_missing("feature", observed, |name| self.keys.find(name.as_bytes()).is_some())
     }
 }
 
@@ -115,11 +145,18 @@ impl Decoder for ExampleDecoder {
             return (Yield::LastRow, Ok(()));
         }
         // With no feature to read, a record need not be an Example.
-        if !self.places.is_empty() && self.locate(record).is_err() {
+        let located = if self.places.is_empty() { Ok(true) } else { self.locate(record) };
+        let Ok(has_others) = located else {
             self.columns.append_nulls();
             let reason = "The record is not a tf.Example; if the file holds another message, \
                           set the option recordType";
             return (Yield::LastRow, Err(reason.to_owned()));
+        };
+        if self.needs_all
+            && has_others
+            && let Some(feature) = self.missing_feature(record)
+        {
+            return (Yield::MissingColumn, Err(feature));
         }
         let added = self.columns.append("Feature", |index, column| {
             let Place { feature, feature_list } = self.places[index].clone();

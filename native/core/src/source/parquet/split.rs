@@ -12,9 +12,10 @@ use super::calendar::Calendar;
 use super::chunks::Chunks;
 use super::decoder::Decoder;
 use super::file::{Footer, Group, damaged, guarded, unsupported};
-use super::types::conform;
+use super::types::{conform, first_lacking};
 use crate::base::batch::bytes_of;
 use crate::base::names::redact;
+use crate::source::layout::PROVIDED;
 use crate::source::{Reading, Split};
 use crate::{Error, Result, usage};
 
@@ -75,16 +76,15 @@ impl SplitReader {
         let mut roots: Vec<usize> = places.iter().flatten().copied().collect();
         roots.sort_unstable();
         roots.dedup();
-        let is_unread = |root: &usize| roots.binary_search(root).is_err();
+        let mut own = footer.fields().iter().filter(|field| !PROVIDED.contains(&&**field.name()));
         if needs_all
             && footer.has_rows()
-            && let Some(root) = (0..footer.fields().len()).find(is_unread)
+            && let Some(lost) = own.find_map(|field| first_lacking(fields, field))
         {
             return Err(usage!(
-                "{} has a column '{}' that the sampled files lack, so keep=* would lose it. Give a \
-                 schema with every column, or name the columns to keep.",
-                redact(path),
-                footer.fields()[root].name()
+                "{} has a column '{lost}' that the sampled files lack, so keep=* or example(*) would \
+                 lose it. Give a schema with every column, or name the columns in place of *.",
+                redact(path)
             ));
         }
         let column = |(field, place): (&FieldRef, Option<usize>)| {

@@ -69,6 +69,22 @@ pub fn alike<'a>(fields: &'a Fields, name: &str) -> impl Iterator<Item = usize> 
     (0..fields.len()).filter(move |at| fields[*at].name().to_lowercase() == name)
 }
 
+/// The path of `stored`, or of the first field within it, if `fields` have no place for that.
+pub fn first_lacking(fields: &Fields, stored: &Field) -> Option<String> {
+    let Some(index) = position(fields, stored.name()) else { return Some(stored.name().clone()) };
+    let inner = lacking_within(fields[index].data_type(), stored.data_type())?;
+    Some(format!("{}.{inner}", stored.name()))
+}
+
+fn lacking_within(read: &DataType, stored: &DataType) -> Option<String> {
+    match (read, stored) {
+        (Struct(read), Struct(stored)) => stored.iter().find_map(|f| first_lacking(read, f)),
+        (List(read), List(stored)) => lacking_within(read.data_type(), stored.data_type()),
+        (Map(read, _), Map(stored, _)) => lacking_within(pair(read)?.1, pair(stored)?.1),
+        _ => None,
+    }
+}
+
 /// Whether the column type `wide` holds every value of the column type `narrow`. Doubles are taken
 /// to hold integers, which pandas saves as doubles where some are missing; [`conform`] checks each.
 pub fn holds(wide: &DataType, narrow: &DataType) -> bool {

@@ -11,7 +11,7 @@ use prost::Message;
 use super::column::{Column, Columns, Misfit, Values};
 use super::rows::{Decoder, Yield};
 use super::spec::{RecordType, SourceSpec};
-use super::tfrecord::Observation;
+use super::tfrecord::{Observation, first_missing};
 use crate::Result;
 use crate::base::schema::column_type;
 use crate::base::settings::Limits;
@@ -134,6 +134,15 @@ impl RequestDecoder {
         let columns = Columns::new(fields)?;
         Ok(Self { names, columns, spec: spec.clone(), limits: *limits, unfinished: None })
     }
+
+    /// An input of the request in `record` that the job wants, and that has no column.
+    fn missing_input(&self, request: &Request, record: &[u8]) -> Option<String> {
+        let has_column = |key: &str| self.names.iter().any(|name| name == key);
+        if !self.spec.needs_all || request.inputs.iter().all(|(key, _)| has_column(key)) {
+            return None;
+        }
+        first_missing("input", observe(record, &self.spec, &self.limits)?, has_column)
+    }
 }
 
 impl Decoder for RequestDecoder {
@@ -148,6 +157,11 @@ impl Decoder for RequestDecoder {
                 return (Yield::LastRow, Err(reason));
             }
         };
+        if row == 0
+            && let Some(input) = self.missing_input(&request, record)
+        {
+            return (Yield::MissingColumn, Err(input));
+        }
         let added = self.columns.append("Input", |index, column| {
             let Some((_, tensor)) =
                 request.inputs.iter().find(|(key, _)| *key == self.names[index])

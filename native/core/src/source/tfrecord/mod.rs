@@ -8,7 +8,7 @@ mod tests;
 use arrow::datatypes::{DataType, Field, Fields};
 
 pub use self::framing::Records;
-pub use self::sample::{Observation, Sample};
+pub use self::sample::{Observation, Sample, first_missing};
 use super::example::ExampleDecoder;
 use super::layout::Layout;
 use super::rows::Decoder;
@@ -51,7 +51,7 @@ pub fn fields(
 pub fn decoder(spec: &SourceSpec, fields: &Fields, limits: &Limits) -> Result<Box<dyn Decoder>> {
     Ok(match spec.record_type {
         None | Some(RecordType::Example | RecordType::SequenceExample) => {
-            Box::new(ExampleDecoder::new(fields, spec.record_type)?)
+            Box::new(ExampleDecoder::new(fields, spec)?)
         }
         Some(RecordType::ByteArray) => Box::new(WholeRecord::lone("recordType=ByteArray", fields)?),
         Some(RecordType::PredictRequest | RecordType::PredictionLog) => {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use super::Records;
-use crate::base::schema::list_of;
+use crate::base::schema::{describe, list_of};
 use crate::base::settings::Limits;
 use crate::base::storage::{Entry, Storage};
+use crate::source::layout::PROVIDED;
 use crate::source::rows::{Framing, Item};
 use crate::source::spec::{RecordType, SourceSpec};
 use crate::source::window::{Window, announce_heads};
@@ -68,6 +69,19 @@ impl Observation {
         let value_type = self.value_type.clone().unwrap_or(DataType::Null);
         (0..self.depth).fold(value_type, |inner, _| list_of(inner))
     }
+}
+
+/// Describes the first of a record's `observed` values that would be lost, since it has no column.
+pub fn first_missing(
+    noun: &str,
+    observed: Vec<(String, Observation)>,
+    has_column: impl Fn(&str) -> bool,
+) -> Option<String> {
+    observed.into_iter().find_map(|(name, seen)| {
+        // A feature with no list set reads as null, like an absent one.
+        let is_lost = seen.records > 0 && !has_column(&name) && !PROVIDED.contains(&&*name);
+        is_lost.then(|| format!("the {noun} '{name}' ({})", describe(&seen.data_type())))
+    })
 }
 
 /// Orders number types, and types of bytes, by what they hold.

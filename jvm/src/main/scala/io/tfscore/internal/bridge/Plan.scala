@@ -10,6 +10,7 @@ import org.apache.spark.sql.types.StructType
  *
  * @param spec the JSON that tasks are opened with
  * @param inputs the index, in the planned schema, of each column to push
+ * @param takesAll whether a star keeps or feeds every column
  * @param outputs the fetched columns, then `_error` unless `onError` is `fail`
  * @param maxErrors -1 for no limit
  * @param batchBytes the size at which a batch stops filling
@@ -20,6 +21,7 @@ import org.apache.spark.sql.types.StructType
 private[tfscore] final case class Plan(
     spec: String,
     inputs: Seq[Int],
+    takesAll: Boolean,
     outputs: StructType,
     onError: String,
     maxErrors: Long,
@@ -38,6 +40,7 @@ private[tfscore] object Plan {
   def read(reply: Reply): Plan = Plan(
     reply("spec").json.toString,
     reply("inputs").items.map(_.int),
+    reply("takesAll").boolean,
     reply("outputs").schema,
     reply("onError").text,
     reply("maxErrors").long,

@@ -37,18 +37,23 @@ private[tfscore] object Request {
   def detectFormat(files: Seq[FileEntry]): Request[String] =
     of("detectFormat", "files" -> files.map(_.json))(_.text)
 
-  /** @param schema a Spark schema or GDMix metadata; without one, the files are sampled */
+  /**
+   * @param schema a Spark schema or GDMix metadata; without one, the files are sampled
+   * @param isInferred whether `schema` came from a sample, and so may lack columns
+   */
   def describeFiles(
       files: Seq[FileEntry],
       format: String,
       options: Map[String, String],
-      schema: Option[JsonNode]): Request[DescribedFiles] =
+      schema: Option[JsonNode],
+      isInferred: Boolean = false): Request[DescribedFiles] =
     of(
       "describeFiles",
       "files" -> files.map(_.json),
       "format" -> format,
       "options" -> options,
-      "schema" -> schema)(DescribedFiles.read)
+      "schema" -> schema,
+      "isInferred" -> isInferred)(DescribedFiles.read)
 
   /** The splits of each task. */
   def planTasks(
@@ -90,6 +95,10 @@ private[tfscore] object Request {
   /** The same job with only these fetched columns. */
   def prune(plan: Plan, outputs: Seq[String]): Request[Plan] =
     of("prune", "plan" -> plan.json, "outputs" -> outputs)(Plan.read)
+
+  /** The same job with its columns in the order of a CSV file, whose text begins with `start`. */
+  def followCsv(plan: Plan, path: String, start: String): Request[Plan] =
+    of("followCsv", "plan" -> plan.json, "path" -> path, "start" -> start)(Plan.read)
 
   def partNames(plan: Plan, count: Int): Request[Seq[String]] =
     of("partNames", "plan" -> plan.json, "count" -> count)(_.texts)

@@ -85,7 +85,11 @@ private final class RecordReader(
 
 private object RecordReader {
 
-  /** A reader of the `required` columns among those that files of this format have `stored`. */
+  /**
+   * A reader of the `required` columns among those that files of this format have `stored`.
+   *
+   * @param needsAll whether it fails on meeting any other column
+   */
   def apply(
       env: Environment,
       format: String,
@@ -93,9 +97,12 @@ private object RecordReader {
       stored: StructType,
       required: StructType,
       partitionSchema: StructType,
-      asBatches: Boolean): RecordReader = {
-    val source = env.ask(Request.describeFiles(Nil, format, options, Some(Json.of(stored)))).source
-    val plan = env.plan(None, required, Some(source), End.Beside, OptionValues.empty)
+      asBatches: Boolean,
+      needsAll: Boolean = false): RecordReader = {
+    val request =
+      Request.describeFiles(Nil, format, options, Some(Json.of(stored)), isInferred = needsAll)
+    val keeping = if (needsAll) OptionValues.of("keep" -> Seq("*")) else OptionValues.empty
+    val plan = env.plan(None, required, Some(env.ask(request).source), End.Beside, keeping)
     new RecordReader(env, plan, required, partitionSchema, asBatches)
   }
 }

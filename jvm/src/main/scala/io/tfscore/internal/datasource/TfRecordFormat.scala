@@ -18,6 +18,15 @@ import hadoop.Environment
 
 /** `format("tfrecord")`. Spark lists, splits and commits; the native library reads and writes. */
 class TfRecordFormat extends FileFormat with DataSourceRegister with Serializable {
+  // Spark makes an instance for each relation, and tells its reader nothing of the schema's source.
+  @volatile private[this] var sampled = false
+
+  /** Whether the schema of this format's relation came from a sample. */
+  private[datasource] def hasSampled: Boolean = sampled
+
+  /** Whether a feature that the schema lacks fails a scan of all the columns. */
+  private[datasource] def needsAll: Boolean = false
+
   override def shortName(): String = "tfrecord"
 
   override def inferSchema(
@@ -26,6 +35,7 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       files: Seq[FileStatus]): Option[StructType] =
     if (files.isEmpty) None
     else {
+      sampled = true
       val env = Environment(spark, spark.sessionState.newHadoopConfWithOptions(options))
       val shards = files.filterNot(file => describesDataset(file.getPath, env.hadoopConf))
       val sorted = shards.map(file => FileEntry(file.getPath.toString, file.getLen)).sortBy(_.path)
@@ -60,7 +70,9 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
       dataSchema,
       requiredSchema,
       partitionSchema,
-      asBatches)
+      asBatches,
+      needsAll && dataSchema.forall(field => requiredSchema.fieldNames.contains(field.name))
+    )
     new ListedFiles(env, read)
   }
 
@@ -82,8 +94,11 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
 
   override def toString: String = "TFRecord"
 
-  // Spark compares formats to reuse a scan, and to append to a table.
-  override def equals(other: Any): Boolean = other.isInstanceOf[TfRecordFormat]
+  // Spark compares formats to reuse a scan or its cached rows, and to append to a table.
+  override def equals(other: Any): Boolean = other match {
+    case that: TfRecordFormat => that.needsAll == needsAll
+    case _ => false
+  }
 
   override def hashCode: Int = classOf[TfRecordFormat].getName.hashCode
 
@@ -95,6 +110,11 @@ class TfRecordFormat extends FileFormat with DataSourceRegister with Serializabl
     Seq("recordType", "split", "batched", "sampleFiles", "sampleRecords")
       .flatMap(name => option(options, name).map(name -> _))
       .toMap
+}
+
+/** What [[SampledScans]] puts in a scan. */
+private final class CheckedTfRecordFormat extends TfRecordFormat {
+  override private[datasource] def needsAll: Boolean = true
 }
 
 /** The plural that TensorFlow's own Spark connector used. */

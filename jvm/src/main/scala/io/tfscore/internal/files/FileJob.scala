@@ -11,6 +11,7 @@ import org.apache.spark.sql.types.StructType
 import org.slf4j.LoggerFactory
 
 import bridge.{Counters, End, Json, OptionValues, Plan, Request, Split, Usage, Words}
+import datasource.SampledScans
 import hadoop.{Environment, Failures, HadoopHost, PinnedModel}
 
 /** The jobs that write part files. Whatever can be refused is, before the output is touched. */
@@ -93,15 +94,14 @@ private final class FileJob(
           SchemaOption.struct(SchemaOption.resolve(text, env.hadoopConf)))
       val (input, found) = Input.describe(spark, files, options, hint, fedColumns(files))
       val schema = found.after(input.schema)
-      val plan = found.explaining {
+      val plan = fitted(found.explaining {
         env.plan(Some(model), schema, input.source, End.Files, options)
-      }
+      })
       protect(plan, all.files.map(_.getPath))
       val read = StructType(plan.inputs.flatMap(schema.lift(_)))
       val folders = found.among(read)
       files.ask(Request.tryFirstRecords(plan, listing.entries))
       val planned = files.tasks(input.splitter, shards)
-      PartFormats.refuseMixing(folder, mode, plan.extension)
       val names = partNames(plan, planned.size)
       val (output, tasks) =
         if (mode != "resume") (committed(plan, names), planned)
@@ -145,12 +145,11 @@ private final class FileJob(
     if (df.isStreaming) {
       throw Usage("write cannot take a stream; call predict, then writeStream or foreachBatch.")
     }
-    val plan = env.plan(Some(model), df.schema, None, End.Files, options)
-    PartFormats.refuseMixing(folder, mode, plan.extension)
+    val plan = fitted(env.plan(Some(model), df.schema, None, End.Files, options))
     protect(plan, ReadFiles.behind(df))
     // By position, since a DataFrame's names may repeat or hold dots.
-    val needed =
-      df.toDF(df.schema.indices.map(i => s"c$i"): _*).select(plan.inputs.map(i => col(s"c$i")): _*)
+    val numbered = SampledScans.checkedFor(plan, df).toDF(df.schema.indices.map(i => s"c$i"): _*)
+    val needed = numbered.select(plan.inputs.map(i => col(s"c$i")): _*)
     val earlier =
       extras.selection.filter(_ => mode == "append").toSeq.flatMap(_.earlierParts(folder))
     val result = execute("write", shards.fold(needed)(needed.repartition(_))) { rows =>
@@ -159,6 +158,8 @@ private final class FileJob(
     extras.selection.foreach(_.record(folder, earlier, result.files))
     result
   }
+
+  private def fitted(plan: Plan): Plan = PartFormats.fit(plan, folder, mode, env)
 
   private def execute(name: String, input: => DataFrame)(job: Execution.Job): JobResult = {
     val (to, from) = (Failures.redact(folder.path.toString), Failures.redact(model.ref.path))

@@ -94,7 +94,8 @@ private[files] object Input {
     } else {
       val found = files.describe(format, formatOptions, declared)
       val hinted = hint.map(types => Json.of(SchemaOption.hinted(found.schema, types)))
-      new NativeInput(if (hinted.isEmpty) found else files.describe(format, formatOptions, hinted))
+      def withHints = files.describe(format, formatOptions, hinted, isInferred = declared.isEmpty)
+      new NativeInput(if (hinted.isEmpty) found else withHints)
     }
   }
 
@@ -129,8 +130,9 @@ private[files] final class Requests(
   def describe(
       format: String,
       options: Map[String, String],
-      schema: Option[JsonNode]): DescribedFiles =
-    ask(Request.describeFiles(listing.entries, format, options, schema))
+      schema: Option[JsonNode],
+      isInferred: Boolean = false): DescribedFiles =
+    ask(Request.describeFiles(listing.entries, format, options, schema, isInferred))
 
   /** The splits of each task, of which there is at least one. */
   def tasks(splitter: SourceSpec, shards: Option[Int]): Seq[Seq[Split]] = {

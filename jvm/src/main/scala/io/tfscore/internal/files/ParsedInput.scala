@@ -41,7 +41,11 @@ private[files] final class ParsedInput private (
     // The inputs beyond the schema are partition columns, which the native library adds.
     val pushed = StructType(plan.inputs.flatMap(schema.lift(_)))
     val needed = StructType(columns.filter(column => pushed.fieldNames.contains(column.name)))
-    Intake.ParsedFiles(new RowReader(files.env, format, needed, pushed))
+    val reading = format match {
+      case csv: CsvFormat => csv.copy(keepsAll = plan.takesAll && !csv.isDeclared)
+      case _ => format
+    }
+    Intake.ParsedFiles(new RowReader(files.env, reading, needed, pushed))
   }
 }
 

@@ -6,17 +6,22 @@ import java.io.IOException
 
 import org.apache.hadoop.fs.{FileStatus, FileSystem, Path}
 
-import bridge.Usage
+import bridge.{Plan, Request, Split, Usage}
+import hadoop.Environment
+import text.{TextFiles, TextOptions}
 
-/** The formats of part files, by their names. Spark cannot read a table that mixes two. */
+/** Keeps the parts of one table alike. Spark cannot read one that mixes formats or CSV columns. */
 private[files] object PartFormats {
   private val Columnar = """.*\.(parquet|orc)""".r
   private val Part = """part-.*\.(avro|json|csv|tfrecord|txt)(?:\.\w+)?""".r
+  private val Csv = """(?i).*\.csv(?:\.\w+)?""".r
+  private val MostHeaderChars = 64L << 10
 
-  /** Refuses an output whose parts would make the table in or around it unreadable. */
-  def refuseMixing(output: OutputFolder, mode: String, extension: String): Unit = {
-    val (fs, path, own) = (output.fs, output.path, of(s"part-0$extension").getOrElse("text"))
-    def refuseOther(place: Path, found: Seq[String]) = if (found.nonEmpty && !found.contains(own)) {
+  /** `plan`, with parts that suit the table in or around the output. Refuses what cannot. */
+  def fit(plan: Plan, output: OutputFolder, mode: String, env: Environment): Plan = {
+    val (own, tables) = (of(s"part-0${plan.extension}").getOrElse("text"), joined(output, mode))
+    for ((place, parts) <- tables; found = formats(parts)
+      if found.nonEmpty && !found.contains(own)) {
       val cure =
         if (found.head == "orc") "Write with model.predict(df).write.orc(...)"
         else s"Set output_format to ${found.head}"
@@ -24,8 +29,14 @@ private[files] object PartFormats {
         s"'$place' holds ${found.head} files, and $own parts among them would make it unreadable. " +
           s"$cure, or choose another folder.")
     }
-    val isAppend = mode == "append"
-    if (isAppend) refuseOther(path, formats(children(fs, path)))
+    if (own == "csv") followCsv(plan, tables.flatMap(_._2), env) else plan
+  }
+
+  /** The root of each table that the job's parts join, with the entries of one of its folders. */
+  private def joined(output: OutputFolder, mode: String): Seq[(Path, Seq[FileStatus])] = {
+    val (fs, path, isAppend) = (output.fs, output.path, mode == "append")
+    val tables = Vector.newBuilder[(Path, Seq[FileStatus])]
+    if (isAppend) tables += path -> children(fs, path)
 
     // The output, or the outermost partition folder that it is part of.
     val top = Tables.upwards(path).takeWhile(key(_).nonEmpty).lastOption.getOrElse(path)
@@ -41,7 +52,7 @@ private[files] object PartFormats {
         // Folders that each have a marker of their own may be the outputs of unrelated jobs.
         val isTable = formats(parts).nonEmpty && (hasMarker(all) || !hasMarker(parts))
         if (key(top).contains(name)) {
-          if (isTable || isAppend) refuseOther(root, formats(parts))
+          if (isTable || isAppend) tables += root -> parts
         } else if (isTable) {
           throw Usage(
             s"The output '$path' would lie beside partition folders, such as " +
@@ -50,6 +61,31 @@ private[files] object PartFormats {
         }
       }
     }
+    tables.result()
+  }
+
+  /** Gives `plan` the columns' order in the first CSV file among `entries` that has a line. */
+  private def followCsv(plan: Plan, entries: Seq[FileStatus], env: Environment): Plan = {
+    val files = entries.filter { entry =>
+      entry.isFile && isVisible(entry) && Csv.pattern.matcher(entry.getPath.getName).matches
+    }
+    val opener = new TextFiles(env, TextOptions.of(Map.empty, "UTC"))
+    def startOf(file: FileStatus) = {
+      val whole = Split(file.getPath.toString, 0, file.getLen, file.getLen)
+      try whole.path -> opener.open(whole)(_ => ()).fold("")(_._2.text(MostHeaderChars))
+      catch {
+        // The reader's own advice is for an input.
+        case Usage(_) =>
+          throw Usage(s"'${whole.path}' is not CSV in UTF-8, as the job's parts would be. " +
+            "Choose another folder.")
+      }
+    }
+    try {
+      val starts = files.iterator.map(startOf)
+      starts.find(_._2.nonEmpty).fold(plan) { case (path, start) =>
+        Request.followCsv(plan, path, start).send(env.process())
+      }
+    } finally opener.close()
   }
 
   /** That of the first parts in or below `folder`. */

@@ -9,6 +9,8 @@ import org.apache.spark.sql.catalyst.expressions.Alias
 import org.apache.spark.sql.catalyst.plans.logical.Project
 import org.apache.spark.sql.types.StructType
 
+import datasource.Frames
+
 /** `predict` as a node of Spark's plans. */
 private[tfscore] object PlanNode {
   def predict(df: DataFrame, scorer: Scorer): DataFrame = {
@@ -18,7 +20,7 @@ private[tfscore] object PlanNode {
     val shown = if (scorer.plan.skipsBadRows) fetched.init else fetched
     // In a self-join Spark gives new ids to aliases, but not to the columns of an unknown node.
     val columns = child.output ++ shown.map(column => Alias(column, column.name)())
-    Shims.frame(df.sparkSession, Project(columns, node))
+    Frames.of(df.sparkSession, Project(columns, node))
   }
 
   /**

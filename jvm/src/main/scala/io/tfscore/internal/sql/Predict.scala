@@ -9,6 +9,7 @@ import org.apache.spark.sql.types.StructType
 import org.slf4j.LoggerFactory
 
 import bridge.{End, Lookup, OptionValues}
+import datasource.SampledScans
 import hadoop.{Environment, PinnedModel}
 
 /** Plans `predict`, and chooses between the plan node and the fallback. */
@@ -24,11 +25,12 @@ private[tfscore] object Predict {
       tally: Option[Tally] = None): DataFrame = {
     val spark = df.sparkSession
     val scorer = this.scorer(spark, df.schema, model, options, End.Beside, tally)
+    val rows = SampledScans.checkedFor(scorer.plan, df)
     val planned = linked(spark, scorer) {
       PlanNode.install(spark, scorer, df.schema)
-      PlanNode.predict(df, scorer)
+      PlanNode.predict(rows, scorer)
     }
-    planned.getOrElse(Fallback.predict(df, scorer))
+    planned.getOrElse(Fallback.predict(rows, scorer))
   }
 
   def scorer(

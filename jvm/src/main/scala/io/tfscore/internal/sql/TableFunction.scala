@@ -15,6 +15,7 @@ import org.apache.spark.sql.catalyst.util.{ArrayData, MapData}
 import org.apache.spark.sql.types._
 
 import bridge.{OptionValues, Usage}
+import datasource.{Frames, SampledScans}
 
 /**
  * The SQL function `tf_predict`.
@@ -48,9 +49,12 @@ private[tfscore] final class TableFunction(predict: (DataFrame, String, OptionVa
 
   private def score(table: LogicalPlan, path: String, options: OptionValues): LogicalPlan = {
     // The table may name the query's CTEs, so it cannot be analysed alone: a stand-in is scored.
-    val standIn = Shims.frame(SparkSession.active, LocalRelation(table.output))
-    def graft(plan: LogicalPlan): LogicalPlan =
-      if (plan.children.isEmpty) table else plan.withNewChildren(plan.children.map(graft))
+    val standIn = Frames.of(SparkSession.active, LocalRelation(table.output))
+    def graft(plan: LogicalPlan): LogicalPlan = plan match {
+      case node: TfPredict => node.copy(child = SampledScans.checkedFor(node.scorer.plan, table))
+      case _ if plan.children.isEmpty => table
+      case _ => plan.withNewChildren(plan.children.map(graft))
+    }
     val checked = options.checkedFor("tf_predict")
     try graft(predict(standIn, path, checked).queryExecution.analyzed)
     catch {

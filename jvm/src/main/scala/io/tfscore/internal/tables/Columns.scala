@@ -9,7 +9,7 @@ import org.apache.spark.sql.functions.{col, expr}
 import org.apache.spark.sql.types._
 
 import bridge.{Usage, Words}
-import sql.Shims
+import datasource.Frames
 
 /** Which columns go to a table, and whether they fit it. Names ignore case, as in Spark. */
 private[tables] object Columns {
@@ -86,7 +86,7 @@ private[tables] object Columns {
       if (from.catalogString == to.catalogString || !Cast.canANSIStoreAssign(from, to)) column
       else Alias(Cast(column, to, zone, EvalMode.ANSI), column.name)()
     }
-    Shims.frame(spark, Project(columns, plan))
+    Frames.of(spark, Project(columns, plan))
   }
 
   /** What Spark's own check lets pass: it cuts fractions off, and matches fields by position. */

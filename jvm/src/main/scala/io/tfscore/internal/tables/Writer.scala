@@ -9,7 +9,7 @@ import org.apache.spark.sql.execution.datasources.SQLHadoopMapReduceCommitProtoc
 import org.apache.spark.sql.functions.{col, expr, lit}
 import org.apache.spark.sql.tfscoreinternal.Sessions
 
-import sql.Shims
+import datasource.Frames
 
 /** Spark's writes to a table that exists. They leave its partitioning and properties alone. */
 private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
@@ -93,7 +93,7 @@ private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
     settings.set(
       "mapreduce.job.application.attempt.id",
       ThreadLocalRandom.current.nextInt(1, Int.MaxValue).toLong)
-    Shims.frame(session, rows.queryExecution.analyzed).write.mode(mode).insertInto(table.fullName)
+    Frames.of(session, rows.queryExecution.analyzed).write.mode(mode).insertInto(table.fullName)
     table.refresh()
   }
 }

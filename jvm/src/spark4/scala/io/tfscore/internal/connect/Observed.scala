@@ -6,7 +6,7 @@ import org.apache.spark.sql.{DataFrame, Row}
 import org.apache.spark.sql.catalyst.expressions.{Alias, Literal}
 import org.apache.spark.sql.catalyst.plans.logical.CollectMetrics
 
-import sql.Shims
+import datasource.Frames
 
 /** A client gets only the metrics of the query that it ran, so a reply observes those of its job. */
 private[connect] object Observed {
@@ -15,7 +15,7 @@ private[connect] object Observed {
       val values = row.schema.zip(row.toSeq).map { case (field, value) =>
         Alias(Literal.create(value, field.dataType), field.name)()
       }
-      Shims.frame(
+      Frames.of(
         frame.sparkSession,
         CollectMetrics(name, values, frame.queryExecution.analyzed, 0))
     }

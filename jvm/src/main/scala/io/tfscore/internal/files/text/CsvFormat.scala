@@ -72,7 +72,7 @@ private[files] final case class CsvFormat(
         for (extra <- file.header.indices.diff(file.places).headOption if keepsAll) {
           throw Usage(
             s"${split.path} has a column '${file.header(extra)}' that the first file lacks, so " +
-              "keep=* would lose it. Name the columns to keep, or score such files apart.")
+              "keep=* or example(*) would lose it. Name the columns, or score such files apart.")
         }
         file.rows.map { row =>
           if (row.leavesRange) {
