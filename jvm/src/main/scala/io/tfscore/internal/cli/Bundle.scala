@@ -11,6 +11,7 @@ import org.apache.commons.compress.archivers.tar.{TarArchiveEntry, TarArchiveOut
 import org.apache.commons.compress.archivers.zip.{ZipArchiveEntry, ZipArchiveOutputStream}
 
 import bridge.{Request, Usage, Words}
+import hadoop.LocalFiles
 
 /** `tfscore bundle`. */
 private[cli] object Bundle extends Command {
@@ -37,13 +38,14 @@ private[cli] object Bundle extends Command {
       else throw Usage(s"--output must end in .tar.gz, .tgz or .zip; found '$output'.")
     if (Files.isDirectory(target)) throw Usage(s"--output must be a file; '$output' is a folder.")
 
-    val libraries = Launch.withFiles(arguments)(_.ask(Request.bundleFiles))
-      .map { case (name, path) => name -> Paths.get(path) }
+    val (found, conf) =
+      Launch.withFiles(arguments)(env => (env.ask(Request.bundleFiles), env.hadoopConf))
+    val libraries = found.map { case (name, path) => name -> Paths.get(path) }
     val folders = libraries.map(_._2.getParent).distinct
     Console.err.println(s"Packing the libraries in:\n  ${folders.mkString("\n  ")}")
-    val draft = Files.createDirectories(target.getParent).resolve(s".tfscore-${UUID.randomUUID}")
+    val draft = target.resolveSibling(s".tfscore-${UUID.randomUUID}")
     try {
-      val out = new BufferedOutputStream(Files.newOutputStream(draft), 1 << 20)
+      val out = new BufferedOutputStream(LocalFiles.create(draft, conf), 1 << 20)
       try pack(libraries, out)
       finally out.close()
       Files.move(draft, target, StandardCopyOption.ATOMIC_MOVE)

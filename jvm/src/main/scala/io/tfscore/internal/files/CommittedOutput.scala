@@ -3,7 +3,6 @@ package internal
 package files
 
 import java.io.IOException
-import java.nio.file.Files
 import java.util.UUID
 import java.util.concurrent.ThreadLocalRandom
 
@@ -20,7 +19,7 @@ import org.apache.spark.internal.io.{FileCommitProtocol, FileNameSpec}
 import org.apache.spark.sql.SparkSession
 import org.slf4j.LoggerFactory
 
-import hadoop.{Locations, OutputFile}
+import hadoop.{LocalFiles, Locations, OutputFile}
 
 /**
  * The modes `error`, `overwrite` and `append`, through Spark's commit protocol.
@@ -62,7 +61,7 @@ private[files] final class CommittedOutput(
       conf.setInt("mapreduce.job.application.attempt.id", run)
       // Hadoop would start a chmod process for each folder that it makes.
       for (local <- Locations.local(folder.fs, target)) {
-        Files.createDirectories(local.resolve(s"_temporary/$run"))
+        LocalFiles.createFolders(local.resolve(s"_temporary/$run"), conf)
       }
     }
     // Given a cloud committer, which it cannot drive, the plain protocol would write in place.

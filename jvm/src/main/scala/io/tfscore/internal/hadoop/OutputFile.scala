@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package hadoop
 
-import java.io.{Closeable, FileOutputStream}
+import java.io.Closeable
 import java.nio.ByteBuffer
 import java.nio.file.{Files, Path => LocalPath}
 
@@ -26,7 +26,9 @@ private[tfscore] object OutputFile {
   /** Creates or replaces a file, and the folders above it. */
   def create(path: Path, conf: Configuration): OutputFile = {
     val fs = path.getFileSystem(conf)
-    Locations.local(fs, path).fold[OutputFile](new Streamed(fs.create(path, true)))(new Local(_))
+    Locations.local(fs, path).fold[OutputFile](new Streamed(fs.create(path, true)))(new Local(
+      _,
+      conf))
   }
 
   /** Writes a small file whole. */
@@ -38,11 +40,10 @@ private[tfscore] object OutputFile {
     } finally file.abandon()
   }
 
-  private final class Local(path: LocalPath) extends OutputFile {
-    if (!Files.isDirectory(path.getParent)) Files.createDirectories(path.getParent)
+  private final class Local(path: LocalPath, conf: Configuration) extends OutputFile {
+    private val channel = LocalFiles.create(path, conf).getChannel
     // Hadoop would check the new file against the checksums of one that it wrote before.
     Files.deleteIfExists(path.resolveSibling(s".${path.getFileName}.crc"))
-    private val channel = new FileOutputStream(path.toFile).getChannel
 
     override def write(bytes: ByteBuffer): Unit = while (bytes.hasRemaining) channel.write(bytes)
     override def close(): Unit = channel.close()
