@@ -192,12 +192,12 @@ def test_a_malformed_row_is_a_bad_row_and_never_a_null(model, tmp_path, name, cl
     assert part_lines(tmp_path / "skipped") == lines([1, 2, 3])
     (listed,) = map(json.loads, part_lines(tmp_path / "skipped" / "_errors"))
     assert listed["file"] == f"file:{source}/{name}"
-    assert bad in listed["reason"]
+    assert f"line {len(clean.splitlines()) + 1} " in listed["reason"]
 
     model.predict_files(source, tmp_path / "kept", on_error="keep", **options)
     kept = [json.loads(line) for line in part_lines(tmp_path / "kept")]
     assert [row["y"] for row in kept] == [3, 6, 9, None]
-    assert bad in kept[3]["_error"]
+    assert kept[3]["_error"] in listed["reason"]
 
 
 def test_a_kept_column_has_a_type_only_where_that_loses_nothing(model, tmp_path):
@@ -350,7 +350,7 @@ def test_one_column_may_hold_what_looks_like_a_separator(spark, tmp_path):
     source = folder_of(tmp_path, {"a.csv": "\n".join(["genres", *texts])})
     with refused("one column, set sep", "skipRows"):
         scored(model, source)
-    for cure in [{"input_options": {"sep": "^"}}, {"feed": {"x": "genres"}}]:
+    for cure in [{"input_options": {"sep": "^", "header": "true"}}, {"feed": {"x": "genres"}}]:
         assert [row["y"] for row in scored(model, source, **cure)] == texts
 
 

@@ -72,13 +72,23 @@ def read(folder):
     return [json.loads(line) for part in files for line in part.read_bytes().splitlines()]
 
 
+def ids_in(text, encoding, error):
+    """The ids on the lines that an error's reason points at."""
+    place = r"(?:line (\d+)|the line at byte (\d+)) (?:with the next (\d+) line)?"
+    number, byte, more = re.search(place, error["reason"]).groups()
+    rest = text.encode(encoding)[int(byte) :].decode() if byte else text
+    first = int(number or 1) - 1
+    lines = re.split("\r\n|\r|\n", rest)[first : first + 1 + int(more or 0)]
+    return re.findall(r"r\d{3}", " ".join(lines))
+
+
 @pytest.mark.parametrize("seed", range(14))
 def test_each_row_comes_back_once_and_unchanged_or_is_reported(spark, lookup, tmp_path, seed):
     draw, kind = random.Random(seed), "json" if seed % 7 < 2 else "csv"
     header, write, broken, options = (json_dialect if kind == "json" else csv_dialect)(draw)
     # Without line ends in cells, files are read in ranges.
     pieces = [piece for piece in PIECES if seed % 2 or "\n" not in piece]
-    sound, malformed = [], []
+    sound, malformed, saved = [], [], {}
     (tmp_path / "in").mkdir()
     for file in range(FILES):
         records = [header] if header else []
@@ -90,7 +100,9 @@ def test_each_row_comes_back_once_and_unchanged_or_is_reported(spark, lookup, tm
             records.append((broken if is_broken else write)(row))
         ending = draw.choice(["\n", "\r\n", "\r", "\n\n"])
         text = ending.join(records) + draw.choice(["", ending])
-        content = text.encode(draw.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"]))
+        encoding = draw.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"])
+        saved[f"file:{tmp_path}/in/{file:02}.{kind}"] = (text, encoding)
+        content = text.encode(encoding)
         content = gzip.compress(content) if draw.random() < 0.2 else content
         (tmp_path / "in" / f"{file:02}.{kind}").write_bytes(content)
 
@@ -103,7 +115,7 @@ def test_each_row_comes_back_once_and_unchanged_or_is_reported(spark, lookup, tm
         shards=draw.choice([2, FILES + 8]),
     )
     found, errors = read(tmp_path / "out"), read(tmp_path / "out" / "_errors")
-    reported = {name for error in errors for name in re.findall(r"r\d{3}", error["reason"])}
+    reported = {name for error in errors for name in ids_in(*saved[error["file"]], error)}
     assert sorted(found, key=lambda row: row["id"]) == [
         {"id": row["id"], "text": row["text"], "y": 3 * row["x"]}
         for row in sound

@@ -74,12 +74,14 @@ def test_a_file_that_java_cannot_open_is_named(model, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "tfrecord"])
-def test_a_readme_is_neither_damage_nor_a_header(spark, model, tmp_path, kind):
+def test_a_note_is_neither_damage_nor_a_header(spark, model, tmp_path, kind):
     folder, out = tmp_path / "in", tmp_path / "out"
     model.write(spark.sql("SELECT 1L x"), folder, keep=["x"], fetch={"z": "y"}, output_format=kind)
     (folder / "README.md").write_text("# Data\nSome rows, for you.\n")
+    assert model.predict_files(folder, tmp_path / "beside").rows == 1
+    (folder / "README.md").rename(folder / "NOTES.md")
     for options in [{}, {"input_format": kind}]:
-        with refused("README.md", "pathGlobFilter"):
+        with refused("NOTES.md", "pathGlobFilter"):
             model.predict_files(folder, out, on_error="skip", **options)
     assert model.predict_files(folder, out, input_options={"pathGlobFilter": "part-*"}).rows == 1
 

@@ -15,9 +15,9 @@ const CURE: &str =
 const NARROW: &str =
     "Narrow the input to files of one format, with a glob or the input option pathGlobFilter.";
 /// The extensions, or whole names, of what often lies beside data and holds no rows.
-const STRAYS: [&str; 13] = [
+const STRAYS: [&str; 14] = [
     "readme", "license", "md", "rst", "pdf", "html", "py", "ipynb", "yaml", "yml", "pkl", "pickle",
-    "xlsx",
+    "xlsx", "db",
 ];
 const COMPRESSED: [&str; 8] = ["gz", "gzip", "deflate", "zlib", "bz2", "zst", "lz4", "snappy"];
 /// Formats that we do not read, by their first bytes.

@@ -3,7 +3,7 @@ package internal
 package cli
 
 import bridge.{Lookup, Request, Usage}
-import files.Listing
+import files.{Listing, Strays}
 import hadoop.Locations
 
 /** `tfscore inspect`. It needs no Spark, and TensorFlow only to tell the engines. */
@@ -30,7 +30,11 @@ private[cli] object Inspect extends Command {
           env.ask(Request.inspectModel(qualified, loading))
         }
       }
-      model.getOrElse(env.ask(Request.inspectRecords(Listing(paths, env.hadoopConf).entries)))
+      model.getOrElse {
+        val listing = Strays.leaveOut(Listing(paths, env.hadoopConf), None)
+        Strays.refuseWorkbooks(listing)
+        env.ask(Request.inspectRecords(listing.entries))
+      }
     }
     println(if (arguments.has("json")) found.json.toPrettyString else found.text.stripLineEnd)
   }

@@ -85,7 +85,7 @@ private final class FileJob(
   def predictFiles(inputs: Seq[String]): JobResult = {
     if (mode == "resume" || mode == "append") checkApart(inputs)
     val all = Listing(inputs, env.hadoopConf)
-    val listing = Input.nameFilter(options).fold(all)(all.named)
+    val listing = Strays.leaveOut(all, Input.nameFilter(options))
     val host = new HadoopHost(env.hadoopConf)
     try {
       val files = new Requests(spark, env, host, listing)

@@ -76,19 +76,20 @@ private[files] object Input {
       hint: Option[StructType],
       bind: StructType => Option[Seq[Int]]): Input = {
     val asked = options.json
-    val format = Json.optional(asked, "input_format").map(_.asText) match {
-      case Some(name) => Words.choose("input format", name, Formats)
-      case None => files.ask(Request.detectFormat(files.listing.entries))
-    }
+    val stated = Json.optional(asked, "input_format")
+      .map(name => Words.choose("input format", name.asText, Formats))
+    if (!stated.contains("binary")) Strays.refuseWorkbooks(files.listing)
+    val format = stated.getOrElse(files.ask(Request.detectFormat(files.listing.entries)))
     val formatOptions =
       Json.stringMap(asked.path("input_options")).filterNot(option => isNameFilter(option._1))
+    def wanted = ParsedInput.Wanted(
+      declared.map(SchemaOption.struct),
+      hint.getOrElse(new StructType()),
+      Json.strings(asked.path("keep")),
+      bind)
+    def reading = TextOptions.of(formatOptions, spark.conf.get("spark.sql.session.timeZone"))
+    if (format == "text" && stated.isEmpty) TabbedText.refuse(files, reading, wanted)
     if (format == "json" || format == "csv") {
-      val wanted = ParsedInput.Wanted(
-        declared.map(SchemaOption.struct),
-        hint.getOrElse(new StructType()),
-        Json.strings(asked.path("keep")),
-        bind)
-      val reading = TextOptions.of(formatOptions, spark.conf.get("spark.sql.session.timeZone"))
       if (format == "json") ParsedInput.json(spark, files, reading, wanted)
       else ParsedInput.csv(spark, files, reading, wanted)
     } else {

@@ -80,9 +80,9 @@ private[tfscore] object Listing {
 
   /** Cameras give names such as _DSC0001.JPG, which are markers only where no other is an image. */
   private def withoutMarkers(files: Seq[FileStatus]): Seq[FileStatus] = {
-    val (photos, others) =
-      files.partition(f => isHidden(f.getPath.getName) && isImage(f.getPath.getName))
-    if (others.isEmpty || others.exists(file => isImage(file.getPath.getName))) files else others
+    val others = files.filterNot(f => isHidden(f.getPath.getName) && isImage(f.getPath.getName))
+    val names = others.map(_.getPath.getName).filterNot(Strays.isStray)
+    if (names.isEmpty || names.exists(isImage)) files else others
   }
 
   /** Whether an input is `folder`, or a glob that would match it once it exists. */

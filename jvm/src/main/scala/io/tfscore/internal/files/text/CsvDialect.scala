@@ -17,8 +17,13 @@ private[files] object CsvDialect {
   /**
    * @param options with those that the user left out set
    * @param endsRows whether each row ends with a separator, and the header does not
+   * @param paths the sampled files that hold any text
    */
-  final case class Found(options: TextOptions, names: Option[Seq[String]], endsRows: Boolean)
+  final case class Found(
+      options: TextOptions,
+      names: Option[Seq[String]],
+      endsRows: Boolean,
+      paths: Seq[String])
 
   /** @param isUsed whether the job names a column of this name */
   def find(
@@ -68,7 +73,7 @@ private[files] object CsvDialect {
     val names = first.headOption.map { header =>
       if (hasHeader(options)) namesOf(header) else (0 until usualWidth(first)._1).map(i => s"_c$i")
     }
-    Found(options, names, endsRows)
+    Found(options, names, endsRows, samples.map(_._1))
   }
 
   /** Whether there are backslashes between quotes, all in pairs, as Spark writes them. */
@@ -129,13 +134,14 @@ private[files] object CsvDialect {
     if (isPadded || isNarrow || header.line.text.toLowerCase.startsWith("sep=")) {
       val below = rows.tail.find(row => row.cells.length == width && 2 * named(row) > width)
       val above = options.skipRows + below.fold(header.line.number)(_.line.number - 1)
-      val alone = "If the file has one column, set sep to a character that it lacks, such as ^. "
+      val alone =
+        "If the file has one column, set sep to a character that it lacks, such as ^, and " +
+          "set header. "
       throw Usage(
         s"$place is not the header of rows that have $width cells when split at " +
           s"'${options.csv.delimiter}'. ${if (header.cells.length == 1) alone else ""}" +
           s"If it is a title, set the input option skipRows=$above. " +
-          "If that separator is wrong, or numbers have decimal commas, set sep. The line is: " +
-          header.line.text.take(60))
+          "If that separator is wrong, or numbers have decimal commas, set sep.")
     }
     val isNumber =
       (cell: String) => cell != null && cell.matches(" *[-+]?[\\d.,]+([eE][-+]?\\d+)? *")

@@ -8,7 +8,7 @@ import java.util.Locale
 import scala.util.control.NonFatal
 
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow
-import org.apache.spark.sql.types.{NumericType, StructType}
+import org.apache.spark.sql.types.{DataType, NumericType, StructType}
 
 import bridge.{Split, Usage, Words}
 
@@ -45,15 +45,8 @@ private[files] final case class CsvFormat(
       } catch {
         case NonFatal(_) =>
           val (column, cell) = (columns(at), row.cells(places(at)))
-          val cure =
-            if (column.dataType.isInstanceOf[NumericType] && cell.contains(',')) {
-              s" (${CsvFormat.LocaleCure})"
-            } else if (CsvFormat.NullWords(cell.toUpperCase(Locale.ROOT))) {
-              s" (if it stands for no value, set the input option nullValue=$cell)"
-            } else ""
-          val fault = s"has '${cell.take(60)}' in the column '${column.name}', which is read as " +
-            column.dataType.simpleString
-          TextFormat.bad(row.line, fault + cure)
+          val cure = CsvFormat.cure(cell, column.dataType).fold("")(text => s" ($text)")
+          TextFormat.bad(row.line, TextFormat.misfit(TextFormat.shown(cell), column) + cure)
       }
     }
 
@@ -61,10 +54,13 @@ private[files] final case class CsvFormat(
       open(files, parser, split).iterator.flatMap { file =>
         val places = wanted.map(file.places)
         for (missing <- wanted.find(file.places(_) < 0)) {
+          // A first line that names no column may be a row, so it is not shown.
+          val found =
+            if (sharesName(file.header)) s"has ${Words.some(file.header)}."
+            else s"its first line names none of them. ${CsvFormat.HeaderCure}"
           throw Usage(
             s"${split.path} does not have the job's columns: it lacks '${names(missing)}', and " +
-              s"has ${Words.some(file.header)}. " +
-              (if (sharesName(file.header)) "" else CsvFormat.HeaderCure + " ") +
+              s"$found " +
               "For a title above the header, set the input option skipRows; to leave the file " +
               "out, pathGlobFilter; to skip each header and read by position, header=true and " +
               "enforceSchema=true.")
@@ -120,10 +116,21 @@ private[files] final case class CsvFormat(
 
 private[files] object CsvFormat {
   val LocaleCure =
-    "set the input option locale: de-DE or fr-FR for decimal commas, en-US for decimal " +
-      "points and commas between thousands; in a schema, such a column must be a decimal"
+    "set the input option locale: de-DE or fr-FR for decimal commas, de-DE for dots between " +
+      "thousands, en-US for decimal points and commas between thousands; in a schema, such a " +
+      "column must be a decimal"
   private val HeaderCure = "If the files have no header, set the input option header=false."
   private val NullWords = Set("NA", "N/A", "#N/A", "NULL", "NONE", "\\N")
+
+  /** What to do about a cell that is not of its column's type. */
+  private def cure(cell: String, dataType: DataType): Option[String] =
+    if (NullWords(cell.toUpperCase(Locale.ROOT))) {
+      Some(s"if it stands for no value, set the input option nullValue=$cell")
+    } else if (!dataType.isInstanceOf[NumericType]) None
+    else if (CsvValues.hasUnit(cell)) {
+      Some("a percent or currency sign is not read; save the column as plain numbers, on the " +
+        "scale that the model takes, such as 0.12 or 12 for 12%")
+    } else Some(LocaleCure).filter(_ => cell.contains(',') || CsvValues.deniesPoint(cell))
 }
 
 /** @param places where each of the job's columns is in a row, or -1 */

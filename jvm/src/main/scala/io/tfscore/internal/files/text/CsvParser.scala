@@ -101,14 +101,13 @@ private[files] final class CsvParser(options: TextOptions) {
             lines.putBack(more)
             misquoted(OpenQuote).copy(leavesRange = end == Open && lines.hasSequel)
           } else {
-            val whole = parse(first.copy(text = text), text)
+            val whole = parse(first.copy(text = text, more = more.size), text)
             val mayBeRows = width.exists(_ > 1) &&
               (first +: more).filterNot(isIgnored).forall(literal(_).nonEmpty)
             val fault =
               if (mayBeRows && multiLine.isEmpty) Some(AmbiguousQuote)
               else width.filter(_ != whole.cells.length).map(n => s"is not a row of $n cells")
-            whole.copy(fault =
-              whole.fault.orElse(fault).map(s"with the next ${more.size} lines " + _))
+            whole.copy(fault = whole.fault.orElse(fault))
           }
         row.copy(opensQuote = true)
     }
@@ -134,13 +133,8 @@ private[files] final class CsvParser(options: TextOptions) {
       CsvRow(line, Array.empty, Some("has a line end outside quotes"))
     } else
       try CsvRow(line, cells(text))
-      catch {
-        case e: TextParsingException =>
-          CsvRow(
-            line,
-            Array.empty,
-            Some(s"cannot be parsed (${e.getMessage.takeWhile(_ != '\n')})"))
-      }
+      // The library's message may quote any cell.
+      catch { case _: TextParsingException => CsvRow(line, Array.empty, Some(PastOptions)) }
 
   /** The library drops a NUL between quotes, so there it is given a stand-in. */
   private def cells(text: String): Array[String] = {
@@ -180,6 +174,9 @@ private object CsvParser {
   private val OpenQuote = s"opens a quote that does not close ($NoQuoting)"
   private val StrayQuote = s"has a quote inside a quoted cell ($NoQuoting; if another character " +
     "escapes them, set escape)"
+  private val PastOptions =
+    "has a longer cell, more cells or other quotes than the input options " +
+      "maxCharsPerColumn, maxColumns and unescapedQuoteHandling allow"
   private val AmbiguousQuote =
     s"may be one row or several ($NoQuoting; if cells hold line ends, set multiLine=true)"
 

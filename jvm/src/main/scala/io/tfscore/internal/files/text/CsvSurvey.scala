@@ -14,7 +14,7 @@ private[files] final case class Kinds(every: Int, some: Int) {
   private def all(bits: Int) = some != 0 && (every & bits) == bits
   def any(bits: Int): Boolean = (some & bits) != 0
 
-  def hasOnlyCommaNumbers: Boolean = any(Commas) && !any(Text)
+  def isLocalised: Boolean = any(Localised) && !any(Text)
 
   /** The type for a column that is only kept: one in which each cell is written back as typed. */
   def exact: DataType =
@@ -32,17 +32,25 @@ private[files] final case class Kinds(every: Int, some: Int) {
     else if (all(Bool)) Seq(BooleanType, StringType)
     // As a number, a cell such as n/a is the fault of its row alone.
     else
-      Seq(exact, StringType).distinct ++ Some(number).filter(_ => some == 0 || any(Number | Commas))
+      Seq(exact, StringType).distinct ++ Some(number).filter(_ =>
+        some == 0 || any(Number | Localised | WithUnit))
 
   private def number: DataType =
     if (all(Int32)) IntegerType
-    else if (some == 0 || any(Fraction | Commas)) DoubleType
+    else if (!any(Number) || any(Fraction | Localised)) DoubleType
     else if (all(Whole) && !all(Long64)) DecimalType(38, 0)
     else LongType
 }
 
-/** One pass over a task's CSV rows. It is a class since Spark reads the bytecode of a lambda. */
-private[files] final class CsvSurvey(env: Environment, format: CsvFormat)
+/**
+ * One pass over a task's CSV rows. It is a class since Spark reads the bytecode of a lambda.
+ *
+ * @param mostRows how many rows of each split to look at, unless it is all
+ */
+private[files] final class CsvSurvey(
+    env: Environment,
+    format: CsvFormat,
+    mostRows: Option[Int] = None)
     extends (String => Array[Int])
     with Serializable {
 
@@ -50,33 +58,43 @@ private[files] final class CsvSurvey(env: Environment, format: CsvFormat)
   override def apply(task: String): Array[Int] = {
     val (parser, values) = (new CsvParser(format.options), new CsvValues(format.options))
     val (every, some) = (Array.fill(format.names.size)(-1), Array.fill(format.names.size)(0))
-    var opensQuote = false
+    var opensQuote, othersDenyPoint = false
     val (files, splits) = (new TextFiles(env, format.options), Split.fromText(task))
     try {
       files.announce(splits)
-      for (split <- splits; file <- format.open(files, parser, split); row <- file.rows) {
-        opensQuote ||= row.opensQuote
-        if (row.fault.isEmpty) for (column <- every.indices) {
-          val cell = if (file.places(column) < 0) null else row.cells(file.places(column))
-          if (!values.isNull(cell)) {
-            val kinds = values.kinds(cell)
-            every(column) &= kinds
-            some(column) |= kinds
+      for (split <- splits; file <- format.open(files, parser, split)) {
+        val others = file.header.indices.diff(file.places)
+        for (row <- mostRows.fold(file.rows)(file.rows.take)) {
+          opensQuote ||= row.opensQuote
+          othersDenyPoint ||= row.fault.isEmpty &&
+            others.exists(at => row.cells(at) != null && deniesPoint(row.cells(at)))
+          if (row.fault.isEmpty) for (column <- every.indices) {
+            val cell = if (file.places(column) < 0) null else row.cells(file.places(column))
+            if (!values.isNull(cell)) {
+              val kinds = values.kinds(cell)
+              every(column) &= kinds
+              some(column) |= kinds
+            }
           }
         }
       }
     } finally files.close()
-    (if (opensQuote) 1 else 0) +: (every ++ some)
+    Array(opensQuote, othersDenyPoint).map(if (_) 1 else 0) ++ every ++ some
   }
 }
 
 private[files] object CsvSurvey {
 
-  /** Whether some line ends inside quotes, and the kinds of each column. */
-  def merge(tasks: Seq[Array[Int]], width: Int): (Boolean, Seq[Kinds]) = {
-    val kinds = (1 to width).map { at =>
+  /**
+   * @param opensQuote whether some line ends inside quotes
+   * @param othersDenyPoint whether a column that is not the job's shows that a dot is no point
+   */
+  final case class Found(opensQuote: Boolean, othersDenyPoint: Boolean, kinds: Seq[Kinds])
+
+  def merge(tasks: Seq[Array[Int]], width: Int): Found = {
+    val kinds = (2 until 2 + width).map { at =>
       Kinds(tasks.foldLeft(-1)(_ & _(at)), tasks.foldLeft(0)(_ | _(at + width)))
     }
-    (tasks.exists(_(0) == 1), kinds)
+    Found(tasks.exists(_(0) == 1), tasks.exists(_(1) == 1), kinds)
   }
 }

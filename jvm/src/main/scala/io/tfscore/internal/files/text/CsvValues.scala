@@ -85,7 +85,8 @@ private[files] final class CsvValues(options: TextOptions) {
         Text | Bool | bit(cell == "true" || cell == "false", ExactBool)
       } else if (text.length < 16 && specials.contains(text.toLowerCase(Locale.ROOT)))
         Number | Fraction
-      else if (CommaNumber.matcher(text).matches()) Commas
+      else if (OtherLocale.matcher(text).matches()) Localised | bit(deniesPoint(text), NoPoint)
+      else if (hasUnit(text)) Text | WithUnit | bit(deniesPoint(text), NoPoint)
       else Text | bit(IsoDate.matcher(cell).matches() && Try(LocalDate.parse(cell)).isSuccess, Date)
     )
   }
@@ -125,12 +126,16 @@ private[files] object CsvValues {
   val LocalTimestamp = 1 << 10
   val Fraction = 1 << 11
   val Padded = 1 << 12
-  val Commas = 1 << 13
+  // A number as another locale writes it.
+  val Localised = 1 << 13
   val Text = 1 << 14
   val Spaces = 1 << 15
   // The point of 12.000 may divide thousands, and that of 0.125 or of 1.5 cannot.
   val MaybeGrouped = 1 << 16
   val Point = 1 << 17
+  // See `deniesPoint` and `hasUnit`.
+  val NoPoint = 1 << 18
+  val WithUnit = 1 << 19
 
   /** Spaces alone are null in a column of numbers, and text in one that is only kept. */
   private val Blank = Spaces | Number | Whole | Long64 | Int32
@@ -139,9 +144,27 @@ private[files] object CsvValues {
   private val AnyNumber = Pattern.compile(s"[-+]?(\\d++\\.?\\d*+|\\.\\d++)$Exponent")
   private val PlainFraction = Pattern.compile("-?(0(?!\\.0{5})|[1-9]\\d{0,14})\\.(0|\\d*[1-9])")
   private val Thousands = Pattern.compile("[1-9]\\d{0,2}\\.\\d{3}")
-  private val CommaNumber =
-    Pattern.compile("[-+]?(\\d[\\d.'\\h]*+,\\d++|[1-9]\\d{0,2}(,\\d\\d)*(,\\d{3})++(\\.\\d*+)?)")
+  private val CommaGroups = "[1-9]\\d{0,2}(,\\d\\d)*(,\\d{3})++"
+  private val DecimalComma = "\\d[\\d.'\\h]*+,\\d++"
+  // Not an IP address.
+  private val DotGroups = "(?!\\d+(\\.[12]\\d\\d){3}$)[1-9]\\d{0,2}(\\.\\d{3}){2,}+"
+  private val OtherLocale =
+    Pattern.compile(s"[-+]?($DecimalComma|$DotGroups|$CommaGroups(\\.\\d*+)?)")
+  private val Signs = "[-+\\h%\\p{Sc}]*+"
+  private val NotWithPoint =
+    Pattern.compile(s"$Signs(?!$CommaGroups$Signs$$)($DecimalComma|$DotGroups)$Signs")
+  private val NumberWithUnit = Pattern.compile(s"(?=.*[%\\p{Sc}])$Signs[.,]?\\d[\\d.,\\h]*+$Signs")
   private val IsoDate = Pattern.compile("\\d{4}-\\d\\d-\\d\\d")
+  private val MostNumberChars = 64
+
+  /** Whether this is a number, such as 1.250.000 or 2,5, whose writer uses no decimal point. */
+  def deniesPoint(cell: String): Boolean = cell.length <= MostNumberChars &&
+    (cell.indexOf(',') >= 0 || cell.indexOf('.') != cell.lastIndexOf('.')) &&
+    NotWithPoint.matcher(cell).matches()
+
+  /** Whether this is a number with a percent or currency sign. */
+  def hasUnit(cell: String): Boolean =
+    cell.length <= MostNumberChars && NumberWithUnit.matcher(cell).matches()
 
   private def bit(holds: Boolean, bit: Int): Int = if (holds) bit else 0
 }

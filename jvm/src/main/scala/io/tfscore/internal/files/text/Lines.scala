@@ -5,16 +5,32 @@ package text
 
 import java.io.{EOFException, Reader, UncheckedIOException}
 import java.nio.charset.CharacterCodingException
+import java.nio.charset.StandardCharsets.UTF_8
 
-import bridge.Usage
+import bridge.{Usage, Words}
 
-/** @param number from 1; 0 in a range of a file, where it is not known */
-private[files] final case class Line(number: Long, text: String, ending: String)
+/**
+ * @param number from 1; 0 in a range of a file, where it is not known
+ * @param offset the byte at which it starts, where its number is not known
+ * @param more how many of the next lines a quoted cell has joined to it
+ */
+private[files] final case class Line(
+    number: Long,
+    text: String,
+    ending: String,
+    offset: Long = 0,
+    more: Int = 0) {
+  def place: String = (if (number > 0) s"line $number" else s"the line at byte $offset") +
+    (if (more > 0) s" with the next ${Words.count(more.toLong, "line")}" else "")
+
+  def utf8Bytes: Int = text.getBytes(UTF_8).length + ending.getBytes(UTF_8).length
+}
 
 /**
  * The lines of a text, with their endings: LF, CRLF or CR, unless the option `lineSep` is set.
  *
  * @param before how many lines of the file come before the text, if that is known
+ * @param start the byte of the file at which the text starts, if `before` is not known
  * @param hasSequel whether the file goes on in another task's range
  */
 private[files] final class Lines(
@@ -23,6 +39,7 @@ private[files] final class Lines(
     options: TextOptions,
     mostChars: Long,
     before: Option[Long] = Some(0L),
+    start: Long = 0L,
     val hasSequel: Boolean = false)
     extends Iterator[Line] {
 
@@ -30,6 +47,7 @@ private[files] final class Lines(
   private[this] val buffer = new Array[Char](8192)
   private[this] var position, filled = 0
   private[this] var count = 0L
+  private[this] var offset = start
   private[this] var waiting = List.empty[Line]
   private[this] var cut = false
 
@@ -64,12 +82,12 @@ private[files] final class Lines(
     val text = new java.lang.StringBuilder
     var ending = ""
     while (ending.isEmpty && fill()) {
-      val start = position
+      val from = position
       if (separator == null) {
         while (position < filled && buffer(position) != '\n' && buffer(position) != '\r') {
           position += 1
         }
-        text.append(buffer, start, position - start)
+        text.append(buffer, from, position - from)
         if (position < filled) ending = if (accept('\n')) "\n" else endingAtReturn()
       } else {
         text.append(buffer(position))
@@ -84,7 +102,11 @@ private[files] final class Lines(
     }
     count += 1
     if (ending.isEmpty && (cut || text.length == 0)) None
-    else Some(Line(before.fold(0L)(_ + count), text.toString, ending))
+    else {
+      val line = Line(before.fold(0L)(_ + count), text.toString, ending, offset)
+      if (before.isEmpty) offset += line.utf8Bytes
+      Some(line)
+    }
   }
 
   private def endingAtReturn(): String = {

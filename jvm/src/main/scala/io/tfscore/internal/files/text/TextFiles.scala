@@ -14,7 +14,7 @@ import org.apache.hadoop.fs.Path
 import org.apache.hadoop.io.compress.CompressionCodecFactory
 import org.apache.spark.network.util.JavaUtils
 
-import bridge.Split
+import bridge.{Split, Usage}
 import hadoop.{Environment, HadoopHost}
 
 /** Opens the splits of one task as lines, one after another. */
@@ -45,12 +45,16 @@ private[files] final class TextFiles(env: Environment, options: TextOptions) ext
       val plain = decompressed(split.path, stored)
       val content = plain.fold(stored)(found => buffered(guarded(split.path, found)))
       close(Some(content))
+      if (WorkbookMagics.exists(startsWith(content, _))) {
+        throw Usage(
+          s"${split.path} is no text, but a spreadsheet's workbook or an archive. $WorkbookCure")
+      }
       val bom = Boms.find { case (mark, _) => startsWith(content, mark) }
       val charset = bom.fold(encoding)(_._2)
       var (offset, count) = (bom.fold(0L)(found => content.skip(found._1.length.toLong)), 0L)
       val lines = new Lines(split.path, decoded(content, charset), options, mostChars)
       val top = lines.map { line =>
-        offset += (line.text + line.ending).getBytes(UTF_8).length
+        offset += line.utf8Bytes
         count += 1
         line
       }
@@ -63,7 +67,8 @@ private[files] final class TextFiles(env: Environment, options: TextOptions) ext
         val (start, end) = (lineAfter(split, split.start).max(offset), lineAfter(split, split.end))
         val reader = decoded(bytes(split.path, start, end), UTF_8)
         val before = Some(count).filter(_ => start == offset)
-        Some((found, new Lines(split.path, reader, options, mostChars, before, end < split.length)))
+        val hasSequel = end < split.length
+        Some((found, new Lines(split.path, reader, options, mostChars, before, start, hasSequel)))
       }
     }
 
@@ -115,10 +120,14 @@ private[files] final class TextFiles(env: Environment, options: TextOptions) ext
 
 private[files] object TextFiles {
   val RecordLimit = "spark.tfscore.limit.recordBytes"
+  val WorkbookCure = "Save the sheet as CSV UTF-8, and score that file."
 
   private val GzipMagic = Array(0x1f, 0x8b, 8).map(_.toByte)
   private val ZstdMagic = Array(0x28, 0xb5, 0x2f, 0xfd).map(_.toByte)
   private val Lz4Magic = Array(0x04, 0x22, 0x4d, 0x18).map(_.toByte)
+  // Those of .xlsx, which is a zip archive, and of .xls.
+  private val WorkbookMagics =
+    Seq(Array(0x50, 0x4b, 3, 4), Array(0xd0, 0xcf, 0x11, 0xe0, 0xa1, 0xb1)).map(_.map(_.toByte))
   // The mark of UTF-32LE starts with that of UTF-16LE.
   private val Boms = Seq("UTF-8", "UTF-32LE", "UTF-32BE", "UTF-16LE", "UTF-16BE").map { name =>
     0xfeff.toChar.toString.getBytes(name) -> Charset.forName(name)

@@ -3,7 +3,7 @@ package internal
 package files
 package text
 
-import org.apache.spark.sql.types.StructType
+import org.apache.spark.sql.types.{StructField, StructType}
 
 import bridge.Split
 
@@ -16,13 +16,18 @@ private[files] trait TextFormat extends Serializable {
 }
 
 private[files] object TextFormat {
-  private val MostShown = 200
+  private val MostShown = 60
 
-  def bad(line: Line, fault: String): ParsedRow = {
-    val place = if (line.number > 0) s"line ${line.number}" else "the line"
-    val shown = line.text.take(MostShown) + (if (line.text.length > MostShown) "..." else "")
-    Left(s"$place $fault: $shown")
-  }
+  /** `fault` must not quote the line, which may hold columns that the job does not use. */
+  def bad(line: Line, fault: String): ParsedRow = Left(s"${line.place} $fault")
+
+  /** A value of a column that the job reads. One of several lines may have swallowed other rows. */
+  def shown(value: String): String =
+    if (value.exists(c => c == '\n' || c == '\r')) "a value of several lines"
+    else s"'${value.take(MostShown)}${if (value.length > MostShown) "..." else ""}'"
+
+  def misfit(value: String, column: StructField): String =
+    s"has $value in the column '${column.name}', which is read as ${column.dataType.simpleString}"
 
   /** What follows the last line: one bad row for the rest of a file that was cut. */
   def ending(lines: Lines): Iterator[ParsedRow] =
