@@ -125,3 +125,10 @@ def test_each_row_comes_back_once_and_unchanged_or_is_reported(spark, lookup, tm
     # A quote that is left open may pair with one in a later row, which is then reported too.
     assert len(reported) <= len(malformed) + 2
     assert report.failed_rows == len(errors)
+
+
+def test_a_sampling_ratio_drops_no_rare_key(spark, lookup, tmp_path):
+    (tmp_path / "rows.json").write_text('{"x": 1}\n' * 999 + '{"x": 1, "rare": 7}\n')
+    options = {"keep": "*", "input_options": {"samplingRatio": 0.01}}
+    tfscore.load(lookup).predict_files(tmp_path / "rows.json", tmp_path / "out", **options)
+    assert spark.read.json(str(tmp_path / "out")).where("rare = 7").count() == 1

@@ -4,6 +4,7 @@ import shlex
 from types import SimpleNamespace
 
 import pytest
+from py4j.protocol import get_return_value
 from pyspark.java_gateway import launch_gateway
 
 from tests.support import commands, lakes
@@ -40,6 +41,9 @@ def open_lake(request, kind):
         lake = lakes.Lake(spark.sparkContext._gateway, spark._jsparkSession, kind, model)
     else:
         other = request.getfixturevalue("lake_spark")
+        # PySpark would ask the tests' own JVM about the exceptions of this one.
+        monkeypatch = request.getfixturevalue("monkeypatch")
+        monkeypatch.setattr("py4j.java_gateway.get_return_value", get_return_value)
         lake = lakes.Lake(other.gateway, other.session, kind, model)
     lake.create("events", "id long, x long, day date", "day")
     lake.sql("INSERT INTO {events} SELECT id, id, DATE '2026-12-24' + int(id / 10) FROM range(20)")

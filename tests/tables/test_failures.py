@@ -84,24 +84,30 @@ STORAGE_FAULTS = """
     import tfscore
 
     lookup, folder, settings = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
-    settings |= {"spark.hadoop.fs.faulty.impl.disable.cache": "true", "fs.faulty.log": folder + "/log"}
+    settings["spark.hadoop.fs.faulty.impl.disable.cache"] = "true"
     spark = tfscore.configure(SparkSession.builder.config(map=settings)).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
     spark.conf.set("fs.faulty.log", folder + "/log")
     model, found = tfscore.load(lookup), []
     spark.sql("CREATE TEMPORARY VIEW events AS SELECT id, id x, int(id / 2) day FROM range(6)")
-    spark.sql(f"CREATE TABLE scores USING parquet PARTITIONED BY (day) LOCATION 'faulty:{folder}/t' "
-              "AS SELECT id, -1L y, day FROM events WHERE day < 2")
-    for fault, name in [("full", "part-.*"), ("close", "part-.*"), ("rename", "day=2"), ("rename", "1-.*")]:
-        for options in [{"mode": "overwrite"}, {"mode": "overwrite", "where": "day >= 0"}, {"mode": "append"}]:
-            if (name, options["mode"]) != ("1-.*", "append"):
-                spark.conf.set("fs.faulty.fault", fault)
-                spark.conf.set("fs.faulty.name", name)
-                try:
-                    model.predict_table("events", "scores", **options)
-                except tfscore.TfScoreError as error:
-                    rows = spark.read.parquet(f"{folder}/t").orderBy("id").collect()
-                    found.append([error.kind, [row.y for row in rows], spark.table("scores").count()])
+    spark.sql(f'''CREATE TABLE scores USING parquet PARTITIONED BY (day)
+        LOCATION 'faulty:{folder}/t' AS SELECT id, -1L y, day FROM events WHERE day < 2 ''')
+    overwrites = [{"mode": "overwrite"}, {"mode": "overwrite", "where": "day >= 0"}]
+    for fault, name, ways in [
+        ("full", "part-.*", [*overwrites, {"mode": "append"}]),
+        ("close", "part-.*", [*overwrites, {"mode": "append"}]),
+        # While the new files move in, and while the old ones move out.
+        ("rename", "day=2", [*overwrites, {"mode": "append"}]),
+        ("rename", "1-.*", overwrites),
+    ]:
+        spark.conf.set("fs.faulty.fault", fault)
+        spark.conf.set("fs.faulty.name", name)
+        for options in ways:
+            try:
+                model.predict_table("events", "scores", **options)
+            except tfscore.TfScoreError as error:
+                stored = [row.y for row in spark.read.parquet(f"{folder}/t").collect()]
+                found.append([error.kind, stored, spark.table("scores").count()])
     print(json.dumps(found))
 """
 
@@ -120,12 +126,13 @@ KILLED = """
 
     lookup, folder, mode, rows, partitioning = sys.argv[1:]
     spark = tfscore.session()
-    spark.sql(f"CREATE TABLE scores (id long, y long, day int) USING parquet {partitioning} LOCATION '{folder}'")
+    columns = "id long, y long, day int"
+    spark.sql(f"CREATE TABLE scores ({columns}) USING parquet {partitioning} LOCATION '{folder}'")
     if partitioning:
         spark.sql("MSCK REPAIR TABLE scores")
     spark.sql(f"CREATE TEMPORARY VIEW events AS SELECT id, id % 10000 x, 1 day FROM range({rows})")
-    where = {"where": "day = 1"} if mode == "day" else {}
-    tfscore.load(lookup).predict_table("events", "scores", mode=mode.replace("day", "overwrite"), **where)
+    options = {"mode": "overwrite", "where": "day = 1"} if mode == "day" else {"mode": mode}
+    tfscore.load(lookup).predict_table("events", "scores", **options)
     print(0)
 """
 
@@ -143,7 +150,7 @@ def test_plain_files_survive_a_kill(spark, lookup, way, keys, tmp_path):
         lookup,
         folder,
         way,
-        10**9,
+        2 * 10**7,
         partitioning,
     )
     with commands.background(*command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:

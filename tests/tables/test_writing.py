@@ -79,6 +79,7 @@ def test_sparks_option_for_sparing_partitions_is_followed(lake):
     lake.create("scores", COLUMNS, "day")
     lake.sql("INSERT INTO {scores} VALUES (-1, -1, DATE '2026-12-01')")
     lake.predict(f"{TABLES} --mode overwrite --output-options partitionOverwriteMode=dynamic")
+    lake.predict(f"{night(25)} --output-options partitionOverwriteMode=dynamic")
     assert lake.rows("scores") == [(-1, -1), *scores(range(20))]
 
 

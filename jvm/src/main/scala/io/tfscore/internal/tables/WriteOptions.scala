@@ -20,6 +20,10 @@ private[tables] final class WriteOptions(asked: Map[String, String]) {
   /** Those that a new table is made with. Its empty first commit must not use up a `txnVersion`. */
   def ofCreation: Map[String, String] = asked.filterNot(option => among(OfOneWrite, option._1))
 
+  /** Those that each write passes on. */
+  def ofWrite: Map[String, String] =
+    asked.filterNot(option => among(Seq("path", OverwriteMode, "overwriteSchema"), option._1))
+
   /** Delta's key for a write that is made only once. */
   def transaction: Option[(String, Long)] =
     for (app <- values.get("txnAppId"); version <- values.get("txnVersion")) yield {

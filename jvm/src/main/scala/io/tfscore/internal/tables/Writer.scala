@@ -2,11 +2,12 @@ package io.tfscore
 package internal
 package tables
 
+import java.util.Locale
 import java.util.concurrent.ThreadLocalRandom
 
 import org.apache.spark.sql.{Column, DataFrame}
 import org.apache.spark.sql.execution.datasources.SQLHadoopMapReduceCommitProtocol
-import org.apache.spark.sql.functions.{col, expr, lit}
+import org.apache.spark.sql.functions.{coalesce, col, expr, lit}
 import org.apache.spark.sql.tfscoreinternal.Sessions
 
 import datasource.Frames
@@ -15,8 +16,7 @@ import datasource.Frames
 private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
   import Writer._
 
-  private val options =
-    asked.values.toMap -- Seq("path", "partitionoverwritemode", "overwriteschema")
+  private val options = asked.ofWrite
 
   def append(rows: DataFrame): Unit = table.kind match {
     case Kind.Delta => toDelta(rows, "append")
@@ -65,8 +65,10 @@ private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
     if (table.kind == Kind.Delta) {
       DeltaSnapshot.transactions(table.current).map(_.get(stream).exists(_ >= batch))
     } else {
-      val summary = col("summary")
-      val isThis = summary(StreamId) === stream && summary(BatchId).cast("long") >= batch
+      // A batch writer's options lose their capitals, which the sink's marks have.
+      def mark(key: String) =
+        coalesce(col("summary")(key), col("summary")(key.toLowerCase(Locale.ROOT)))
+      val isThis = mark(StreamId) === stream && mark(BatchId).cast("long") >= batch
       Some(!table.icebergSnapshots.where(isThis).isEmpty)
     }
 

@@ -35,9 +35,16 @@ private[files] final case class TextOptions(values: Map[String, String], timeZon
 
   def json: JsonParsers = checked(new JsonParsers(forSpark, timeZone))
 
-  /** Spark's parsers are given rows that are already decoded, divided and limited in size. */
+  /**
+   * Spark's parsers are given rows that are already decoded, divided and limited in size. A sample
+   * of them would miss rare keys.
+   */
   def forSpark: Map[String, String] =
-    orElse("maxStringLen", Int.MaxValue).values -- Seq("encoding", "multiline", "linesep")
+    orElse("maxStringLen", Int.MaxValue).values -- Seq(
+      "encoding",
+      "multiline",
+      "linesep",
+      "samplingratio")
 
   private def read[T](name: String, expected: String)(parse: String => T): Option[T] =
     get(name).map { text =>
