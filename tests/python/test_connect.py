@@ -3,6 +3,9 @@
 import contextlib
 import json
 import shutil
+import signal
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -52,6 +55,34 @@ def frame(client):
 
 def assert_scored(found, mlp):
     np.testing.assert_allclose([row["y"] for row in found], reference(mlp, x=ROWS)["y"], atol=1e-5)
+
+
+def test_predict_table_writes_a_table(client, model, mlp):
+    frame(client).createTempView("events")
+    for mode in "error", "overwrite":
+        assert model.predict_table("events", "scores", where="id < 9", mode=mode).rows == 5
+    assert_scored(client.table("scores").orderBy("id").collect(), mlp)
+
+
+def test_ctrl_c_stops_the_servers_job(client, model, tmp_path):
+    def interrupt():
+        while not list(tmp_path.glob("out/**/part-*")):
+            time.sleep(0.05)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    endless = client.range(0, 10**12, 1, 1).selectExpr("array_repeat(float(id), 4) x")
+    # A classic Spark in this process has a handler of its own.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt, daemon=True).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.write(endless, tmp_path / "out")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    deadline = time.monotonic() + 60
+    while (tmp_path / "out").exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_predict_matches_tensorflow(client, model, mlp):
