@@ -74,6 +74,8 @@ def test_a_run_with_no_good_row_passes_none(logged_lake, files):
     with pytest.raises(TfScoreError, match="None of the 1 rows"):
         lake.predict(flags)
     save("5.json", 5)
+    with pytest.raises(TfScoreError, match="drop the input option maxfilespertrigger"):
+        lake.predict(f"{flags} --input-options maxFilesPerTrigger=1")
     assert "1 bad row skipped" in lake.predict(flags)
     assert lake.rows("scores") == scores(range(4), [5])
 
@@ -118,11 +120,12 @@ def test_skipping_updates_never_skips_a_merges_inserts(logged_lake, tmp_path):
         "iceberg": ["streaming-skip-delete-snapshots", "streaming-skip-overwrite-snapshots"],
     }
     flags = f"{TABLES} --checkpoint {tmp_path}"
-    flags += "".join(f" --input-options {name}=true" for name in options[lake.kind])
     lake.predict(flags)
     lake.sql("UPDATE {events} SET x = 0 WHERE id = 3")
     lake.sql("DELETE FROM {events} WHERE id = 4")
     lake.add_events(26, range(30, 32))
+    lake.refuses(flags, f"updated or deleted.*{options[lake.kind][-1]}=true")
+    flags += "".join(f" --input-options {name}=true" for name in options[lake.kind])
     assert lake.predict(flags).startswith("Wrote 2 rows")
     lake.sql(MERGE)
     for _ in range(2):
@@ -175,3 +178,50 @@ def test_tables_may_be_named_without_their_namespace(logged_lake, tmp_path):
     finally:
         lake.sql("USE spark_catalog.default")
     assert lake.rows("scores") == scores(range(22))
+
+
+@DELTA
+def test_a_change_feed_that_is_turned_on_later_is_followed(logged_lake, tmp_path):
+    lake, flags = logged_lake, f"{TABLES} --checkpoint {tmp_path} --input-options"
+    lake.predict(f"{flags} skipChangeCommits=true")
+    lake.sql("ALTER TABLE {events} SET TBLPROPERTIES (delta.enableChangeDataFeed = true)")
+    lake.add_events(26, range(30, 32))
+    lake.refuses(f"{flags} readChangeFeed=true", "until a run has scored newer rows")
+    lake.predict(f"{flags} skipChangeCommits=true")
+    lake.sql(MERGE)
+    lake.predict(f"{flags} readChangeFeed=true")
+    assert [row[0] for row in lake.rows("scores")] == [*range(22), 30, 31]
+
+
+@DELTA
+@pytest.mark.parametrize("option", ["skipChangeCommits", "readChangeFeed"])
+def test_an_update_that_brings_a_row_into_the_condition_is_refused(logged_lake, option, tmp_path):
+    lake = logged_lake
+    flags = f"{TABLES} --checkpoint {tmp_path} --where 'x < 10' --input-options {option}=true"
+    lake.sql("ALTER TABLE {events} SET TBLPROPERTIES (delta.enableChangeDataFeed = true)")
+    lake.predict(flags)
+    lake.sql("UPDATE {events} SET x = 0 WHERE id = 3")
+    lake.predict(flags)
+    lake.sql("UPDATE {events} SET x = 0 WHERE id = 13")
+    lake.refuses(flags, "made --where select more rows")
+
+
+@DELTA
+def test_a_stream_starts_at_a_numbered_version(logged_lake, tmp_path):
+    lake, flags = logged_lake, f"{TABLES} --checkpoint {tmp_path} --input-options startingVersion"
+    lake.refuses(f"{flags}=latest", "startingVersion=2, once")
+    lake.add_events(26, range(20, 22))
+    lake.predict(f"{flags}=2")
+    assert lake.rows("scores") == scores(range(20, 22))
+
+
+@DELTA
+def test_a_partition_outside_its_tables_folder_is_refused(logged_lake, tmp_path):
+    lake, flags = logged_lake, f"{TABLES} --checkpoint {tmp_path}/state --output-format delta"
+    lake.sql("DROP TABLE {events}")
+    lake.sql("CREATE TABLE {events} (id long, x long, day date) USING parquet PARTITIONED BY (day)")
+    lake.add_events(24, range(2))
+    assert lake.predict(flags).startswith("Wrote 2 rows")
+    lake.sql(f"ALTER TABLE {{events}} ADD PARTITION (day='2026-12-25') LOCATION '{tmp_path}/25'")
+    lake.add_events(25, range(2, 4))
+    lake.refuses(flags, "lies outside the folder")

@@ -32,6 +32,7 @@ def test_plain_files_keep_the_options_of_their_creation(parquet_lake, tmp_path):
     for _ in range(2):
         lake.predict(f"{flags}zstd")
     assert {file.suffixes[-2] for file in tmp_path.glob("t/part-*")} == {".zstd"}
+    assert (tmp_path / "t/_SUCCESS").exists()
     lake.refuses(f"{flags}gzip", "keeps the options that it was created with")
     lake.refuses(f"{OVERWRITE} --output-options 'replaceWhere=id < 5'", "only Delta has it")
     lake.predict(f"{OVERWRITE} --where 'id < 50'")
@@ -123,3 +124,21 @@ def test_delta_fills_generated_identity_and_default_columns(logged_lake, partiti
         found = lake.rows("scores", "id, odd, y, source")
         assert found == [(i, i % 2, 3 * i, "batch") for i in range(20)]
         assert lake.sql("SELECT count(DISTINCT key) n FROM {scores}") == [{"n": 20}]
+
+
+def test_a_new_table_takes_any_partition_name_and_needs_no_merging(lake):
+    view = f"v{lake.prefix.split('.')[-1]}"
+    lake.sql(f"CREATE TEMPORARY VIEW {view} AS SELECT id, x, day `größe-1` FROM {{events}}")
+    flags = f"{OVERWRITE} --partition-by größe-1 --output-format {lake.kind}"
+    for _ in range(2):
+        lake.predict(f"{flags} --output-options mergeSchema=true".replace("{events}", view))
+    assert lake.rows("scores") == scores(range(20))
+
+
+def test_an_option_that_the_tables_own_would_override_is_refused(parquet_lake):
+    parquet_lake.sql(
+        "CREATE TABLE {scores} (id long, y long, day date) USING parquet PARTITIONED BY (day) "
+        "OPTIONS (partitionOverwriteMode 'static')"
+    )
+    flags = f"{OVERWRITE} --output-options partitionOverwriteMode=dynamic"
+    parquet_lake.refuses(flags, "keeps the options that it was created with")

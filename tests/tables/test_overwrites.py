@@ -67,3 +67,15 @@ def test_nor_is_one_in_a_tables_folder(parquet_lake, tmp_path):
     flags = "--input-table {events} --output-table {scores} --mode overwrite"
     lake.refuses(flags, "contains the job's model")
     assert (lake.model / "saved_model.pb").exists()
+
+
+@pytest.mark.parametrize("where", ["c <> 'US'", "NOT (c LIKE 'U%' OR id > 9)", "c < 'E' OR id = 9"])
+def test_a_null_is_not_selected(logged_lake, where):
+    lake = logged_lake
+    lake.create("places", "id long, x long, c string")
+    lake.create("scores", "id long, y long, c string", "truncate(1, c)" * (lake.kind == "iceberg"))
+    lake.sql("INSERT INTO {places} VALUES (1, 1, NULL), (2, 2, 'US'), (3, 3, 'DE'), (9, 9, NULL)")
+    lake.sql("INSERT INTO {scores} VALUES (1, 0, NULL), (2, 0, 'US'), (3, 0, 'DE')")
+    flags = "--input-table {places} --output-table {scores} --mode overwrite"
+    lake.predict(f'{flags} --where "{where}"')
+    assert lake.rows("scores") == [(1, 0), (2, 0), (3, 9), *[(9, 27)] * ("id = 9" in where)]

@@ -24,15 +24,15 @@ private[tfscore] final class Tally(@transient private val context: SparkContext)
   /** Takes the counters of a partition, in its task. */
   def add(counters: Counters): Unit = {
     val task = TaskContext.get()
-    entries.add(Entry(task.stageId(), task.partitionId(), task.taskAttemptId(), counters))
+    entries.add(((task.stageId(), task.partitionId()), task.taskAttemptId(), counters.values))
   }
 
   /** A writer may sample its rows in an earlier stage, and a task may run again. */
   def total: Counters = {
     val all = entries.value.toArray(Array.empty[Entry]).toSeq
-    val lastStage = all.map(_.stage).foldLeft(0)(_.max(_))
-    all.filter(_.stage == lastStage).groupBy(_.partition).values.map(_.maxBy(_.attempt).counters)
-      .foldLeft(Counters.zero)(_ + _)
+    val lastStage = all.map(_._1._1).foldLeft(0)(_.max(_))
+    val attempts = all.filter(_._1._1 == lastStage).groupBy(_._1).values.map(_.maxBy(_._2))
+    attempts.map(entry => Counters(entry._3)).foldLeft(Counters.zero)(_ + _)
   }
 
   /** Fails if there were too many bad rows, or no good one. */
@@ -40,5 +40,10 @@ private[tfscore] final class Tally(@transient private val context: SparkContext)
 }
 
 private object Tally {
-  final case class Entry(stage: Int, partition: Int, attempt: Long, counters: Counters)
+
+  /**
+   * A stage and a partition, an attempt, and its counters. The driver reads this without the classes
+   * of a jar that a Spark Connect session has uploaded.
+   */
+  type Entry = ((Int, Int), Long, Map[String, Long])
 }

@@ -94,7 +94,7 @@ private[tables] final class Checkpoint(
 
   def refusal(why: String): TfScoreException = Usage(
     s"The checkpoint '$folder' $why. Going on from it would leave out the rows that it has " +
-      "passed. To score from the start, name a new checkpoint.")
+      "passed. To score from the start, name a new checkpoint, and a new or an empty output table.")
 }
 
 private object Checkpoint {

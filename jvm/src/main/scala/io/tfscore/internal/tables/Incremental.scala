@@ -11,17 +11,19 @@ import hadoop.Failures
 
 /** `--checkpoint`: a stream that scores what is new, and ends. */
 private[tables] final class Incremental(
-    input: CatalogTable,
-    options: Map[String, String],
-    checkpoint: Checkpoint) {
+    val input: CatalogTable,
+    val options: CaseInsensitiveMap[String],
+    val checkpoint: Checkpoint) {
+
+  def isOn(option: String): Boolean = options.get(option).exists(_.equalsIgnoreCase("true"))
+
+  def readsChangeFeed: Boolean =
+    input.kind == Kind.Delta && Seq("readChangeFeed", "readChangeData").exists(isOn)
 
   /** The rows that the input gains. */
   def rows: DataFrame =
-    if (!Incremental.readsChangeFeed(input, options)) stream
-    else stream.where("_change_type = 'insert'").drop(
-      "_change_type",
-      "_commit_version",
-      "_commit_timestamp")
+    if (!readsChangeFeed) stream
+    else stream.where("_change_type = 'insert'").drop(Incremental.FeedColumns: _*)
 
   /** Spark cannot stream a name such as ``delta.`PATH` ``, but can stream its format and its path. */
   private def stream: DataFrame = {
@@ -45,44 +47,60 @@ private[tables] final class Incremental(
       changes: InputChanges): Unit = {
     if (!table.kind.isInstanceOf[Kind.Logged]) throw Incremental.notOnce(table.name)
     @volatile var failed: Option[Long] = None
+    def isWritten(batch: Long) = writer.hasBatch(checkpoint.streamId, batch)
     val write = (rows: DataFrame, batch: Long) =>
-      if (!writer.hasBatch(checkpoint.streamId, batch).contains(true)) {
-        try Failures.translated {
-            changes.checkSkipped()
-            scores.checked(rows, mustHold = false)(writer.appendBatch(
-              rows,
-              checkpoint.streamId,
-              batch))
-          }
-        catch {
-          // After a failure of storage, the commit may yet arrive.
-          case e: TfScoreException if e.kind != "io" =>
-            failed = Some(batch)
-            throw e
+      try if (!isWritten(batch).contains(true)) Failures.translated {
+          changes.checkSkipped()
+          def append(): Unit = writer.appendBatch(rows, checkpoint.streamId, batch)
+          scores.checked(rows, mustHold = false)(append())
         }
+      catch {
+        // After a failure of storage, the commit may yet arrive.
+        case e: TfScoreException if e.kind != "io" =>
+          failed = Some(batch)
+          throw e
       }
     checkpoint.claim()
     val query = scored.writeStream.foreachBatch(write).trigger(Trigger.AvailableNow())
       .option("checkpointLocation", checkpoint.folder.toString).start()
     // Its own message holds the whole plan.
     try query.awaitTermination()
-    catch { case e: StreamingQueryException if e.getCause != null => throw e.getCause }
+    catch { case e: StreamingQueryException if e.getCause != null => throw withCure(e.getCause) }
     finally {
       query.stop()
-      failed.filter(writer.hasBatch(checkpoint.streamId, _).contains(false)).foreach(
-        checkpoint.takeBack)
+      for (batch <- failed if isWritten(batch).contains(false)) checkpoint.takeBack(batch)
     }
     table.refresh()
     if (!checkpoint.hasWritten && !table.current.isEmpty) checkpoint.markWritten()
   }
+
+  private def withCure(failure: Throwable): Throwable = {
+    def says(pattern: String) = pattern.r.findFirstIn(s"${failure.getMessage}").nonEmpty
+    def changed(cure: String) = new TfScoreException(
+      "usage",
+      s"Rows of '${input.name}' have been updated or deleted. To pass over that, give $cure.",
+      failure)
+    val limit = options.keys.find(_.matches("max.*pertrigger|streaming-max-.*"))
+    failure match {
+      case e: TfScoreException if e.kind == "failed" && limit.nonEmpty =>
+        val cure = s"To take this batch along with later rows, drop the input option ${limit.get}."
+        new TfScoreException(e.kind, s"${e.getMessage} $cure")
+      case _ if says("DELTA_SOURCE_(TABLE_IGNORE_CHANGES|IGNORE_DELETE)") =>
+        changed(
+          "the input option skipChangeCommits=true, or readChangeFeed=true if it has a change feed")
+      case _ if says("Cannot process (overwrite|delete) snapshot") =>
+        changed("the input options streaming-skip-delete-snapshots=true and streaming-skip-overwrite-snapshots=true")
+      case _ if says("DELTA_MISSING_CHANGE_DATA") =>
+        Usage(
+          s"The change feed of '${input.name}' does not reach back to the last rows that were " +
+            s"scored. Leave readChangeFeed out until a run has scored newer rows, or ${InputChanges.StartAgain}")
+      case _ => failure
+    }
+  }
 }
 
 private[tables] object Incremental {
-  def isOn(options: Map[String, String], name: String): Boolean =
-    CaseInsensitiveMap(options).get(name).exists(_.equalsIgnoreCase("true"))
-
-  def readsChangeFeed(input: CatalogTable, options: Map[String, String]): Boolean =
-    input.kind == Kind.Delta && Seq("readChangeFeed", "readChangeData").exists(isOn(options, _))
+  private val FeedColumns = Seq("_change_type", "_commit_version", "_commit_timestamp")
 
   def notOnce(name: String): TfScoreException = Usage(
     s"--checkpoint needs a Delta or an Iceberg table as the output, and '$name' is neither: after " +

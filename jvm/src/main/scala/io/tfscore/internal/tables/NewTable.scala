@@ -58,6 +58,8 @@ private[tables] final class NewTable(
     val empty = spark.createDataFrame(Collections.emptyList[Row](), schema)
     val writer = format.foldLeft(empty.write.options(options.ofCreation))(_.format(_))
     val keys = partitionBy.flatMap(Columns.find(schema.fieldNames.toSeq, _))
+      // Only for a table of plain files does Spark take these names as they are.
+      .map(key => if (wouldBePlainFiles) key else Columns.quoted(key))
     val partitioned = if (keys.isEmpty) writer else writer.partitionBy(keys: _*)
     try partitioned.saveAsTable(name)
     catch {

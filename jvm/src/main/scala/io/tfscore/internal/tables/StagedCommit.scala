@@ -7,6 +7,7 @@ import scala.util.Try
 
 import org.apache.hadoop.fs.{FileSystem, Path}
 import org.apache.hadoop.mapreduce.{JobContext, TaskAttemptContext}
+import org.apache.hadoop.mapreduce.lib.output.FileOutputCommitter
 import org.apache.spark.TaskContext
 import org.apache.spark.internal.io.{FileNameSpec, HadoopMapReduceCommitProtocol}
 import org.apache.spark.internal.io.FileCommitProtocol.TaskCommitMessage
@@ -69,6 +70,12 @@ private[tables] final class StagedCommit(jobId: String, table: String, isDynamic
       .map { case (folder, inside) => folder -> inside.map(file => new Path(file._1)) }
     new Swap(fs, fs.makeQualified(staging))
       .publish(byFolder, emptied.map(name => fs.makeQualified(new Path(name))).toVector, isDynamic)
+    // The rows are in, so nothing that follows may fail the job.
+    if (job.getConfiguration.getBoolean(
+        FileOutputCommitter.SUCCESSFUL_JOB_OUTPUT_DIR_MARKER,
+        true)) {
+      Try(fs.create(new Path(table, FileOutputCommitter.SUCCEEDED_FILE_NAME)).close())
+    }
     Try(fs.delete(staging, true)): Unit
   }
 

@@ -4,6 +4,7 @@ package tables
 
 import org.apache.hadoop.fs.Path
 import org.apache.spark.sql.{AnalysisException, DataFrame, SparkSession}
+import org.apache.spark.sql.catalyst.util.CaseInsensitiveMap
 
 import bridge.{Counters, Json, OptionValues, Usage, Words}
 import files.{FileJob, JobResult, ReadFiles, Selection, Watch}
@@ -140,12 +141,12 @@ private final class TableJob(
     if (existing.fold(fresh.wouldBePlainFiles)(!_.kind.isInstanceOf[Kind.Logged])) {
       throw Incremental.notOnce(to)
     }
-    val stream = new Incremental(input, reading(options), state)
+    val stream = new Incremental(input, CaseInsensitiveMap(reading(options)), state)
     val (scored, fetched) = score(stream.rows)
     val kept = scored.columns.toSeq.diff(fetched).map(Columns.named)
-    val changes =
-      new InputChanges(input, reading(options), state, selected(_, options).select(kept: _*))
-    changes.checkAtStart(isConfirmed = mode == "append")
+    val keysOf = (rows: DataFrame) => selected(rows, options).select(kept: _*)
+    val changes = InputChanges.of(stream, keysOf, where.nonEmpty, isConfirmed = mode == "append")
+    changes.checkAtStart()
     into(scored, state.isUsed) { (table, rows) =>
       stream.run(rows, table, new Writer(table, writing), scores, changes)
     }
@@ -156,7 +157,8 @@ private final class TableJob(
       rows: DataFrame,
       isNeeded: => Boolean)(write: (CatalogTable, DataFrame) => Unit): Unit = {
     def fill(table: CatalogTable): Unit = {
-      val job = WriteOptions.Job(overwrites, where.nonEmpty, checkpoint.nonEmpty)
+      val hasMore = !rows.columns.forall(has(table, _))
+      val job = WriteOptions.Job(overwrites, where.nonEmpty, checkpoint.nonEmpty, hasMore)
       writing.check(table, job, isNew = existing.isEmpty)
       write(table, Columns.fitted(rows, table, writing.addsColumns(table)))
     }

@@ -79,7 +79,8 @@ private[tables] final class WriteOptions(asked: Map[String, String]) {
       Some("--checkpoint already writes each row once. Leave it out.")
     else if (is("txnAppId", "txnVersion") && transaction.isEmpty)
       Some("give both txnAppId and txnVersion.")
-    else if (is("mergeSchema", "merge-schema") && says("true") && table.kind == Kind.Iceberg &&
+    else if (is("mergeSchema", "merge-schema") && says(
+        "true") && table.kind == Kind.Iceberg && job.hasMoreColumns &&
       !table.property(AnySchema).exists(_.equalsIgnoreCase("true")))
       Some(s"first run ALTER TABLE ${table.name} SET TBLPROPERTIES ('$AnySchema' = 'true').")
     else None
@@ -98,6 +99,10 @@ private[tables] final class WriteOptions(asked: Map[String, String]) {
       "the table keeps the options that it was created with. Leave it out, or name a new table."
     }
     table.kind match {
+      // Spark prefers the table's own.
+      case Kind.Files(_, stored) if name.equalsIgnoreCase(OverwriteMode) =>
+        CaseInsensitiveMap(stored).get(name).filterNot(_.equalsIgnoreCase(value)).flatMap(_ =>
+          kept(None))
       case _ if among(Seq(OverwriteMode, "overwriteSchema"), name) => None
       case _ if name.equalsIgnoreCase("path") =>
         val conf = table.rows.sparkSession.sessionState.newHadoopConf()
@@ -123,7 +128,11 @@ private[tables] final class WriteOptions(asked: Map[String, String]) {
 }
 
 private[tables] object WriteOptions {
-  final case class Job(overwrites: Boolean, hasCondition: Boolean, isIncremental: Boolean)
+  final case class Job(
+      overwrites: Boolean,
+      hasCondition: Boolean,
+      isIncremental: Boolean,
+      hasMoreColumns: Boolean)
 
   val OverwriteMode = "partitionOverwriteMode"
   val OverwriteModeSetting = "spark.sql.sources.partitionOverwriteMode"

@@ -7,7 +7,7 @@ import java.util.concurrent.ThreadLocalRandom
 
 import org.apache.spark.sql.{Column, DataFrame}
 import org.apache.spark.sql.execution.datasources.SQLHadoopMapReduceCommitProtocol
-import org.apache.spark.sql.functions.{coalesce, col, expr, lit}
+import org.apache.spark.sql.functions.{coalesce, col, lit}
 import org.apache.spark.sql.tfscoreinternal.Sessions
 
 import datasource.Frames
@@ -46,7 +46,7 @@ private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
   /** Delta gets the text, since the filter that Spark makes of it may select other rows. */
   def replaceSelected(rows: DataFrame, where: String): Unit =
     if (table.kind == Kind.Delta) toDelta(rows, "overwrite", "replaceWhere" -> where)
-    else replaceWhere(rows, expr(where))
+    else replaceWhere(rows, Condition.withoutNulls(where, rows.sparkSession))
 
   /**
    * Adds a stream's batch, under the marks that the format's own sink would give it. Delta passes
@@ -57,7 +57,7 @@ private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
       toDelta(rows, "append", "txnAppId" -> stream, "txnVersion" -> s"$batch")
     else {
       v2(rows).option(s"snapshot-property.$StreamId", stream)
-        .option(s"snapshot-property.$BatchId", batch).append()
+        .option(s"snapshot-property.$BatchId", s"$batch").append()
     }
 
   /** Whether the table has taken this batch of a stream or of a `txnAppId`, if it tells. */
