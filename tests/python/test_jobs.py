@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tfscore
+from tests.support import commands
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +77,22 @@ def test_a_job_is_in_its_callers_job_group(spark, model, tmp_path):
         spark.sparkContext.setLocalProperty("spark.jobGroup.id", None)
     spark.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()
     assert spark.sparkContext.statusTracker().getJobIdsForGroup("ours")
+
+
+LATE_JAR = """
+    import json, sys
+    from pyspark.sql import SparkSession
+    import tfscore
+
+    builder = SparkSession.builder.master("local-cluster[1,1,1024]")
+    spark = builder.config("spark.sql.warehouse.dir", sys.argv[2]).getOrCreate()
+    spark.sql("SELECT id, id x FROM range(3)").createTempView("events")
+    for _ in range(2):
+        tfscore.load(sys.argv[1]).predict_table("events", "scores", keep="id", mode="overwrite")
+    print(json.dumps(sorted(spark.table("scores").collect())))
+"""
+
+
+@pytest.mark.all
+def test_executors_write_a_table_with_a_jar_that_came_late(lookup, tmp_path):
+    assert commands.python(LATE_JAR, lookup, tmp_path) == [[0, 0], [1, 3], [2, 6]]

@@ -87,8 +87,7 @@ private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
     settings.set(WriteOptions.OverwriteModeSetting, if (isDynamic) "dynamic" else "static")
     settings.set("hive.exec.dynamic.partition.mode", "nonstrict")
     // Another protocol was chosen for its storage, but would delete before it writes.
-    if (mode == "overwrite" || settings.get(Protocol) == classOf[
-        SQLHadoopMapReduceCommitProtocol].getName) {
+    if (mode == "overwrite" || settings.get(Protocol) == SparksProtocol) {
       settings.set(Protocol, classOf[StagedCommit].getName)
     }
     // With a number of its own, a job never publishes the tasks that a killed one left behind.
@@ -102,6 +101,7 @@ private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
 
 private object Writer {
   private val Protocol = "spark.sql.sources.commitProtocolClass"
+  private val SparksProtocol = classOf[SQLHadoopMapReduceCommitProtocol].getName
   private val StreamId = "spark.sql.streaming.queryId"
   private val BatchId = "spark.sql.streaming.epochId"
 }
