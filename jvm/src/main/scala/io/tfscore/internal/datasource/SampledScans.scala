@@ -34,10 +34,7 @@ private[tfscore] object SampledScans {
           // A query that leaves out a sampled column has chosen its columns.
           case files: HadoopFsRelation
               if isSampled(files) && files.dataSchema.fieldNames.forall(columns) =>
-            val checked = files.copy(fileFormat = new CheckedTfRecordFormat)(files.sparkSession)
-            // Its constructor differs between versions.
-            val arguments = scan.productIterator.map(_.asInstanceOf[AnyRef])
-            scan.makeCopy(arguments.map(each => if (each eq files) checked else each).toArray)
+            Scans.withFormat[LogicalPlan](scan, files, new CheckedTfRecordFormat)
           case _ => scan
         }
       }

@@ -57,11 +57,12 @@ private[tfscore] final class Environment private (
   }
 
   /** Sends a request that may read files, through the session's file systems. */
-  def ask[R](request: Request[R], model: Option[PinnedModel] = None): R = {
-    val host = new HadoopHost(hadoopConf)
+  def ask[R](request: Request[R], model: Option[PinnedModel] = None): R =
+    askThrough(new HadoopHost(hadoopConf), request, model)
+
+  private def askThrough[R](host: HadoopHost, request: Request[R], model: Option[PinnedModel]): R =
     try request.send(process(model), host)
     finally host.close()
-  }
 
   /** Checks a job, and logs its bindings and warnings. Options that are not a plan's are ignored. */
   def plan(
@@ -78,8 +79,7 @@ private[tfscore] final class Environment private (
       }
     }
     val planned =
-      try Request.plan(model.map(_.ref), schema, source, end, options).send(process(model), host)
-      finally host.close()
+      askThrough(host, Request.plan(model.map(_.ref), schema, source, end, options), model)
     val log = LoggerFactory.getLogger("io.tfscore")
     planned.bindings.foreach(log.info(_))
     planned.warnings.foreach(log.warn(_))

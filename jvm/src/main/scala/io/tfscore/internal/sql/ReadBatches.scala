@@ -14,7 +14,7 @@ import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 import org.apache.spark.sql.types.ArrayType
 
 import arrow.RowCursor
-import datasource.{BatchRowsExec, NativeParquet, TfRecordFormat}
+import datasource.{BatchRowsExec, NativeParquet, Scans, TfRecordFormat}
 import hadoop.Environment
 
 /** Lets a [[TfPredictExec]] or a TFRecord write over a columnar scan take its columns in bulk. */
@@ -45,11 +45,7 @@ private[tfscore] object ReadBatches extends ColumnarRule {
     try plan match {
         case scan: FileSourceScanExec
             if env.flag(NativeParquet.Setting, default = true) && isPlainParquet(scan) =>
-          val files = scan.relation
-          val ours = files.copy(fileFormat = NativeParquet(files.fileFormat))(files.sparkSession)
-          // Its constructor differs between versions.
-          val arguments = scan.productIterator.map(_.asInstanceOf[AnyRef])
-          scan.makeCopy(arguments.map(each => if (each eq files) ours else each).toArray)
+          Scans.withFormat(plan, scan.relation, NativeParquet(scan.relation.fileFormat))
         case _ => plan
       }
     catch { case _: LinkageError => plan }

@@ -27,7 +27,7 @@ private[sql] object Results {
 
   def of(plan: LogicalPlan): Results = {
     val inputs = below(plan)
-    Results(inputs.columns ++ AttributeSet(madeBy(plan, inputs)))
+    Results(inputs.columns ++ AttributeSet(scoredBy(plan) ++ derivedBy(plan, inputs)))
   }
 
   /** Those that reach a node from its children. */
@@ -36,14 +36,20 @@ private[sql] object Results {
 
   /** Whether this node runs a model, or reads rows that Spark would score again if it lost them. */
   def arisesIn(node: LogicalPlan): Boolean =
-    node.expressions.exists(hasCall) || madeBy(node, Results(AttributeSet.empty)).nonEmpty
+    node.expressions.exists(hasCall) || scoredBy(node).nonEmpty
 
   private def hasCall(value: Expression) = value.exists(_.isInstanceOf[ModelCall])
 
-  private def madeBy(node: LogicalPlan, below: Results): Seq[Attribute] = node match {
+  /** The results that enter the query at this node. */
+  private def scoredBy(node: LogicalPlan): Seq[Attribute] = node match {
     case predict: TfPredict => predict.fetched
     case cached: InMemoryRelation => positionsIn(cached.cachedPlan).map(cached.output)
     case rows: LogicalRDD if Lineage(rows.rdd).exists(_.name == RddName) => rows.output
+    case _ => Nil
+  }
+
+  /** The columns that this node computes from results. */
+  private def derivedBy(node: LogicalPlan, below: Results): Seq[Attribute] = node match {
     case _ if below.columns.isEmpty && !node.expressions.exists(hasCall) => Nil
     case _: Union =>
       node.children.flatMap(side => alongside(node.output, side.output)(below.decide))
