@@ -99,7 +99,13 @@ enum Part {
 
 impl Feed {
     /// Reads `spec`, and refuses it if no row of `schema` could fit `port`.
-    pub fn new(port: Port, spec: &str, schema: &SchemaRef, limits: &Limits) -> Result<Self> {
+    pub fn new(
+        port: Port,
+        spec: &str,
+        schema: &SchemaRef,
+        _preprocessor: Option<&str>,
+        limits: &Limits,
+    ) -> Result<Self> {
         let expr = match fields_named(schema.fields(), spec)[..] {
             [] => spec::parse(spec, limits),
             _ => Ok(Expr::Name(vec![spec.to_owned()])),

@@ -14,6 +14,7 @@ use crate::{Error, Result, usage};
 /// The folder of a `save_pretrained` folder that holds the versions of its SavedModel.
 pub(super) const EXPORTS: &str = "saved_model";
 pub(super) const CONFIG: &str = "config.json";
+const PREPROCESSOR: &str = "preprocessor_config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
@@ -51,7 +52,7 @@ pub(super) fn add(
     };
     let named = named.map(|path| named_file(storage, path)).transpose()?;
     for folder in homes(model).into_iter().chain((home != model.root).then_some(home)) {
-        look(folder, &[CONFIG, SENTENCE_CONFIG]);
+        look(folder, &[CONFIG, PREPROCESSOR, SENTENCE_CONFIG]);
         if named.is_none() {
             look(folder, &[TOKENIZER, TOKENIZER_CONFIG]);
         }
@@ -61,6 +62,10 @@ pub(super) fn add(
         found.insert(TOKENIZER.to_owned(), file.clone());
     }
     model.companions = found;
+    if let Some(path) = model.companions.get(PREPROCESSOR) {
+        let file = read_all(storage, path)?;
+        model.preprocessor = Some(String::from_utf8_lossy(without_bom(&file)).into_owned());
+    }
     let Some(path) = model.companions.get(TOKENIZER) else { return Ok(()) };
     let file = read_all(storage, path)?;
     let [config, of_tokenizer, of_sentences] = [CONFIG, TOKENIZER_CONFIG, SENTENCE_CONFIG]

@@ -139,6 +139,7 @@ fn search(
         engine,
         precision,
         companions: Default::default(),
+        preprocessor: None,
         tokenizer: None,
         origin,
         served: None,

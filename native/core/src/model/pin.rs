@@ -114,6 +114,8 @@ pub struct ModelRef {
     pub companions: BTreeMap<String, String>,
     /// Its tokenizer, which has a fingerprint of its own since few jobs depend on it.
     pub tokenizer: Option<TokenizerRef>,
+    /// The text of the `preprocessor_config.json` beside it.
+    pub preprocessor: Option<String>,
     /// What the user asked for.
     pub origin: Origin,
     /// Its server, if it has one. `path` is then its address, and it has no files.

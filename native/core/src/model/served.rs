@@ -74,6 +74,7 @@ pub fn describe_served(
         engine: EngineChoice::TensorFlow,
         precision: Precision::Float32,
         companions: BTreeMap::new(),
+        preprocessor: None,
         tokenizer: None,
         origin,
         served: Some(Served { address, roots, signatures }),

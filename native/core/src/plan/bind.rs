@@ -238,6 +238,11 @@ impl Binder<'_> {
         pairs.into_iter().map(parse).collect()
     }
 
+    fn feed(&self, port: Port, spec: &str) -> Result<Feed> {
+        let preprocessor = self.model.model_ref().preprocessor.as_deref();
+        Feed::new(port, spec, self.schema, preprocessor, self.limits)
+    }
+
     fn stated_feeds(&self, pairs: Vec<(String, String)>) -> Result<Vec<Feed>> {
         let mut feeds: Vec<Feed> = Vec::new();
         for (target, spec) in pairs {
@@ -245,7 +250,7 @@ impl Binder<'_> {
             if is_among(&port, &fed_tensors(&feeds)) {
                 return Err(usage!("The input '{target}' is fed twice."));
             }
-            feeds.push(Feed::new(port, &spec, self.schema, self.limits)?);
+            feeds.push(self.feed(port, &spec)?);
         }
         Ok(feeds)
     }
@@ -274,7 +279,7 @@ impl Binder<'_> {
             match self.default_spec(&port, is_lone) {
                 // Two keys may stand for one tensor.
                 _ if is_among(&port, &fed_tensors(feeds)) => {}
-                Some(spec) => feeds.push(Feed::new(port, &spec, self.schema, self.limits)?),
+                Some(spec) => feeds.push(self.feed(port, &spec)?),
                 None => unbound.push(port),
             }
         }

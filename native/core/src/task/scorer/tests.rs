@@ -90,7 +90,7 @@ impl Job {
         });
         let scoring = Scoring {
             model: serde_json::from_value(pinned).unwrap(),
-            feeds: vec![Feed::new(port("x", dtype), "x", &schema, &limits).unwrap()],
+            feeds: vec![Feed::new(port("x", dtype), "x", &schema, None, &limits).unwrap()],
             fetches: vec![Fetch::new("y", request, Batching::Free).unwrap()],
             stamps: Vec::new(),
             order: Vec::new(),
