@@ -57,6 +57,7 @@ class Report:
     model_uri: str
     model_version: int | None
     model_fingerprint: str
+    null_columns: dict[str, int]
 
 
 class Model:

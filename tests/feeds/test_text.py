@@ -5,70 +5,17 @@ import json
 import numpy as np
 import pytest
 import tensorflow as tf
-import tokenizers
-from tokenizers import Tokenizer, processors
+from tokenizers import Tokenizer
 
 import tfscore
-from tests.support.models import export
 from tests.support.pretrained import embeddings
 from tests.support.scoring import Reason, column, frame, outcomes, refused
+from tests.support.texts import LONGEST, NAMES, PAD, echo, saved, sentences, train
 
 pytestmark = pytest.mark.usefixtures("spark")
 
-WORDS = [
-    "the",
-    "battery",
-    "was",
-    "dead",
-    "café",
-    "crème",
-    "Zürich",
-    "naïve",
-    "東京",
-    "🍮",
-    "👩\u200d👩\u200d👧",
-    "don't",
-    "3.14",
-    "UPPER",
-]
-SPECIAL = ["[UNK]", "[CLS]", "[SEP]", "[PAD]"]
-PAD, LONGEST = SPECIAL.index("[PAD]"), 48
-NAMES = ["input_ids", "attention_mask", "token_type_ids"]
 FEED = {"input_ids": "tokenize(text)"}
-
-
-def sentences(count, seed=0):
-    random = np.random.default_rng(seed)
-    return [" ".join(random.choice(WORDS, random.integers(1, 12))) for _ in range(count)]
-
-
 TEXTS = ["", " \t\n", "cafe\u0301 \x00 ☃ [SEP]", *sentences(40), " ".join(sentences(3000))]
-
-
-def train(kind):
-    options = {"special_tokens": SPECIAL, "vocab_size": 400, "show_progress": False}
-    if kind == "WordPiece":
-        tokenizer = tokenizers.BertWordPieceTokenizer()
-    elif kind == "BPE":
-        tokenizer = tokenizers.ByteLevelBPETokenizer()
-    else:
-        tokenizer, options["unk_token"] = tokenizers.SentencePieceUnigramTokenizer(), "[UNK]"
-    tokenizer.train_from_iterator(sentences(50), **options)
-    tokenizer = Tokenizer.from_str(tokenizer.to_str())
-    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
-    return tokenizer
-
-
-def saved(folder, tokenizer, function, names=NAMES, shape=(None, None)):
-    export(folder, function, **dict.fromkeys(names, tf.TensorSpec(shape, tf.int32)))
-    tokenizer.save(str(folder / "tokenizer.json"))
-    config = {"model_max_length": LONGEST, "pad_token": "[PAD]"}
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return tfscore.load(folder)
-
-
-def echo(**inputs):
-    return {f"{key}_": tf.identity(value) for key, value in inputs.items()}
 
 
 def encoded(tokenizer, texts, longest=LONGEST, padded=None):
@@ -112,8 +59,8 @@ def test_ids_masks_and_types_equal_pythons(tmp_path, kind):
 
 def test_text_is_cut_on_the_side_that_its_tokenizer_states(pieces, tmp_path):
     saved(tmp_path, pieces, echo)
-    config = {"model_max_length": 9, "truncation_side": "left"}
-    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"truncation_side": "left"}))
+    (tmp_path / "sentence_bert_config.json").write_text(json.dumps({"max_seq_length": 9}))
     model, python = tfscore.load(tmp_path), Tokenizer.from_str(pieces.to_str())
     python.enable_truncation(9, direction="left")
     pairs = list(zip(TEXTS, reversed(TEXTS)))
@@ -127,9 +74,12 @@ def test_text_is_cut_on_the_side_that_its_tokenizer_states(pieces, tmp_path):
 def test_a_fixed_length_is_filled_with_the_tokenizers_own_padding(pieces, echoing, tmp_path):
     expected = encoded(pieces, TEXTS, 12, padded=12)
     model = saved(tmp_path, pieces, echo, shape=[None, 12])
-    assert score(model, TEXTS) == expected
+    assert score(model, TEXTS, "tokenize(text, 12)") == expected
     assert score(echoing, TEXTS, f"pad(tokenize(text, 12), {PAD}, 12)") == expected
-    means = [row["y"] for row in score(model, TEXTS, fetch={"y": "mean_pool(input_ids_)"})]
+    means = [
+        row["y"]
+        for row in score(model, TEXTS, "tokenize(text, 12)", fetch={"y": "mean_pool(input_ids_)"})
+    ]
     ids = [row["input_ids_"] for row in encoded(pieces, TEXTS, 12)]
     np.testing.assert_allclose(means, [np.mean(row) for row in ids], rtol=1e-6)
     with refused("at most 12 tokens"):
@@ -213,6 +163,62 @@ def test_nulls_bad_bytes_and_cut_texts_are_counted(spark, pieces, echoing, tmp_p
     assert found[:3] == [pieces.encode("dead").ids, None, Reason("not UTF-8 from byte 3")]
     report = echoing.write(df, tmp_path / "out", feed=FEED, on_error="keep")
     assert (report.null_rows, report.failed_rows, report.truncated_rows) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("width", [None, 12], ids=["the folder's limit", "the input's length"])
+def test_a_long_text_is_a_bad_row_unless_the_feed_cuts(spark, pieces, tmp_path, width):
+    saved(tmp_path, pieces, echo, shape=[None, width])
+    if not width:
+        (tmp_path / "sentence_bert_config.json").unlink()
+        (tmp_path / "tokenizer_config.json").write_text(json.dumps({"model_max_length": 12}))
+    model, texts = tfscore.load(tmp_path), ["dead " * 10, "dead " * 11]
+    df, cure = frame(spark, "`my text` string", texts), "tokenize(`my text`, 12)"
+    expected = [row["input_ids_"] for row in encoded(pieces, texts, 12)]
+
+    def ids(spec):
+        return outcomes(model, df, "input_ids_", feed={"input_ids": spec})
+
+    assert ids("tokenize(`my text`)") == [expected[0], Reason(f"feed {cure}")]
+    assert ids(cure) == expected
+    if not width:
+        assert ids("truncate(tokenize(`my text`), 5)") == [row[:5] for row in expected]
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize("kind", ["WordPiece", "Unigram"])
+def test_endless_words_and_blanks_give_pythons_ids(tmp_path, kind, side):
+    tokenizer = train(kind)
+    saved(tmp_path, tokenizer, echo)
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"truncation_side": side}))
+    runs = ["a" * 30_000, "dead" * 8_000, " " * 30_000, "ж" * 30_000, "\x00 " * 15_000]
+    texts = [f"the {run}[SEP] café {run} was" for run in runs] + [" ".join(["a" * 1500] * 20)]
+    tokenizer.enable_truncation(LONGEST, direction=side)
+    found = [row["input_ids_"] for row in score(tfscore.load(tmp_path), texts)]
+    if (kind, side) == ("Unigram", "left"):
+        # How a run of known letters is divided depends on where it starts.
+        found, texts = found[2:5], texts[2:5]
+    assert found == [tokenizer.encode(text).ids for text in texts]
+
+
+def test_a_word_of_20_mb_is_one_token_and_megabytes_of_few_tokens_are_refused(
+    spark, pieces, echoing
+):
+    texts = "repeat('a', 20000000) || ' dead', repeat('a' || repeat(' ', 900), 2000)"
+    df = spark.sql(f"SELECT explode(array({texts})) text")
+    found = outcomes(echoing, df, "input_ids_", feed={"input_ids": "tokenize(text, 3000)"})
+    assert found == [pieces.encode("a" * 200 + " dead").ids, Reason("shorten it with")]
+
+
+def test_the_longer_of_two_long_texts_gets_the_odd_token(pieces, echoing):
+    # The one with more characters has fewer tokens.
+    pairs = [
+        ("battery " * 400, ". " * 401),
+        (". " * 401, "battery " * 400),
+        ("was " * 600,) * 2,
+    ]
+    rows = [{"a": a, "b": b} for a, b in pairs]
+    found = echoing.predict_instances(rows, feed={"input_ids": "tokenize(a, b, 20)"})
+    assert found == encoded(pieces, pairs, 20)
 
 
 def test_a_feed_that_cannot_work_shows_one_that_can(spark, echoing):

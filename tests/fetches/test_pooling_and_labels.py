@@ -2,13 +2,14 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfscore
 from tests.support.records import part_lines
-from tests.support.scoring import Reason, column, frame, identity, outcomes, refused
+from tests.support.scoring import Reason, column, frame, identity, model_of, outcomes, refused
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -104,3 +105,48 @@ def test_a_job_does_not_resume_with_other_names(scores, tmp_path):
     assert run("a\r\nb\r\nc\r\n").resumed_parts == 1
     with pytest.raises(tfscore.TfScoreError, match="labels was"):
         run("c\nd\na")
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "dtype"),
+    [
+        ("attention_mask", "attention_mask", tf.int32),
+        ("padding_mask", "m", tf.bool),
+        ("input_2", "attention_mask", tf.float32),
+    ],
+)
+def test_a_mask_from_a_column_is_obeyed_as_keras_obeys_it(spark, tmp_path, key, name, dtype):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(4, 5, 3)).astype("float32")
+    mask = np.array([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0], [0, 0, 0, 1, 1], [0, 1, 0, 1, 0]])
+
+    def encode(x, **masks):
+        return {"y": x + 0 * tf.cast(masks[key], tf.float32)[..., None]}
+
+    specs = {"x": tf.TensorSpec([None, None, 3]), key: tf.TensorSpec([None, None], dtype)}
+    rows = [{"x": one.tolist(), name: own.tolist()} for one, own in zip(x, mask)]
+    fetch = {"mean": "mean_pool(y)", "first": "at(y, 0)", "last": "at(y, -1)"}
+    found = model_of(tmp_path, encode, **specs).predict_instances(
+        rows, feed={key: name}, fetch=fetch
+    )
+
+    means = keras.layers.GlobalAveragePooling1D()(x, mask=mask == 1)
+    np.testing.assert_allclose([row["mean"] for row in found], means, atol=1e-6)
+    for row, one, own in zip(found, x, mask):
+        np.testing.assert_allclose([row["first"], row["last"]], one[own == 1][[0, -1]], rtol=1e-6)
+
+
+def test_each_tower_is_pooled_by_its_own_mask(tmp_path):
+    def towers(**inputs):
+        masked = {side: inputs[side] * inputs[f"{side}_attention_mask"] for side in "ab"}
+        return {f"{side}_out": value for side, value in masked.items()}
+
+    row = {
+        "a": [2, 4, 9],
+        "a_attention_mask": [1, 1, 0],
+        "b": [5, 9, 9],
+        "b_attention_mask": [1, 0, 0],
+    }
+    model = model_of(tmp_path, towers, **dict.fromkeys(row, tf.TensorSpec([None, 3])))
+    fetch = {f"{side}_mean": f"mean_pool({side}_out)" for side in "ab"}
+    assert model.predict_instances([row], fetch=fetch) == [{"a_mean": 3, "b_mean": 5}]

@@ -7,7 +7,16 @@ import pytest
 import tensorflow as tf
 
 from tests.support import records
-from tests.support.scoring import Reason, column, frame, job_fails, model_of, outcomes, refused
+from tests.support.scoring import (
+    Reason,
+    column,
+    frame,
+    identity,
+    job_fails,
+    model_of,
+    outcomes,
+    refused,
+)
 
 pytestmark = pytest.mark.usefixtures("route_in_test_all", "engine")
 
@@ -112,3 +121,14 @@ def test_running_out_of_memory_is_not_blamed_on_a_row(spark, tmp_path):
     model = model_of(tmp_path, greedy, x=tf.TensorSpec([None], tf.int64))
     with job_fails("OOM"):
         model.predict(frame(spark, "x long", [1, 1]), on_error="skip").collect()
+
+
+def test_the_report_names_the_columns_behind_its_null_rows(spark, tmp_path):
+    model = identity(tmp_path, [None, 3])
+    rows = [(1.0, None, (2.0,)), (None, None, (2.0,)), (None, 1.0, None), (1.0, 1.0, (None,))]
+    df = spark.createDataFrame(rows, "age float, filled float, user struct<size: float>")
+    feed = {"x": "concat(age, coalesce(filled, 0), user.size)"}
+    report = model.write(df, tmp_path / "out", feed=feed)
+    assert (report.null_rows, report.null_columns) == (3, {"age": 2, "user.size": 2})
+    with refused("None of the 2 rows", "(age: 2, user.size: 1)"):
+        model.write(df.where("age IS NULL"), tmp_path / "none", feed=feed)

@@ -44,6 +44,7 @@ def write_pretrained(folder):
     config = {"max_position_embeddings": 128, "id2label": dict(enumerate(LABELS))}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer_config.json").write_text(json.dumps({"model_max_length": int(1e30)}))
+    (folder / "sentence_bert_config.json").write_text(json.dumps({"max_seq_length": 128}))
     (folder / "tf_model.h5").write_bytes(b"\x89HDF")
     return folder
 

@@ -46,7 +46,10 @@ def test_first_rows_that_are_null_do_not_fail_a_job(parquet_lake):
     lake = parquet_lake
     lake.sql("CREATE VIEW {late} AS SELECT id, if(id = 99, id, NULL) x FROM range(0, 100, 1, 2)")
     printed = lake.predict("--input-table {late} --output-table {scores} --keep id")
-    assert ("Wrote 100 rows" in printed, "99 rows with a null input" in printed) == (True, True)
+    assert ("Wrote 100 rows" in printed, "99 rows with a null input (x: 99)" in printed) == (
+        True,
+        True,
+    )
     assert lake.rows("scores")[-2:] == [(98,), (99, 297)]
 
 

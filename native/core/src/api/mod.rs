@@ -21,6 +21,7 @@ use self::replies::{
 };
 use crate::backend::tensorflow::{self, gpu};
 use crate::backend::{onnx, serving};
+use crate::base::names::listed;
 use crate::base::schema;
 use crate::base::settings::Runtime;
 use crate::base::storage::Entry;
@@ -259,9 +260,11 @@ fn check_totals(plan: &Plan, totals: &Counters) -> Result<()> {
     if failed_rows == 0 && feeds.flat_map(|feed| feed.columns()).any(|(name, _)| is_void(name)) {
         return Ok(());
     }
+    let counts = totals.null_columns.iter().map(|(column, rows)| format!("{}: {rows}", column.0));
+    let counts = if null_rows > 0 { format!(" ({})", listed(counts)) } else { String::new() };
     Err(Error::Failed(format!(
-        "None of the {input_rows} rows was scored: {null_rows} had a null or missing input, and \
-         {failed_rows} failed (on_error=fail shows why). Check the feeds: {}.",
+        "None of the {input_rows} rows was scored: {null_rows} had a null or missing input{counts}, \
+         and {failed_rows} failed (on_error=fail shows why). Check the feeds: {}.",
         plan.bindings().join("; ")
     )))
 }

@@ -1,5 +1,7 @@
 //! The syntax of feeds and fetches: a name, or functions around a name.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use crate::base::settings::Limits;
@@ -47,6 +49,31 @@ impl Expr {
         let Self::Literal(value) = self else { return None };
         value.as_u64().filter(|count| (1..=i32::MAX as u64).contains(count)).map(|n| n as usize)
     }
+}
+
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(parts) => {
+                f.write_str(&parts.iter().map(|part| quoted(part)).collect::<Vec<_>>().join("."))
+            }
+            Self::Call(function, arguments) => {
+                let arguments: Vec<_> = arguments.iter().map(Self::to_string).collect();
+                write!(f, "{function}({})", arguments.join(", "))
+            }
+            Self::Literal(Value::String(text)) => write!(f, "'{}'", text.replace('\'', "''")),
+            Self::Literal(value) => write!(f, "{value}"),
+            Self::Star => f.write_str("*"),
+            Self::Constant(text) => write!(f, "constant({text})"),
+        }
+    }
+}
+
+/// A name as a spec must spell it.
+pub fn quoted(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_/".contains(c))
+        && !name.starts_with(|c: char| c.is_ascii_digit());
+    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
 /// Reads the sizes of a `reshape`, where one may be -1.

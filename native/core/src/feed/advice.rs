@@ -7,6 +7,7 @@ use super::row_shape;
 use super::term::{Step, Term};
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::shape::is_channels_first;
+use crate::base::spec::quoted;
 use crate::base::tensor::{DType, Layout, Port};
 
 /// More columns than this are not spelt out.
@@ -100,13 +101,6 @@ fn own_columns(schema: &Schema) -> impl Iterator<Item = &Field> {
     fields.filter(|field: &&Field| {
         ![FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN].contains(&field.name().as_str())
     })
-}
-
-/// A name as a spec must spell it.
-pub fn quoted(name: &str) -> String {
-    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_/".contains(c))
-        && !name.starts_with(|c: char| c.is_ascii_digit());
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
 fn takes_tokens(port: &Port) -> bool {

@@ -7,11 +7,11 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use super::advice::quoted;
 use super::dense::{Dense, Shapes};
 use crate::base::faults::Faults;
 use crate::base::names::unknown;
 use crate::base::schema::{check_supported, describe};
+use crate::base::spec::quoted;
 use crate::{Result, usage};
 
 /// A column, then the struct fields that lead into it.

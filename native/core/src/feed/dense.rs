@@ -5,10 +5,10 @@ use std::ops::Range;
 use arrow::array::ArrayRef;
 
 use super::column::Lists;
+use super::padding::Filled;
 use crate::base::faults::Faults;
 use crate::base::shape;
 use crate::base::tensor::show_shape;
-use crate::fetch::Padding;
 
 /// The shape of each row, without an allocation for each.
 pub struct Shapes {
@@ -56,12 +56,14 @@ pub struct Dense {
     pub shapes: Shapes,
     pub null: Vec<bool>,
     /// How the rows were filled up, if they were.
-    pub padding: Option<Padding>,
+    pub filled: Option<Filled>,
+    /// Whether padding goes before a row's items, as some tokenizers have it.
+    pub pads_start: bool,
 }
 
 impl Dense {
     pub fn new(values: ArrayRef, spans: Vec<usize>, shapes: Shapes, null: Vec<bool>) -> Self {
-        Self { values, spans, shapes, null, padding: None }
+        Self { values, spans, shapes, null, filled: None, pads_start: false }
     }
 
     pub fn rows(&self) -> usize {

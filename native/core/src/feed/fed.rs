@@ -15,7 +15,6 @@ use super::{Feed, Form, Part, Tools, cast, constant, row_shape, steps};
 use crate::Result;
 use crate::base::faults::Faults;
 use crate::base::tensor::{DType, Elements, Layout, Port, Tensor};
-use crate::fetch::Padding;
 
 /// Every feed's value for every row of a batch.
 pub struct Fed {
@@ -108,14 +107,6 @@ impl Fed {
     /// Whether a call could be padded: its tokens are of one text, and a mask goes with them.
     pub fn can_pad(&self) -> bool {
         self.can_pad
-    }
-
-    /// The inputs that were filled up to a fixed length, by their keys.
-    pub fn paddings(&self) -> impl Iterator<Item = (&str, &Padding)> {
-        self.inputs.iter().filter_map(|(port, input)| match input {
-            Input::Dense { rows, .. } => Some((port.key.as_str(), rows.padding.as_ref()?)),
-            _ => None,
-        })
     }
 
     /// Splits `rows` into groups that can share a call, each in order. With `pads`, the number of

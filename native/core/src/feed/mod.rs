@@ -16,7 +16,9 @@ mod fed;
 mod image;
 pub mod literal;
 mod measure;
+mod nulls;
 mod numbers;
+mod padding;
 mod rebuild;
 mod slices;
 mod sparse;
@@ -31,6 +33,7 @@ pub use self::advice::guess;
 use self::check::Kind;
 pub use self::column::{fields_named, find_field};
 pub use self::fed::{Fed, tensor_names};
+pub use self::nulls::null_columns;
 pub use self::slices::slices;
 use self::term::{Scope, Step, Term};
 use self::text::{Text, TokenPart};
@@ -141,8 +144,8 @@ impl Feed {
     /// Refuses a longest length that leaves no room for text.
     pub fn check_lengths(&self, tokenizer: &Tokenizer) -> Result<()> {
         for text in self.texts() {
-            let longest = text.longest(tokenizer.longest());
-            let tokens = tokenizer.encode("", text.second.as_ref().map(|_| ""), longest);
+            let second = text.second.as_ref().map(|_| "");
+            let tokens = tokenizer.encode("", second, text.length(tokenizer));
             tokens.map_err(|reason| usage!("Cannot feed {}: {reason}.", self.spec))?;
         }
         Ok(())

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::dense::{Dense, Shapes};
 use super::evaluate::Context;
 use super::image::order;
+use super::padding::Filled;
 use super::rebuild::Rebuild;
 use super::term::Step;
 use super::{literal, numbers};
@@ -21,7 +22,6 @@ use crate::base::faults::Faults;
 use crate::base::shape;
 use crate::base::tensor::{DType, show_shape};
 use crate::codec::proto;
-use crate::fetch::Padding;
 use crate::{Error, Result, fetch};
 
 /// Applies `step` to every good row.
@@ -134,7 +134,7 @@ fn coalesce(rows: Dense, default: &Value, context: &Context) -> Result<Dense> {
             rebuild.end_row(default.shapes.of(0));
         }
     }
-    rebuild.finish(vec![false; rows.rows()])
+    Ok(Dense { pads_start: rows.pads_start, ..rebuild.finish(vec![false; rows.rows()])? })
 }
 
 /// A row's length and the shape of each of its items; a scalar is a list of one.
@@ -151,7 +151,7 @@ pub fn pad(
 ) -> Result<Dense> {
     let mut rebuild = Rebuild::new(&rows.values, filler, &context.tools.limits)?;
     let declared_item = context.row_shape.as_deref().and_then(|sizes| sizes.get(1..));
-    let mut shape = Vec::new();
+    let (mut shape, mut content) = (Vec::new(), Vec::with_capacity(rows.rows()));
     for row in 0..rows.rows() {
         let (found, item) = split_length(rows.shapes.of(row));
         shape.clear();
@@ -168,14 +168,18 @@ pub fn pad(
                 format!("its length {found} is more than {length}; use truncate to cut it short")
             });
         } else if rows.is_good(row, faults) {
+            let missing = (length - found).saturating_mul(shape[1..].iter().product());
+            rebuild.repeat_extra(if rows.pads_start { missing } else { 0 })?;
             rebuild.copy(rows.span(row));
-            rebuild.repeat_extra((length - found).saturating_mul(shape[1..].iter().product()))?;
+            rebuild.repeat_extra(if rows.pads_start { 0 } else { missing })?;
         }
         rebuild.end_row(&shape);
+        let own = rows.filled.as_ref().map_or(0..found, |earlier| earlier.content[row].clone());
+        let before = if rows.pads_start { length.saturating_sub(found) } else { 0 };
+        content.push(before + own.start..before + own.end);
     }
-    let own = || (0..rows.rows()).map(|row| split_length(rows.shapes.of(row)).0).collect();
-    let lengths = rows.padding.as_ref().map_or_else(own, |earlier| earlier.lengths.clone());
-    Ok(Dense { padding: Some(Padding { width: length, lengths }), ..rebuild.finish(rows.null)? })
+    let filled = Some(Filled { width: length, content });
+    Ok(Dense { filled, pads_start: rows.pads_start, ..rebuild.finish(rows.null)? })
 }
 
 fn truncate(rows: Dense, length: usize, context: &Context, faults: &Faults) -> Result<Dense> {
@@ -191,11 +195,14 @@ fn truncate(rows: Dense, length: usize, context: &Context, faults: &Faults) -> R
         }
         rebuild.end_row(&shape);
     }
-    let padding = rows.padding.map(|Padding { width, lengths }| Padding {
+    let filled = rows.filled.map(|Filled { width, content }| Filled {
         width: width.min(length),
-        lengths: lengths.into_iter().map(|own| own.min(length)).collect(),
+        content: content
+            .into_iter()
+            .map(|own| own.start.min(length)..own.end.min(length))
+            .collect(),
     });
-    Ok(Dense { padding, ..rebuild.finish(rows.null)? })
+    Ok(Dense { filled, pads_start: rows.pads_start, ..rebuild.finish(rows.null)? })
 }
 
 /// A `value` for each item of each row.

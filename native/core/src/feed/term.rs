@@ -116,7 +116,11 @@ impl Scope<'_> {
             "token_types" => self.beside(TokenPart::Types, "token_types(column, 128)", arguments),
             _ => {
                 let step = self.step(function, &arguments[1..])?;
-                Ok(Term::Apply(step, Box::new(self.term(&arguments[0])?)))
+                let mut inner = self.term(&arguments[0])?;
+                if let (Step::Truncate(_), Term::Tokens(text, _)) = (&step, &mut inner) {
+                    text.is_truncated = true;
+                }
+                Ok(Term::Apply(step, Box::new(inner)))
             }
         }
     }
@@ -197,7 +201,9 @@ impl Scope<'_> {
             return Err(usage!("The input takes at most {length} tokens."));
         }
         let (first, second) = (self.term(&texts[0])?, texts.get(1).map(|text| self.term(text)));
-        let text = Text { first, second: second.transpose()?, stated, declared };
+        let written = texts.iter().map(Expr::to_string).collect::<Vec<_>>().join(", ");
+        let second = second.transpose()?;
+        let text = Text { first, second, written, stated, declared, is_truncated: false };
         Ok(Term::Tokens(Box::new(text), TokenPart::Ids))
     }
 

@@ -1,5 +1,6 @@
 //! `tokenize`, and the masks and token types that go with it.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::dense::{Dense, Shapes};
 use super::evaluate::Context;
 use super::term::Term;
 use crate::base::faults::Faults;
-use crate::model::Tokens;
+use crate::model::{Length, Tokenizer, Tokens};
 use crate::{Error, Result};
 
 /// Tokenizing a text whole takes about so many times its size.
@@ -23,10 +24,14 @@ const MEMORY_A_BYTE: u64 = 100;
 pub struct Text {
     pub first: Term,
     pub second: Option<Term>,
+    /// The two, as a spec would spell them.
+    pub written: String,
     /// The longest length, if the spec states it.
     pub stated: Option<usize>,
     /// The length of the input, if that is fixed.
     pub declared: Option<usize>,
+    /// Whether a `truncate` around it keeps only the first tokens.
+    pub is_truncated: bool,
 }
 
 /// What a feed takes of each token.
@@ -40,7 +45,12 @@ pub enum TokenPart {
 impl TokenPart {
     /// The value of padding.
     pub fn filler(self, tools: &Tools) -> Result<i64> {
-        Ok(if self == Self::Ids { tools.tokenizer()?.pad_id().into() } else { 0 })
+        let tokenizer = tools.tokenizer()?;
+        Ok(match self {
+            Self::Ids => tokenizer.pad_id().into(),
+            Self::Mask => (!tokenizer.settings().gives_mask).into(),
+            Self::Types => tokenizer.settings().pad_type.into(),
+        })
     }
 }
 
@@ -69,9 +79,16 @@ impl Texts {
 }
 
 impl Text {
-    /// The most tokens of a row.
-    pub fn longest(&self, of_model: Option<usize>) -> Option<usize> {
-        self.stated.or(self.declared.into_iter().chain(of_model).min())
+    /// A text is cut only where the feed or the model's folder asks for it.
+    pub fn length(&self, tokenizer: &Tokenizer) -> Length {
+        let settings = tokenizer.settings();
+        match (self.stated, self.declared.into_iter().chain(settings.longest).min()) {
+            (Some(stated), _) => Length::Cut(stated),
+            (None, None) => Length::Any,
+            (None, Some(most)) if self.is_truncated => Length::Cut(most),
+            (None, most @ Some(at)) if settings.cuts && most == settings.longest => Length::Cut(at),
+            (None, Some(most)) => Length::Refused(most),
+        }
     }
 
     pub fn evaluate(
@@ -94,7 +111,9 @@ impl Text {
             spans.push(values.len());
         }
         let shapes = Shapes::flat(spans.windows(2).map(|span| span[1] - span[0]).collect());
-        Ok(Dense::new(Arc::new(Int64Array::from(values)), spans, shapes, tokenized.null.clone()))
+        let rows =
+            Dense::new(Arc::new(Int64Array::from(values)), spans, shapes, tokenized.null.clone());
+        Ok(Dense { pads_start: context.tools.tokenizer()?.settings().pads_start, ..rows })
     }
 
     fn tokenized(&self, context: &Context, faults: &mut Faults) -> Result<Rc<Tokenized>> {
@@ -130,18 +149,39 @@ impl Text {
         row: usize,
         tools: &Tools,
     ) -> Result<Tokens> {
-        let first = as_text(first.value(row))?;
+        let mut first = Cow::Borrowed(as_text(first.value(row))?);
         let second = second.map(|texts| as_text(texts.value(row))).transpose()?;
         let tokenizer = tools.tokenizer()?;
-        let longest = self.longest(tokenizer.longest());
-        if longest.is_none() {
+        if let Some(prompt) = tokenizer.settings().prompt.as_ref().filter(|_| !self.has_prefix()) {
+            first = format!("{prompt}{first}").into();
+        }
+        let length = self.length(tokenizer);
+        if matches!(length, Length::Any) {
             let bytes = (first.len() + second.map_or(0, str::len)) as u64;
             let what = || format!("the memory to tokenize all of these {bytes} bytes");
             tools.limits.tensor_bytes.check(bytes * MEMORY_A_BYTE, what).map_err(|error| {
-                Error::Rejected(format!("{error}, or state a length, as in tokenize(column, 512)"))
+                Error::Rejected(format!("{error}, or state a length, as in {}", self.cut_to(512)))
             })?;
         }
-        tokenizer.encode(first, second, longest).map_err(Error::Rejected)
+        let tokens = tokenizer.encode(&first, second, length).map_err(Error::Rejected)?;
+        tokens.ok_or_else(|| {
+            let most = if let Length::Refused(most) = length { most } else { 0 };
+            Error::Rejected(format!(
+                "the text has more than the {most} tokens that the model takes; to score it by so \
+                 many, feed {}",
+                self.cut_to(most)
+            ))
+        })
+    }
+
+    /// Whether the feed puts a text of its own first, which then stands for the folder's prompt.
+    fn has_prefix(&self) -> bool {
+        false
+    }
+
+    /// The same feed with a stated length.
+    fn cut_to(&self, length: usize) -> String {
+        format!("tokenize({}, {length})", self.written)
     }
 }
 

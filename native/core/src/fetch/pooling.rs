@@ -1,5 +1,7 @@
 //! The functions that make one embedding of a row's first axis, which is usually its tokens.
 
+use std::borrow::Cow;
+
 use arrow::array::{AsArray, UInt64Array};
 use arrow::buffer::Buffer;
 use arrow::compute::{cast, take};
@@ -11,20 +13,20 @@ use super::values::values_of;
 use crate::base::tensor::{DType, Elements, Tensor};
 use crate::{Error, Result};
 
-/// How the feeds filled up the rows of a call.
+/// What the feeds show of the padding in the rows of a call.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Padding {
-    /// The length of every row, once filled.
+    /// The length of every row.
     pub width: usize,
-    /// The length that each row had before.
-    pub lengths: Vec<usize>,
+    /// The places in each row that are not padding.
+    pub content: Vec<Vec<usize>>,
 }
 
-/// How many items of each row are real. An axis of another size is not the one that was padded.
-fn lengths(tensor: &Tensor, padding: Option<&Padding>) -> Vec<usize> {
+/// The places of each row's real items. An axis of another size is not the one that was padded.
+fn content<'a>(tensor: &Tensor, padding: Option<&'a Padding>) -> Cow<'a, [Vec<usize>]> {
     match padding.filter(|padding| padding.width == tensor.shape[1]) {
-        Some(padding) => padding.lengths.clone(),
-        None => vec![tensor.shape[1]; tensor.shape[0]],
+        Some(padding) => Cow::Borrowed(&padding.content),
+        None => vec![(0..tensor.shape[1]).collect(); tensor.shape[0]].into(),
     }
 }
 
@@ -40,11 +42,16 @@ pub fn place(index: i64, length: usize) -> Option<usize> {
 
 pub fn at(tensor: &Tensor, index: i64, padding: Option<&Padding>) -> Result<Tensor> {
     let size: usize = tensor.shape[2..].iter().product();
-    let start = |(row, length): (usize, usize)| match place(index, length) {
-        Some(place) => Ok((row * tensor.shape[1] + place) * size),
-        None => Err(Error::Rejected(format!("at asks for item {index} of an output of {length}"))),
+    let padding = padding.filter(|padding| padding.width == tensor.shape[1]);
+    let start = |row: usize| {
+        let own = padding.map(|padding| &padding.content[row]);
+        let length = own.map_or(tensor.shape[1], Vec::len);
+        let missing =
+            || Error::Rejected(format!("at asks for item {index} of an output of {length}"));
+        let place = place(index, length).ok_or_else(missing)?;
+        Ok((row * tensor.shape[1] + own.map_or(place, |own| own[place])) * size)
     };
-    let starts = lengths(tensor, padding).into_iter().enumerate().map(start);
+    let starts = (0..tensor.shape[0]).map(start);
     let starts = starts.collect::<Result<Vec<_>>>()?.into_iter();
     let elements = match &tensor.elements {
         Elements::Strings(strings) => {
@@ -63,7 +70,7 @@ pub fn at(tensor: &Tensor, index: i64, padding: Option<&Padding>) -> Result<Tens
 }
 
 pub fn mean_pool(tensor: &Tensor, padding: Option<&Padding>) -> Result<Tensor> {
-    fn of<T>(tensor: &Tensor, lengths: &[usize]) -> Result<Buffer>
+    fn of<T>(tensor: &Tensor, content: &[Vec<usize>]) -> Result<Buffer>
     where
         T: ArrowPrimitiveType<Native: AsPrimitive<f64>>,
         f64: AsPrimitive<T::Native>,
@@ -71,24 +78,24 @@ pub fn mean_pool(tensor: &Tensor, padding: Option<&Padding>) -> Result<Tensor> {
         let values = cast(&values_of(tensor)?, &T::DATA_TYPE)?;
         let values = values.as_primitive::<T>().values();
         let size: usize = tensor.shape[2..].iter().product();
-        let mut means: Vec<T::Native> = Vec::with_capacity(lengths.len() * size);
-        for (row, length) in lengths.iter().enumerate() {
+        let mut means: Vec<T::Native> = Vec::with_capacity(content.len() * size);
+        for (row, places) in content.iter().enumerate() {
             let mut sums = vec![0.0; size];
-            let items = &values[row * tensor.shape[1] * size..][..length * size];
-            for item in items.chunks_exact(size.max(1)) {
+            for place in places {
+                let item = &values[(row * tensor.shape[1] + place) * size..][..size];
                 sums.iter_mut().zip(item).for_each(|(sum, value)| *sum += value.as_());
             }
-            means.extend(sums.iter().map(|sum| (sum / *length as f64).as_()));
+            means.extend(sums.iter().map(|sum| (sum / places.len() as f64).as_()));
         }
         Ok(Buffer::from_vec(means))
     }
-    let (dtype, lengths) = (float_type(tensor.dtype), lengths(tensor, padding));
-    if lengths.contains(&0) {
+    let (dtype, content) = (float_type(tensor.dtype), content(tensor, padding));
+    if content.iter().any(Vec::is_empty) {
         return Err(Error::Rejected("its output is empty, so mean_pool has no mean".to_owned()));
     }
     let means = match dtype {
-        DType::Float64 => of::<Float64Type>(tensor, &lengths)?,
-        _ => of::<Float32Type>(tensor, &lengths)?,
+        DType::Float64 => of::<Float64Type>(tensor, &content)?,
+        _ => of::<Float32Type>(tensor, &content)?,
     };
     Ok(Tensor { dtype, shape: without_first_axis(tensor), elements: Elements::Plain(means) })
 }
@@ -120,7 +127,7 @@ mod tests {
     #[test]
     fn padding_is_left_out_of_the_axis_that_was_padded() {
         let tensor = floats(&[2, 3, 1], &[1.0, 3.0, f32::NAN, 4.0, 5.0, 9.0]);
-        let padding = Padding { width: 3, lengths: vec![2, 3] };
+        let padding = Padding { width: 3, content: vec![vec![0, 1], vec![0, 1, 2]] };
         assert_eq!(mean_pool(&tensor, Some(&padding)).unwrap(), floats(&[2, 1], &[2.0, 6.0]));
         assert_eq!(at(&tensor, -1, Some(&padding)).unwrap(), floats(&[2, 1], &[3.0, 9.0]));
         assert!(matches!(at(&tensor, 2, Some(&padding)), Err(Error::Rejected(_))));

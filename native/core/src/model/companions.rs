@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::find::parent;
-use super::pin::{ModelRef, digest, join};
-use super::tokenizer::{Tokenizer, TokenizerRef};
+use super::pin::{ModelRef, join};
+use super::sentences;
+use super::tokenizer::{Files, Tokenizer, TokenizerRef};
 use crate::base::names::redact;
 use crate::base::storage::{Storage, read_all, without_bom};
 use crate::{Error, Result, usage};
@@ -18,18 +19,12 @@ const PREPROCESSOR: &str = "preprocessor_config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
-/// Models that number their positions from the one after the padding id.
-const OFFSET_POSITIONS: [&str; 9] = [
-    "roberta",
-    "camembert",
-    "mpnet",
-    "longformer",
-    "esm",
-    "data2vec-text",
-    "luke",
-    "layoutlmv3",
-    "xmod",
-];
+const SPECIAL_TOKENS: &str = "special_tokens_map.json";
+const ADDED_TOKENS: &str = "added_tokens.json";
+const PROMPTS: &str = "config_sentence_transformers.json";
+const MODULES: &str = "modules.json";
+const OF_TOKENIZER: [&str; 4] = [TOKENIZER, TOKENIZER_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS];
+const OF_MODEL: [&str; 5] = [CONFIG, PREPROCESSOR, SENTENCE_CONFIG, PROMPTS, MODULES];
 
 /// Gives `model` its companions, and the tokenizer at `named` or else the one among them.
 ///
@@ -41,44 +36,29 @@ pub(super) fn add(
     home: &str,
     named: Option<&str>,
 ) -> Result<()> {
-    let mut found = BTreeMap::new();
-    let mut look = |folder: &str, names: &[&str]| {
-        for name in names {
-            let file = storage.status(&join(folder, name)).ok().flatten();
-            if let Some(file) = file.filter(|file| !file.is_directory) {
-                found.entry((*name).to_owned()).or_insert(file.path);
-            }
-        }
-    };
     let named = named.map(|path| named_file(storage, path)).transpose()?;
-    for folder in homes(model).into_iter().chain((home != model.root).then_some(home)) {
-        look(folder, &[CONFIG, PREPROCESSOR, SENTENCE_CONFIG]);
-        if named.is_none() {
-            look(folder, &[TOKENIZER, TOKENIZER_CONFIG]);
+    let (homes, mut found) = (homes(model, home), BTreeMap::new());
+    for folder in &homes {
+        look(storage, folder, &OF_MODEL, &mut found);
+        if named.is_none() && !found.contains_key(TOKENIZER) {
+            look(storage, folder, &OF_TOKENIZER, &mut found);
         }
     }
     if let Some(file) = &named {
-        look(parent(file), &[TOKENIZER_CONFIG, CONFIG, SENTENCE_CONFIG]);
         found.insert(TOKENIZER.to_owned(), file.clone());
+        look(storage, parent(file), &[&OF_TOKENIZER[..], &OF_MODEL].concat(), &mut found);
     }
     model.companions = found;
     if let Some(path) = model.companions.get(PREPROCESSOR) {
         let file = read_all(storage, path)?;
         model.preprocessor = Some(String::from_utf8_lossy(without_bom(&file)).into_owned());
     }
-    let Some(path) = model.companions.get(TOKENIZER) else { return Ok(()) };
-    let file = read_all(storage, path)?;
-    let [config, of_tokenizer, of_sentences] = [CONFIG, TOKENIZER_CONFIG, SENTENCE_CONFIG]
-        .map(|name| read(storage, model, name).unwrap_or_default());
-    let pad_token = &of_tokenizer["pad_token"];
-    let tokenizer = TokenizerRef {
-        path: path.clone(),
-        fingerprint: digest(&file),
-        longest: longest(&config, &of_tokenizer, &of_sentences),
-        cuts_start: of_tokenizer["truncation_side"] == "left",
-        pad_id: config["pad_token_id"].as_u64().and_then(|id| id.try_into().ok()),
-        pad_token: pad_token.as_str().or(pad_token["content"].as_str()).map(str::to_owned),
-    };
+    let Some(path) = model.companions.get(TOKENIZER).cloned() else { return Ok(()) };
+    let pooling = pooling_config(&read(storage, model, MODULES).unwrap_or_default());
+    let beside = model.companions.get(MODULES).unwrap_or(&path).clone();
+    look(storage, parent(&beside), &[&pooling], &mut model.companions);
+    let file = read_all(storage, &path)?;
+    let tokenizer = TokenizerRef::new(&path, &file, beside_tokenizer(storage, model));
     if named.is_some() {
         Tokenizer::new(&tokenizer, &file)?;
     }
@@ -86,8 +66,36 @@ pub(super) fn add(
     Ok(())
 }
 
-/// The model's folder, the folder of its versions, and the `save_pretrained` folder around them.
-fn homes(model: &ModelRef) -> Vec<&str> {
+/// Adds those of `names` that are files in `folder`, and have not been found elsewhere.
+fn look(storage: &dyn Storage, folder: &str, names: &[&str], found: &mut BTreeMap<String, String>) {
+    for name in names {
+        let file = storage.status(&join(folder, name)).ok().flatten();
+        if let Some(file) = file.filter(|file| !file.is_directory) {
+            found.entry((*name).to_owned()).or_insert(file.path);
+        }
+    }
+}
+
+fn beside_tokenizer(storage: &dyn Storage, model: &ModelRef) -> Result<Files> {
+    let read = |name| read(storage, model, name);
+    Ok(Files {
+        config: read(CONFIG)?,
+        of_tokenizer: read(TOKENIZER_CONFIG)?,
+        special_tokens: read(SPECIAL_TOKENS)?,
+        added_tokens: read(ADDED_TOKENS)?,
+        of_sentences: read(SENTENCE_CONFIG)?,
+        has_modules: model.companions.contains_key(MODULES),
+        prompts: read(PROMPTS)?,
+    })
+}
+
+fn pooling_config(modules: &Value) -> String {
+    join(sentences::pooling_folder(modules), CONFIG)
+}
+
+/// The model's folder, the folder of its versions, the `save_pretrained` folder around them, and
+/// `home`.
+fn homes<'a>(model: &'a ModelRef, home: &'a str) -> Vec<&'a str> {
     if model.served.is_some() {
         return Vec::new();
     }
@@ -95,6 +103,7 @@ fn homes(model: &ModelRef) -> Vec<&str> {
     homes.extend(model.version.map(|_| parent(&model.root)));
     let outermost = homes[homes.len() - 1];
     homes.extend((outermost.rsplit('/').next() == Some(EXPORTS)).then(|| parent(outermost)));
+    homes.extend((!homes.contains(&home)).then_some(home));
     homes
 }
 
@@ -120,25 +129,15 @@ fn read(storage: &dyn Storage, model: &ModelRef, name: &str) -> Result<Value> {
         .map_err(|error| usage!("{} is not JSON: {error}.", redact(path)))
 }
 
-/// The least of the limits that the files state.
-fn longest(config: &Value, of_tokenizer: &Value, of_sentences: &Value) -> Option<usize> {
-    let kind = config["model_type"].as_str().unwrap_or_default();
-    let skipped = match OFFSET_POSITIONS.iter().any(|family| kind.contains(family)) {
-        true => config["pad_token_id"].as_u64().unwrap_or(1).saturating_add(1),
-        false => 0,
-    };
-    let positions = config["max_position_embeddings"].as_u64().or(config["n_positions"].as_u64());
-    let limits = [
-        positions.map(|positions| positions.saturating_sub(skipped)),
-        of_tokenizer["model_max_length"].as_u64(),
-        of_sentences["max_seq_length"].as_u64(),
-    ];
-    // A tokenizer that knows no limit states 1e30.
-    let stated = limits.into_iter().flatten().filter(|limit| (1..1 << 31).contains(limit));
-    stated.min().map(|limit| limit as usize)
-}
-
 impl ModelRef {
+    /// The fetch that makes an embedding of `output`, unless the folder makes one that ours cannot.
+    pub(super) fn embedding(&self, storage: &dyn Storage, output: &str) -> Option<String> {
+        let modules = read(storage, self, MODULES).ok()?;
+        let pooling = read(storage, self, &pooling_config(&modules)).ok()?;
+        let has_prompt = self.tokenizer.as_ref()?.settings().ok()?.prompt.is_some();
+        sentences::embedding(output, &modules, &pooling, has_prompt)
+    }
+
     /// The names of its classes, from `id2label` of the `config.json` beside it.
     pub fn labels(&self, storage: &dyn Storage) -> Result<Vec<String>> {
         let config = read(storage, self, CONFIG)?;
@@ -151,27 +150,5 @@ impl ModelRef {
                 self.shown()
             )
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_longest_length_is_the_least_real_limit() {
-        let of = |config, tokenizer: &str, sentences| {
-            longest(&config, &serde_json::from_str(tokenizer).unwrap(), &sentences)
-        };
-        let unlimited = r#"{"model_max_length": 1000000000000000019884624838656}"#;
-        let bert = || json!({"model_type": "bert", "max_position_embeddings": 512});
-        let roberta = json!({"model_type": "xlm-roberta", "max_position_embeddings": 514});
-        assert_eq!(of(bert(), unlimited, Value::Null), Some(512));
-        assert_eq!(of(roberta, unlimited, Value::Null), Some(512));
-        assert_eq!(of(bert(), r#"{"model_max_length": 128}"#, Value::Null), Some(128));
-        assert_eq!(of(bert(), "{}", json!({"max_seq_length": 256})), Some(256));
-        assert_eq!(of(json!({"max_position_embeddings": -1}), unlimited, Value::Null), None);
     }
 }

@@ -18,6 +18,7 @@ mod pin;
 mod prepared;
 mod read;
 mod report;
+mod sentences;
 mod served;
 mod sizer;
 mod suggestion;
@@ -36,7 +37,7 @@ pub use prepared::Prepared;
 pub use report::{inspect, inspect_served};
 pub use served::{Served, describe_served};
 pub(crate) use sizer::Sizer;
-pub use tokenizer::{Tokenizer, TokenizerRef, Tokens};
+pub use tokenizer::{Length, Tokenizer, TokenizerRef, Tokens};
 
 #[cfg(test)]
 mod tests;

@@ -247,8 +247,12 @@ pub fn inspect(
     };
     let mut text = format!("Model:    {}\nFormat:   {}\n", model.shown(), model.format);
     if let Some(tokenizer) = &model.tokenizer {
-        let most =
-            tokenizer.longest.map(|most| format!(", up to {most} tokens")).unwrap_or_default();
+        let most = tokenizer
+            .settings()
+            .ok()
+            .and_then(|settings| settings.longest)
+            .map(|most| format!(", up to {most} tokens"))
+            .unwrap_or_default();
         text += &format!("Text:     {}{most}\n", redact(&tokenizer.path));
     }
     if let Some(version) = model.origin.version.filter(|_| !versions.is_empty()) {

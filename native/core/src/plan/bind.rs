@@ -41,8 +41,8 @@ pub struct Scoring {
     pub deterministic: bool,
     /// What the graph shows of how rows affect each other.
     pub mixing: Mixing,
-    /// Where several columns are padded, the inputs that each pooled column depends on.
-    pub pooled_from: BTreeMap<String, Vec<String>>,
+    /// For each pooled column, the inputs that show its padding, and whether each is a stored mask.
+    pub pooled_from: BTreeMap<String, Vec<(String, bool)>>,
 }
 
 impl Scoring {
@@ -176,17 +176,27 @@ impl Binder<'_> {
         &self,
         feeds: &[Feed],
         requests: &[(String, Request)],
-    ) -> BTreeMap<String, Vec<String>> {
-        let padded: BTreeSet<_> = feeds.iter().filter(|at| at.pads()).map(Feed::columns).collect();
-        let pooled = requests.iter().filter(|(_, request)| padded.len() > 1 && request.pools());
+    ) -> BTreeMap<String, Vec<(String, bool)>> {
+        let mut padded: Vec<_> =
+            feeds.iter().filter(|at| at.pads() || at.is_stored_mask()).collect();
+        padded.sort_by_key(|feed| !feed.is_stored_mask());
+        let has_rivals =
+            padded.iter().map(|feed| feed.columns()).collect::<BTreeSet<_>>().len() > 1;
         let inputs_of = |(column, request): &(String, Request)| {
             let (fed, fetched) = (fed_tensors(feeds), request.port.layout.tensors());
-            let inside = self.model.reach_through_functions(&fed, &fetched);
-            let used = inside.unwrap_or_else(|| self.model.reach(&fed, &fetched)).used_feeds;
-            let used = feeds.iter().filter(|feed| is_among(&feed.port, &used));
-            (column.clone(), used.map(|feed| feed.port.key.clone()).collect())
+            let inside = || self.model.reach_through_functions(&fed, &fetched);
+            let reach =
+                has_rivals.then(|| inside().unwrap_or_else(|| self.model.reach(&fed, &fetched)));
+            let is_used = |feed: &&&Feed| {
+                reach.as_ref().is_none_or(|at| is_among(&feed.port, &at.used_feeds))
+            };
+            let used = padded.iter().filter(is_used);
+            (
+                column.clone(),
+                used.map(|feed| (feed.port.key.clone(), feed.is_stored_mask())).collect(),
+            )
         };
-        pooled.map(inputs_of).collect()
+        requests.iter().filter(|(_, request)| request.pools()).map(inputs_of).collect()
     }
 
     /// A function asks for all its inputs, so where one is missing, this looks inside.

@@ -193,10 +193,7 @@ impl Plan {
         let tokenizer = model.tokenizer.as_ref().filter(|_| tokenizes);
         let contents = [
             ("labels", (!labels.is_empty()).then(|| json!(labels))),
-            (
-                "tokenizer",
-                tokenizer.map(|found| json!([found.fingerprint, found.longest, found.cuts_start])),
-            ),
+            ("tokenizer", tokenizer.map(|found| found.content(feeds.iter().any(Feed::pads)))),
         ];
         let of = |(name, content): (_, Option<Value>)| {
             Some((name, digest(content?.to_string().as_bytes())))

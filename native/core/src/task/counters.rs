@@ -1,5 +1,6 @@
 //! What a task did, and how long each step took.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -7,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::backend::onnx::runtime::nanos_on_this_thread;
 use crate::backend::{Engine, Status};
 
+const NULL_IN: &str = "nullIn:";
+
 /// The counts of a task, or their sums for a job. The JVM sums and stores whichever there are.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub struct Counters {
     /// Rows written or returned.
     pub rows: u64,
@@ -49,6 +52,29 @@ pub struct Counters {
     pub encode_nanos: u64,
     /// Waiting for storage to take bytes.
     pub write_nanos: u64,
+    /// Of the null rows, how many are null in each column.
+    #[serde(flatten)]
+    pub null_columns: BTreeMap<NullColumn, u64>,
+}
+
+/// A column, whose counter is named `nullIn:` and then its name.
+#[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct NullColumn(pub String);
+
+impl From<NullColumn> for String {
+    fn from(column: NullColumn) -> Self {
+        format!("{NULL_IN}{}", column.0)
+    }
+}
+
+impl TryFrom<String> for NullColumn {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let column = name.strip_prefix(NULL_IN).map(|column| Self(column.to_owned()));
+        column.ok_or_else(|| format!("unknown field `{name}`"))
+    }
 }
 
 impl Counters {

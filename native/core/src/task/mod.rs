@@ -17,6 +17,7 @@ use arrow::datatypes::SchemaRef;
 use serde::Deserialize;
 
 pub use self::counters::Counters;
+use self::counters::NullColumn;
 use self::counters::timed;
 use self::folders::{Folders, TaskSplit};
 use self::host::Metered;
@@ -241,6 +242,11 @@ impl Task {
         counters.input_rows += count as u64;
         counters.rows += (count - left_out.len()) as u64;
         counters.null_rows += nulls.count() as u64;
+        if let Some(scorer) = self.scorer.as_ref().filter(|_| scored.null.contains(&true)) {
+            for (column, rows) in scorer.null_columns(&batch.columns, &faults)? {
+                *counters.null_columns.entry(NullColumn(column)).or_default() += rows;
+            }
+        }
         let truncated = scored.truncated.iter().filter(|row| !faults.has(**row));
         counters.truncated_rows += truncated.filter(|row| !scored.null[**row]).count() as u64;
         counters.failed_rows += faults.len() as u64;

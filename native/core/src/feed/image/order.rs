@@ -79,5 +79,5 @@ pub fn channels_first(rows: Dense, faults: &mut Faults) -> Result<Dense> {
         picks[span.clone()].iter_mut().zip(planes).for_each(|(pick, at)| *pick = at as u64);
     }
     let values = take(&rows.values, &UInt64Array::from(picks), None)?;
-    Ok(Dense { values, padding: None, ..rows })
+    Ok(Dense { values, filled: None, ..rows })
 }

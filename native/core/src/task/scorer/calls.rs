@@ -322,13 +322,9 @@ impl<'a> Calls<'a> {
         Ok(Output { tensors, column, trim })
     }
 
-    /// How a feed filled up `rows` to the length that an output has.
+    /// The padding of `rows` that the feeds show, on the axis that a fetch pools.
     fn fixed_padding(&self, fetch: &Fetch, output: &Tensor, rows: &[usize]) -> Option<Padding> {
         let width = *output.shape.get(usize::from(fetch.batched))?;
-        let inputs = self.scoring.pooled_from.get(&fetch.column);
-        let (_, padding) = self.fed.paddings().find(|(key, padding)| {
-            padding.width == width && inputs.is_none_or(|keys| keys.iter().any(|at| at == key))
-        })?;
-        Some(Padding { width, lengths: rows.iter().map(|row| padding.lengths[*row]).collect() })
+        self.fed.padding(self.scoring.pooled_from.get(&fetch.column)?, rows, width)
     }
 }

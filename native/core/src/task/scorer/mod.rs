@@ -178,6 +178,11 @@ impl Scorer {
         Ok(all)
     }
 
+    /// The columns behind the null rows of a batch, each with its count.
+    pub fn null_columns(&self, batch: &RecordBatch, faults: &Faults) -> Result<Vec<(String, u64)>> {
+        feed::null_columns(&self.scoring.feeds, batch, faults)
+    }
+
     fn tools(&self) -> Tools<'_> {
         Tools { runtime: &self.runtime, limits: self.limits, tokenizer: self.tokenizer.as_deref() }
     }

@@ -35,10 +35,13 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
   /** The rows whose outputs are null because an input was. */
   def nullRows: Long = thisRun.nullRows + earlier.nullRows
 
+  /** The columns behind `nullRows`, each with how many of those rows are null in it. */
+  def nullColumns: Map[String, Long] = all.nullColumns
+
   /** The bad rows that were kept or skipped. */
   def failedRows: Long = thisRun.failedRows + earlier.failedRows
 
-  /** The rows whose text `tokenize` cut at the longest length. */
+  /** The rows whose text `tokenize` cut. */
   def truncatedRows: Long = all.truncatedRows
 
   /** The bytes of damaged files that were passed over. */
@@ -88,6 +91,7 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
   private[tfscore] def json: JsonNode = Json.message(
     "rows" -> rows,
     "null_rows" -> nullRows,
+    "null_columns" -> nullColumns,
     "failed_rows" -> failedRows,
     "truncated_rows" -> truncatedRows,
     "files" -> files,

@@ -30,6 +30,11 @@ private[tfscore] final case class Counters(values: Map[String, Long]) {
   def encodeNanos: Long = apply("encodeNanos")
   def writeNanos: Long = apply("writeNanos")
 
+  /** Of the null rows, how many are null in each column. */
+  def nullColumns: Map[String, Long] = values.collect {
+    case (name, rows) if name.startsWith("nullIn:") => name.stripPrefix("nullIn:") -> rows
+  }
+
   def +(other: Counters): Counters =
     Counters(values ++ other.values.map { case (k, v) => k -> (values.getOrElse(k, 0L) + v) })
 

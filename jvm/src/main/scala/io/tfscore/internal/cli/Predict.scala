@@ -141,9 +141,14 @@ private[cli] object Predict extends Command {
       "model" -> report.modelSeconds,
       "encode" -> report.encodeSeconds,
       "write" -> report.writeSeconds)
+    val nulls = report.nullColumns.toSeq.sortBy { case (name, rows) => (-rows, name) }
+    val shown = nulls.take(5).map { case (name, rows) => s"$name: ${number(rows)}" }
+    val nullColumns =
+      if (nulls.isEmpty) "" else shown.mkString(" (", ", ", if (nulls.size > 5) ", ...)" else ")")
     val notes = Seq(
       report.resumedParts.toLong -> s"${count(report.resumedParts.toLong, "part")} from an earlier run",
-      report.nullRows -> s"${count(report.nullRows, "row")} with a null input, and so null outputs",
+      report.nullRows ->
+        s"${count(report.nullRows, "row")} with a null input$nullColumns, and so null outputs",
       report.failedRows -> s"${count(report.failedRows, "bad row")} $bad",
       report.truncatedRows ->
         s"${count(report.truncatedRows, "text")} cut short (tokenize(COLUMN, N) keeps N tokens)",

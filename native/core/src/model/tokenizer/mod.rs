@@ -1,11 +1,20 @@
 //! Text to token ids, by a Hugging Face `tokenizer.json`.
 
+mod changes;
+mod classes;
+mod long_text;
+mod settings;
+
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokenizers::utils::truncation::{TruncationDirection, TruncationParams, truncate_encodings};
 use tokenizers::{Encoding, PostProcessor};
 
+use self::changes::Changes;
+pub(super) use self::settings::Files;
+use self::settings::Settings;
 use super::pin::{ModelRef, digest};
 use crate::base::names::redact;
 use crate::base::settings::Runtime;
@@ -14,8 +23,6 @@ use crate::base::sync::lock;
 use crate::{Error, Result, usage};
 
 const MOST_CACHED: usize = 4;
-/// Tokenizing takes about a hundred times a text's size, so a longer one is tried by a part.
-const FIRST_BYTES: usize = 64 << 10;
 
 /// The least recently used first.
 static CACHE: Mutex<Vec<Arc<Tokenizer>>> = Mutex::new(Vec::new());
@@ -28,13 +35,48 @@ pub struct TokenizerRef {
     pub path: String,
     /// A digest of that file.
     pub fingerprint: String,
-    /// The most tokens that the model takes, special ones included, if a file beside it says so.
-    pub longest: Option<usize>,
-    /// Whether a text that is too long loses its start, and not its end.
-    #[serde(default)]
-    pub cuts_start: bool,
-    pub(super) pad_id: Option<u32>,
-    pub(super) pad_token: Option<String>,
+    /// Those beside it, or why they cannot be obeyed, which matters only to a job that tokenizes.
+    settings: Result<Settings, String>,
+}
+
+impl TokenizerRef {
+    pub(super) fn new(path: &str, file: &[u8], beside: Result<Files>) -> Self {
+        // A broken file is refused when it is loaded whole.
+        let saved = serde_json::from_slice(without_bom(file)).unwrap_or_default();
+        let settings = beside.map_err(|error| error.to_string()).and_then(|files| {
+            Settings::new(&files, &saved)
+                .map_err(|reason| format!("Cannot use the tokenizer {}: {reason}.", redact(path)))
+        });
+        Self { path: path.to_owned(), fingerprint: digest(file), settings }
+    }
+
+    pub(super) fn settings(&self) -> Result<&Settings> {
+        self.settings.as_ref().map_err(|reason| Error::Usage(reason.clone()))
+    }
+
+    /// What the ids depend on, in a job that `pads` to a fixed length or not.
+    ///
+    /// Resume and checkpoint records hold a digest of this, so a default adds nothing to it.
+    pub fn content(&self, pads: bool) -> Value {
+        let Ok(settings) = &self.settings else { return Value::Null };
+        let Settings { longest, cuts_start, pads_start, prompt, changes, .. } = settings;
+        let (more, pads_start) = ((prompt, changes), pads && *pads_start);
+        match more == (&None, &Changes::default()) && !pads_start {
+            true => json!([self.fingerprint, longest, cuts_start]),
+            false => json!([self.fingerprint, longest, cuts_start, pads_start, more]),
+        }
+    }
+}
+
+/// The most tokens of a row, special ones included, and what becomes of a longer text.
+#[derive(Clone, Copy)]
+pub enum Length {
+    /// There is no limit.
+    Any,
+    /// A longer text is cut; in a pair, the longer of the two.
+    Cut(usize),
+    /// A longer text has no tokens.
+    Refused(usize),
 }
 
 /// The tokens of a text or of a pair, with special tokens and without padding.
@@ -51,6 +93,7 @@ pub struct Tokens {
 /// A loaded tokenizer. Any number of threads may use it at once, and it starts none.
 pub struct Tokenizer {
     pinned: TokenizerRef,
+    settings: Settings,
     inner: tokenizers::Tokenizer,
     pad_id: u32,
 }
@@ -110,18 +153,20 @@ impl Tokenizer {
             )
         };
         let mut inner = tokenizers::Tokenizer::from_bytes(without_bom(file)).map_err(unreadable)?;
-        let named = || inner.token_to_id(pinned.pad_token.as_ref()?);
-        let saved = inner.get_padding().map(|padding| padding.pad_id);
-        let pad_id = pinned.pad_id.or_else(named).or(saved).unwrap_or(0);
+        let settings = pinned.settings()?.clone();
+        let misfit = |error| usage!("Cannot use the tokenizer {shown}: {error}.");
+        settings.changes.apply(&mut inner).map_err(misfit)?;
+        let named = settings.pad_token.as_ref().and_then(|token| inner.token_to_id(token));
+        let pad_id = named.or(settings.pad_id).unwrap_or(0);
         // The file keeps those of the last call that Python made before saving it.
         inner.with_padding(None).with_truncation(None).map_err(unreadable)?;
         log::info!("Loaded tokenizer {shown} (fingerprint {})", pinned.fingerprint);
-        Ok(Self { pinned: pinned.clone(), inner, pad_id })
+        Ok(Self { pinned: pinned.clone(), settings, inner, pad_id })
     }
 
-    /// The most tokens that the model takes, if that is known.
-    pub fn longest(&self) -> Option<usize> {
-        self.pinned.longest
+    /// The settings beside it.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     /// The id that fills a row up to the length of its call.
@@ -129,60 +174,75 @@ impl Tokenizer {
         self.pad_id
     }
 
-    /// The tokens of `text`, or of it and `second`. Past `longest`, the longer text is cut.
+    /// The tokens of `text`, or of it and `second`; none if `length` refuses them.
     ///
     /// The error is the reason why the row is bad.
     pub fn encode(
         &self,
         text: &str,
         second: Option<&str>,
-        longest: Option<usize>,
-    ) -> Result<Tokens, String> {
-        let failed = |error| format!("the text cannot be tokenized: {error}");
+        length: Length,
+    ) -> Result<Option<Tokens>, String> {
         let processor = self.inner.get_post_processor();
         let special = processor.map_or(0, |processor| processor.added_tokens(second.is_some()));
-        let longest = longest.unwrap_or(usize::MAX);
+        let longest = match length {
+            Length::Any => usize::MAX,
+            Length::Cut(longest) | Length::Refused(longest) => longest,
+        };
         let Some(room) = longest.checked_sub(special).filter(|room| *room > 0) else {
             return Err(format!(
                 "a length of {longest} leaves no room beside {special} special tokens"
             ));
         };
-        // Enough that the edge of what is read changes neither the tokens kept nor the longer text.
-        let enough = |other: &str| longest.saturating_mul(2).saturating_add(other.len());
-        let first = self.part_of(text, enough(second.unwrap_or_default())).map_err(failed)?;
-        let second = second.map(|second| self.part_of(second, enough(text)));
-        let mut second = second.transpose().map_err(failed)?;
+        let mut first = self.part_of(text, room)?;
+        let mut other = second.map(|second| self.part_of(second, room)).transpose()?;
+        let counts = [first.tokens.len(), other.as_ref().map_or(0, |part| part.tokens.len())];
+        let is_cut = counts[0] + counts[1] > room;
+        if is_cut && matches!(length, Length::Refused(_)) {
+            return Ok(None);
+        }
+        // If both are cut, the one that was longer gets the odd token.
+        let has_odd_token = room % 2 == 1 && counts[0].min(counts[1]) > room / 2;
+        if let Some((part, second)) = other.take_if(|_| has_odd_token).zip(second) {
+            let [one, two] = self.parts_in_order([text, second], [first, part])?.ok_or(format!(
+                "both texts are too long to tell which is the longer; state the length {}, which \
+                 they share equally",
+                longest - 1
+            ))?;
+            (first, other) = (one, Some(two));
+        }
+        let all = self.join(first.tokens, other.map(|part| part.tokens), room).map_err(failed)?;
+        let ids = all.get_ids().to_vec();
+        let type_ids = match self.settings.gives_types {
+            true => all.get_type_ids().to_vec(),
+            false => vec![0; ids.len()],
+        };
+        Ok(Some(Tokens { ids, type_ids, is_cut }))
+    }
+
+    /// Cuts the two to `room` tokens in all, and adds the special ones.
+    fn join(
+        &self,
+        first: Encoding,
+        mut second: Option<Encoding>,
+        room: usize,
+    ) -> tokenizers::Result<Encoding> {
         if let Some(second) = &mut second {
             second.set_type_ids(vec![1; second.len()]);
         }
-        let is_cut = first.len() + second.as_ref().map_or(0, Encoding::len) > room;
-        let direction = match self.pinned.cuts_start {
+        let direction = match self.settings.cuts_start {
             true => TruncationDirection::Left,
             false => TruncationDirection::Right,
         };
         let cut = TruncationParams { max_length: room, direction, ..TruncationParams::default() };
-        let (mut first, mut second) = truncate_encodings(first, second, &cut).map_err(failed)?;
+        let (mut first, mut second) = truncate_encodings(first, second, &cut)?;
         // What was cut would be joined with all that was cut from the other text.
         first.take_overflowing();
         second.as_mut().map(Encoding::take_overflowing);
-        let all = self.inner.post_process(first, second, true).map_err(failed)?;
-        Ok(Tokens { ids: all.get_ids().to_vec(), type_ids: all.get_type_ids().to_vec(), is_cut })
+        self.inner.post_process(first, second, true)
     }
+}
 
-    /// The tokens of `text`, or of a part on the side that is kept that has more than `enough`.
-    fn part_of(&self, text: &str, enough: usize) -> tokenizers::Result<Encoding> {
-        let mut bytes = FIRST_BYTES.max(enough);
-        loop {
-            let boundary = |from| (from..text.len()).find(|at| text.is_char_boundary(*at));
-            let part = match self.pinned.cuts_start {
-                true => &text[boundary(text.len().saturating_sub(bytes)).unwrap_or(0)..],
-                false => &text[..boundary(bytes).unwrap_or(text.len())],
-            };
-            let tokens = self.inner.encode_fast(part, false)?;
-            if part.len() == text.len() || tokens.len() > enough {
-                return Ok(tokens);
-            }
-            bytes *= 4;
-        }
-    }
+fn failed(error: tokenizers::Error) -> String {
+    format!("the text cannot be tokenized: {error}")
 }

@@ -1,0 +1,79 @@
+//! Which items of a row are content and which are padding, for `mean_pool` and `at`.
+
+use std::ops::Range;
+
+use arrow::array::AsArray;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float32Type};
+
+use super::Feed;
+use super::dense::Dense;
+use super::fed::{Fed, Input};
+use super::term::Term;
+use super::text::TokenPart;
+use crate::base::tensor::DType;
+use crate::fetch::Padding;
+
+/// The ends of the names of masks that are 1 for content and 0 for padding.
+const MASKS: [&str; 5] = ["attention_mask", "att_mask", "attn_mask", "input_mask", "padding_mask"];
+/// Longformer's marks a few tokens, and PyTorch's marks the padding.
+const OTHER_MASKS: [&str; 2] = ["global_attention_mask", "key_padding_mask"];
+
+/// How a feed filled up the rows of a batch.
+#[derive(Clone)]
+pub struct Filled {
+    /// The length of every row, once filled.
+    pub width: usize,
+    /// Where the content of each row is.
+    pub content: Vec<Range<usize>>,
+}
+
+impl Feed {
+    /// Whether its input or its column is named as a mask, and its values are not ours.
+    pub fn is_stored_mask(&self) -> bool {
+        let is_mask = |name: &str| {
+            let name = name.to_lowercase();
+            let name = name.trim_end_matches('s');
+            let is_among = |names: &[&str]| names.iter().any(|end| name.ends_with(end));
+            (name == "mask" || is_among(&MASKS)) && !is_among(&OTHER_MASKS)
+        };
+        let is_tokenized = |term: &Term| matches!(term, Term::Tokens(_, TokenPart::Mask));
+        let is_own = |term: &Term| matches!(term, Term::Column(path) if is_mask(path.leaf()));
+        self.port.dtype != DType::String
+            && (is_mask(&self.port.key) || self.terms().any(is_own))
+            && !self.terms().any(is_tokenized)
+    }
+}
+
+impl Fed {
+    /// The content of `rows` by the first of `inputs` that shows it for an axis of `width`.
+    ///
+    /// Each input comes with whether it is a stored mask.
+    pub fn padding(
+        &self,
+        inputs: &[(String, bool)],
+        rows: &[usize],
+        width: usize,
+    ) -> Option<Padding> {
+        let of_input = |(key, is_mask): &(String, bool)| {
+            let (_, input) = self.inputs.iter().find(|(port, _)| port.key == *key)?;
+            let Input::Dense { rows: dense, .. } = input else { return None };
+            let by_mask = || rows.iter().map(|row| unmasked(dense, *row, width)).collect();
+            is_mask.then(by_mask).flatten().or_else(|| {
+                let filled = dense.filled.as_ref().filter(|filled| filled.width == width)?;
+                Some(rows.iter().map(|row| filled.content[*row].clone().collect()).collect())
+            })
+        };
+        inputs.iter().find_map(of_input).map(|content| Padding { width, content })
+    }
+}
+
+/// The places of a row that are not 0, if it has `width` values.
+fn unmasked(mask: &Dense, row: usize, width: usize) -> Option<Vec<usize>> {
+    let span = Some(mask.span(row)).filter(|span| span.len() == width)?;
+    let values = cast(&mask.values.slice(span.start, width), &DataType::Float32).ok()?;
+    let values = values.as_primitive::<Float32Type>().values();
+    // A mask that is added to the attention's scores is 0 for content, and negative for padding.
+    let is_added = values.iter().any(|value| *value < 0.0);
+    Some((0..width).filter(|place| (values[*place] == 0.0) == is_added).collect())
+}
