@@ -32,12 +32,14 @@ def load(
     engine: str | None = None,
     precision: str | None = None,
     tokenizer: PathLike | None = None,
+    allow_random: bool | None = None,
     spark: SparkSession | None = None,
 ) -> Model:
     """Reads a model's description and pins its version; executors load the weights later.
 
     `path` is on any of Spark's Hadoop file systems, or is MLflow's `models:/` or `runs:/`, or
     `grpc://host:port/name` for a model on TensorFlow Serving. A Keras file is exported first.
+    A model whose results change from call to call scores only with `allow_random=True`.
     `spark` defaults to `tfscore.session()`.
     """
     location = convert("path", path)
@@ -50,6 +52,7 @@ def load(
         engine=engine,
         precision=precision,
         tokenizer=tokenizer,
+        allow_random=allow_random,
     )
     spark = spark or session()
     local = Path(location.removeprefix("dbfs:"))

@@ -37,6 +37,12 @@ def _text(value: Any) -> str:
     return text
 
 
+def _flag(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError
+    return bool(value)
+
+
 def _texts(value: Any) -> list[str]:
     return [_text(each) for each in ([value] if isinstance(value, (str, os.PathLike)) else value)]
 
@@ -60,6 +66,7 @@ def _schema(value: Any) -> str:
 
 
 _KINDS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "allow_random": (_flag, "True or False"),
     "feed": (_pairs, 'a dict such as {"input": "column"}'),
     "fetch": (_pairs, 'a dict such as {"column": "output"}'),
     "schema": (_schema, "a StructType, a DDL string or a metadata file's path"),

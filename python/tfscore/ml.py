@@ -34,6 +34,7 @@ _LOADING = [
     "engine",
     "precision",
     "tokenizer",
+    "allowRandom",
 ]
 
 # PySpark loads a saved stage by importing the name of its JVM class.
@@ -75,6 +76,7 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
     engine = _param("engine", "engine")
     precision = _param("precision", "precision")
     tokenizer = _param("tokenizer", "tokenizer")
+    allowRandom = _param("allowRandom", "allow_random")
     feed = _param("feed", "feed", _entries)
     fetch = _param("fetch", "fetch", _entries)
     batchSize = _param("batchSize", "batch_size")
@@ -98,6 +100,7 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
         engine: str | None = None,
         precision: str | None = None,
         tokenizer: PathLike | None = None,
+        allowRandom: bool | None = None,
         feed: Specs | list[str] | None = None,
         fetch: Specs | list[str] | None = None,
         batchSize: int | None = None,

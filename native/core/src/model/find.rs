@@ -138,6 +138,7 @@ fn search(
         op_libraries: options.op_libraries.clone(),
         engine,
         precision,
+        allow_random: options.allow_random,
         companions: Default::default(),
         preprocessor: None,
         tokenizer: None,

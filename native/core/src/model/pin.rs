@@ -35,6 +35,8 @@ pub struct LoadOptions {
     pub precision: Option<Precision>,
     /// A `tokenizer.json` or its folder; by default the one beside the model.
     pub tokenizer: Option<String>,
+    /// Whether to score with a model whose results change from call to call.
+    pub allow_random: bool,
     /// Not for users: what tfscore's own callers know of the model.
     pub origin: StatedOrigin,
 }
@@ -109,6 +111,9 @@ pub struct ModelRef {
     pub engine: EngineChoice,
     /// The type of its matrix products.
     pub precision: Precision,
+    /// Whether its results may change from call to call.
+    #[serde(default)]
+    pub allow_random: bool,
     /// The paths of the tokenizer's and the configuration's files, by their usual names.
     #[serde(default)]
     pub companions: BTreeMap<String, String>,

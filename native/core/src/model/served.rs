@@ -73,6 +73,7 @@ pub fn describe_served(
         op_libraries: Vec::new(),
         engine: EngineChoice::TensorFlow,
         precision: Precision::Float32,
+        allow_random: options.allow_random,
         companions: BTreeMap::new(),
         preprocessor: None,
         tokenizer: None,

@@ -18,6 +18,7 @@ pub const LOADING: &[&str] = &[
     "engine",
     "precision",
     "tokenizer",
+    "allow_random",
 ];
 const SCORING: &[&str] = &["feed", "fetch", "batch_size", "on_error", "max_errors", "error_column"];
 /// The JVM uses these before a plan is made.

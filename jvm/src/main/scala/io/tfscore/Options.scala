@@ -42,6 +42,9 @@ final class Options private (private val text: String) extends Serializable {
   /** A `tokenizer.json` or its folder, for `tokenize`; by default the one beside the model. */
   def tokenizer(path: String): Options = set("tokenizer", path)
 
+  /** Scores with a model whose results change from call to call, which is otherwise refused. */
+  def allowRandom(allow: Boolean): Options = set("allow_random", allow)
+
   /** Adds a feed: the model's `input` gets `spec`, a column or a function of columns. */
   def feed(input: String, spec: String): Options = feed(input -> spec)
 

@@ -32,6 +32,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val engine: Param[String] = TextParam(this, "engine", "auto, tensorflow or onnxruntime")
   val precision: Param[String] = TextParam(this, "precision", "float32, or int8")
   val tokenizer: Param[String] = TextParam(this, "tokenizer", "a tokenizer.json or its folder")
+  val allowRandom = new BooleanParam(this, "allowRandom", "whether results may change between calls")
   val feed = new StringArrayParam(this, "feed", "the feeds, each as input=spec")
   val fetch = new StringArrayParam(this, "fetch", "the new columns in order, each as column=spec")
   val batchSize = new IntParam(this, "batchSize", "the rows in one call of the model")
@@ -49,6 +50,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def setEngine(value: String): this.type = set(engine, value)
   def setPrecision(value: String): this.type = set(precision, value)
   def setTokenizer(value: String): this.type = set(tokenizer, value)
+  def setAllowRandom(value: Boolean): this.type = set(allowRandom, value)
   def setFeed(value: Array[String]): this.type = set(feed, value)
   def setFeed(feeds: (String, String)*): this.type = setFeed(joined(feeds))
   def setFetch(value: Array[String]): this.type = set(fetch, value)
@@ -67,6 +69,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def getEngine: String = $(engine)
   def getPrecision: String = $(precision)
   def getTokenizer: String = $(tokenizer)
+  def getAllowRandom: Boolean = $(allowRandom)
   def getFeed: Array[String] = $(feed)
   def getFetch: Array[String] = $(fetch)
   def getBatchSize: Int = $(batchSize)
@@ -112,6 +115,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
       "op_libraries" -> get(opLibraries).map(_.toVector),
       "engine" -> get(engine),
       "precision" -> get(precision),
+      "allow_random" -> get(allowRandom),
       "tokenizer" -> get(tokenizer).filterNot(named => copy.exists(_.tokenizer.contains(named)))
     )
     TfScore.load(spark, path, Options.of(options))

@@ -17,7 +17,8 @@ private[cli] object ModelFlags {
 
   val running: Seq[Flag] = Seq(
     Flag("op-libraries", "FILE,...", "libraries of custom ops", true, Seq("op-library")),
-    Flag("precision", "TYPE", "float32 (the default), or int8 for faster matrix products")
+    Flag("precision", "TYPE", "float32 (the default), or int8 for faster matrix products"),
+    Flag("allow-random", "", "score with a model whose results change from call to call")
   )
 
   def options(arguments: Arguments): Options = {
@@ -30,7 +31,8 @@ private[cli] object ModelFlags {
       "op_libraries" -> listed("op-libraries"),
       "engine" -> arguments.get("engine"),
       "precision" -> arguments.get("precision"),
-      "tokenizer" -> arguments.get("tokenizer")
+      "tokenizer" -> arguments.get("tokenizer"),
+      "allow_random" -> Some(true).filter(_ => arguments.has("allow-random"))
     ))
   }
 }
