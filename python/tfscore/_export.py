@@ -24,6 +24,7 @@ def from_keras(
     engine: str | None = None,
     precision: str | None = None,
     tokenizer: PathLike | None = None,
+    allow_random: bool | None = None,
     spark: SparkSession | None = None,
 ) -> Model:
     """Exports a built Keras 2 or Keras 3 model as `predict` runs it, and loads the export.
@@ -52,6 +53,7 @@ def from_keras(
         engine=engine,
         precision=precision,
         tokenizer=tokenizer,
+        allow_random=allow_random,
         spark=spark,
     )
 
@@ -66,6 +68,7 @@ def from_session(
     engine: str | None = None,
     precision: str | None = None,
     tokenizer: PathLike | None = None,
+    allow_random: bool | None = None,
     spark: SparkSession | None = None,
 ) -> Model:
     """Exports a TF1 session with its present variables, tables and assets, and loads the export.
@@ -104,6 +107,7 @@ def from_session(
         engine=engine,
         precision=precision,
         tokenizer=tokenizer,
+        allow_random=allow_random,
         spark=spark,
     )
 
