@@ -18,11 +18,17 @@ pub enum Effect {
 impl Effect {
     /// The effect of `node` itself, not of functions that it calls.
     pub fn of(node: &NodeDef) -> Option<Self> {
-        let named = || format!("{} ({})", node.name, node.op);
         if changes_state(&node.op) {
-            return Some(Self::ChangesState(named()));
+            return Some(Self::ChangesState(named(node)));
         }
-        is_random(&node.op).then(|| Self::Random(named()))
+        is_random(&node.op).then(|| Self::Random(named(node)))
+    }
+
+    /// The effect of `node` if it draws numbers, from a seed of its own or from one that it is given.
+    pub fn of_drawing(node: &NodeDef) -> Option<Self> {
+        let op = node.op.trim_start_matches("Stateless");
+        (is_random(op) && !op.contains("GetKeyCounter") && !op.ends_with("GetAlg"))
+            .then(|| Self::Random(named(node)))
     }
 
     pub fn changes_state(&self) -> bool {
@@ -39,15 +45,19 @@ impl fmt::Display for Effect {
     }
 }
 
+fn named(node: &NodeDef) -> String {
+    format!("{} ({})", node.name, node.op)
+}
+
 /// A stateless op's numbers depend on its inputs alone.
 fn is_random(op: &str) -> bool {
-    const PARTS: [&str; 5] =
-        ["Random", "TruncatedNormal", "Multinomial", "CandidateSampler", "Rng"];
-    !op.starts_with("Stateless")
-        && (PARTS.iter().any(|part| op.contains(part))
-            || op.starts_with("SampleDistortedBoundingBox")
-            || op.starts_with("StatefulUniform")
-            || op.starts_with("StatefulStandardNormal"))
+    #[rustfmt::skip]
+    const PARTS: [&str; 13] = [
+        "Random", "TruncatedNormal", "Multinomial", "CandidateSampler", "Rng", "StatefulUniform",
+        "StatefulStandardNormal", "SampleDistortedBoundingBox", "FractionalAvgPool",
+        "FractionalMaxPool", "NonDeterministicInts", "ShuffleDataset", "SamplingDataset",
+    ];
+    !op.starts_with("Stateless") && PARTS.iter().any(|part| op.contains(part))
 }
 
 pub fn changes_state(op: &str) -> bool {

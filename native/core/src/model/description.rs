@@ -224,6 +224,18 @@ impl Description {
         Some(Reach::of(&walk, fed))
     }
 
+    /// What may make the tensors `fetched` differ between calls, as in "is random in a (Op)".
+    pub(crate) fn effects(&self, fed: &[&str], fetched: &[&str]) -> Option<String> {
+        let walk = self.graph.walk(fed, fetched);
+        let effect = walk.effect()?;
+        // The state may be only a seed, and then the op that draws from it tells the user more.
+        let drawing = walk.all_nodes().find_map(Effect::of_drawing);
+        Some(match drawing.filter(|_| effect.changes_state()) {
+            Some(drawing) => format!("{drawing}, and {effect}"),
+            None => effect.to_string(),
+        })
+    }
+
     /// How rows meet on the way to the tensors `fetched`. Each of `fed` has a batch axis or not.
     pub(crate) fn mixing(&self, fed: &[(&str, bool)], fetched: &[&str]) -> Mixing {
         let (fed, batched): (Vec<_>, Vec<_>) = fed.iter().copied().unzip();

@@ -1,4 +1,4 @@
-//! What is known of whether the rows of a call affect each other, and when to look again.
+//! What is known of whether a result depends on more than its row, and when to look again.
 
 use std::time::Duration;
 
@@ -18,6 +18,13 @@ pub(crate) const FIRST_ROWS_TIME: Duration = Duration::from_millis(250);
 const ROWS_A_SPARE_ROW: usize = 64;
 /// However few rows a job has, its checks may send so many.
 const FEWEST_SPARE_ROWS: usize = 4;
+
+/// A coin that is tossed once a call passes so many repeats one time in a million.
+const FEWEST_REPEATS: usize = 20;
+/// Each call is repeated so often, until the repeats have taken so long.
+const THOROUGH_REPEATS: (usize, Duration) = (128, Duration::from_millis(250));
+/// Each call is then repeated once, for this long and for this share of the model's time.
+const SINGLE_REPEATS: (Duration, f64) = (Duration::from_secs(2), 1.0 / 32.0);
 
 /// What a call of several rows is like.
 #[derive(Clone, Copy, Debug)]
@@ -76,12 +83,22 @@ pub(crate) struct Apart {
     pub warning: String,
 }
 
+/// The calls that were made again, to see whether their results change.
+#[derive(Default)]
+pub(crate) struct Repeats {
+    pub passed: usize,
+    pub time: Duration,
+    /// The output that changed. State may settle, so a retried task might not see that again.
+    pub changed: Option<String>,
+}
+
 #[derive(Default)]
 pub(crate) struct Evidence {
     pub lone: Lone,
     pub apart: Option<Apart>,
     pub padded: Option<Padded>,
     pub checked: Option<Checked>,
+    pub repeats: Repeats,
     /// The positions of the inputs whose rows have passed a check at uneven lengths.
     pub uneven_inputs: Vec<usize>,
     /// The results of shared calls that have been handed on.
@@ -153,6 +170,14 @@ impl Evidence {
         (self.work_at_last_check, self.last_check) = (self.work, cost);
     }
 
+    /// Whether to repeat a call that has passed so many repeats.
+    pub fn needs_repeat(&self, passed_by_call: usize) -> bool {
+        let Repeats { passed, time, .. } = self.repeats;
+        passed < FEWEST_REPEATS
+            || passed_by_call < THOROUGH_REPEATS.0 && time < THOROUGH_REPEATS.1
+            || passed_by_call == 0 && time < SINGLE_REPEATS.0 + self.work.mul_f64(SINGLE_REPEATS.1)
+    }
+
     pub fn add_work(&mut self, time: Duration) {
         self.work += time;
     }
@@ -182,6 +207,21 @@ mod tests {
             Extent { longest: 31, ..CALL },
         ];
         assert_eq!(calls.map(|call| evidence.needs_check(&call, true)), [false, true, true, true]);
+    }
+
+    #[test]
+    fn repeats_go_on_at_a_small_share_of_the_work() {
+        let (call, mut evidence, mut last) = (Duration::from_millis(100), Evidence::default(), 0);
+        for index in 0..10_000 {
+            evidence.add_work(call);
+            let mut passed = 0;
+            while evidence.needs_repeat(passed) {
+                (passed, last) = (passed + 1, index);
+                evidence.repeats.passed += 1;
+                evidence.repeats.time += call;
+            }
+        }
+        assert!(evidence.repeats.time <= call * 400 && last > 9900);
     }
 
     #[test]

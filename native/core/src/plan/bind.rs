@@ -37,8 +37,10 @@ pub struct Scoring {
     pub fixed_batch: Option<usize>,
     /// The most rows of a call, unless that is to be measured.
     pub batch_size: Option<usize>,
-    /// Whether a row always gives the same result.
+    /// Whether a row must always give the same result. A task fails if it finds otherwise.
     pub deterministic: bool,
+    /// What in the graph may make results change from call to call.
+    pub effects: Option<String>,
     /// What the graph shows of how rows affect each other.
     pub mixing: Mixing,
     /// For each pooled column, the inputs that show its padding, and whether each is a stored mask.
@@ -129,13 +131,9 @@ impl Binder<'_> {
         for feed in feeds.iter().filter(|feed| !is_used(feed)) {
             warnings.push(format!("Nothing that is fetched depends on '{}'.", feed.port.key));
         }
-        if let Some(effect) = &reach.effect {
-            warnings.push(format!(
-                "The model {effect}, so a row's result may differ between runs and retries. If \
-                 that is dropout or augmentation, export the model with training=False, as \
-                 tfscore.from_keras does."
-            ));
-        }
+        let model = self.model.model_ref();
+        let effects = reach.effect.and_then(|_| self.model.effects(&fed_tensors(&feeds), &fetched));
+        let deterministic = !model.allow_random || effects.is_none() && model.served.is_none();
 
         let batching = batching(&feeds)?;
         let one_row = batching == Batching::Whole || requests.iter().any(|r| r.1.is_unbatched());
@@ -149,7 +147,7 @@ impl Binder<'_> {
                  in a call of its own, which is slower. To batch it, keep that op within a row."
             ));
         }
-        if mixing.pads && reach.effect.is_some() && batch_size != Some(1) {
+        if mixing.pads && !deterministic && batch_size != Some(1) {
             warnings.push(
                 "The model pads its rows, and its results cannot be checked by running it twice, \
                  so each row runs in a call of its own, which is slower."
@@ -159,14 +157,15 @@ impl Binder<'_> {
         let pooled_from = self.pooled_from(&feeds, &requests);
         let fetch = |(column, request): (String, _)| Fetch::new(&column, request, batching);
         Ok(Scoring {
-            model: self.model.model_ref().clone(),
+            model: model.clone(),
             feeds,
             fetches: requests.into_iter().filter(|_| runs).map(fetch).collect::<Result<_>>()?,
             stamps,
             order,
             fixed_batch,
             batch_size,
-            deterministic: reach.effect.is_none(),
+            deterministic,
+            effects,
             mixing,
             pooled_from,
         })

@@ -25,7 +25,7 @@ use crate::{Error, Result};
 
 pub(super) struct Calls<'a> {
     scorer: &'a Scorer,
-    loaded: &'a Loaded,
+    pub loaded: &'a Loaded,
     pub scoring: &'a Scoring,
     pub fed: &'a Fed,
     pub lengths: Lengths,
@@ -35,7 +35,7 @@ pub(super) struct Calls<'a> {
     pub counters: &'a mut Counters,
     results: Results,
     pub seen: Seen,
-    threads: Threads,
+    pub threads: Threads,
     /// The part of the current call's time that went into checks.
     pub checking: Duration,
     /// The next call, if it has been sent already.
@@ -149,10 +149,10 @@ impl<'a> Calls<'a> {
             } else {
                 rows.len()
             });
-            // A model that changes state must see no row twice, so only a call of one can show
-            // that its outputs have a batch axis.
+            // A call of one is the cheapest to repeat. Where no row may run twice, it is the only
+            // way to see that the outputs have a batch axis.
             let starts_alone =
-                !self.scoring.deterministic && learned.evidence.lone == Lone::Untried;
+                self.scoring.effects.is_some() && learned.evidence.lone == Lone::Untried;
             drop(learned);
             let most = match starts_alone {
                 true => 1,
@@ -267,7 +267,9 @@ impl<'a> Calls<'a> {
             })?,
             None => {
                 let inputs = timed(&mut self.counters.decode_nanos, || self.fed.tensors(rows));
-                self.run_model(&inputs, rows.first() != rows.last())?
+                let outputs = self.run_model(&inputs, rows.first() != rows.last())?;
+                self.check_repeats(inputs, &outputs)?;
+                outputs
             }
         };
         let start = Instant::now();
@@ -288,7 +290,7 @@ impl<'a> Calls<'a> {
     }
 
     /// The tensors of each fetch.
-    fn run_model(&mut self, inputs: &[Tensor], is_divisible: bool) -> Result<Vec<Vec<Tensor>>> {
+    pub fn run_model(&mut self, inputs: &[Tensor], is_divisible: bool) -> Result<Vec<Vec<Tensor>>> {
         let callable = &self.loaded.prepared.callable;
         self.timed_call(is_divisible, |context| callable.call(inputs, context))
     }

@@ -135,6 +135,10 @@ impl Calls<'_> {
             };
             return Ok(rows.chunks(size).map(|piece| self.send_one(remote, piece)).collect());
         }
+        // Rows that share a call are repeated only if they fail the check against running alone.
+        if let ([row], Ok(_)) = (&rows[..], &outcome) {
+            self.check_served_repeats(*row)?;
+        }
         self.keep_or_bisect(&rows, outcome)?;
         self.learned().evidence.add_work(start.elapsed().saturating_sub(self.checking));
         Ok(Vec::new())

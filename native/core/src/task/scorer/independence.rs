@@ -129,6 +129,9 @@ impl Calls<'_> {
         if finding.is_none() && pads && (is_first || is_coarse) {
             finding = self.probe_with_longer(rows, together, rows[places[1]], is_coarse)?;
         }
+        if finding.is_some() {
+            self.check_served_repeats(rows[places[passed.min(places.len() - 1)]])?;
+        }
         self.checking += start.elapsed();
         let evidence = &mut self.learned().evidence;
         match finding {

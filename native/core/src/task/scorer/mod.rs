@@ -5,12 +5,14 @@ mod in_flight;
 mod independence;
 mod lengths;
 mod longer;
+mod repeats;
 mod results;
 mod tokens;
 
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -20,6 +22,7 @@ use arrow::compute::concat;
 
 use self::calls::Calls;
 use self::in_flight::InFlight;
+use self::repeats::Recorded;
 use self::results::Results;
 use super::counters::{Counters, timed};
 use super::host::Host;
@@ -49,6 +52,8 @@ pub struct Scorer {
 struct Loaded {
     prepared: Arc<Prepared>,
     learned: Arc<Mutex<Learned>>,
+    /// The task's first call, if the model may be random.
+    first_call: OnceCell<Recorded>,
     /// Keeps the model in the cache.
     _model: Option<Arc<Model>>,
 }
@@ -258,6 +263,6 @@ impl Scorer {
         let timeout = prepared.callable.remote().map_or(Duration::MAX, Remote::timeout);
         let key = format!("{specs:?} {batched:?} {batch_size:?}");
         let learned = prepared.learned(key, tuner, Sizer::new(*batch_size, timeout));
-        Loaded { prepared, learned, _model: None }
+        Loaded { prepared, learned, first_call: OnceCell::new(), _model: None }
     }
 }

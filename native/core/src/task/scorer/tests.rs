@@ -1,7 +1,7 @@
 //! Scoring on a fake backend.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use arrow::array::{AsArray, Float32Array, StringArray};
 use arrow::datatypes::Float32Type;
@@ -97,6 +97,7 @@ impl Job {
             fixed_batch: None,
             batch_size: Some(64),
             deterministic: true,
+            effects: None,
             mixing: Mixing { pads: is_text, ..Mixing::default() },
             pooled_from: Default::default(),
         };
@@ -109,6 +110,17 @@ impl Job {
 
     fn of_floats(model: impl Fn(&[f32]) -> Result<Vec<f32>> + Send + Sync + 'static) -> Self {
         Self::new(DType::Float32, move |x| Ok(floats(&model(values(x))?)))
+    }
+
+    /// A model with state, which is given the number of the call with each row.
+    fn of_calls(model: fn(usize, f32) -> f32) -> Self {
+        let calls = AtomicUsize::new(0);
+        let mut job = Self::of_floats(move |x| {
+            let call = calls.fetch_add(1, Ordering::Relaxed);
+            Ok(x.iter().map(|x| model(call, *x)).collect())
+        });
+        job.scorer.scoring.effects = Some("changes state in calls".to_owned());
+        job
     }
 
     /// The model is given the number of words in each row.
@@ -225,11 +237,29 @@ fn a_long_row_is_not_padded_onto_short_ones() {
 }
 
 #[test]
-fn a_model_with_state_sees_each_row_once() {
-    let mut job = Job::of_floats(|x| Ok(x.to_vec()));
+fn a_model_that_is_allowed_its_state_sees_each_row_once() {
+    let mut job = Job::of_calls(|_, x| x);
     job.scorer.scoring.deterministic = false;
     job.score(&numbers(0..100)).unwrap();
     assert_eq!(job.model.sizes(), [1, 64, 35]);
+}
+
+#[test]
+fn state_is_refused_only_if_it_changes_a_result_however_rarely_or_slowly() {
+    assert_eq!(Job::of_calls(|_, x| x).score(&numbers(0..100)).unwrap(), all(0..100));
+    let changing: [fn(usize, f32) -> f32; 4] = [
+        |call, x| if call == 0 { -x } else { x },
+        |call, x| if call == 15 { -x } else { x },
+        |call, x| if x == 90.0 { call as f32 } else { x },
+        |call, x| x * (1.0 + 5e-8 * call as f32),
+    ];
+    for model in changing {
+        let mut job = Job::of_calls(model);
+        for _retry in 0..2 {
+            let refusal = job.score(&numbers(1..100)).unwrap_err().to_string();
+            assert!(refusal.contains("changes state in calls") && refusal.contains("allow_random"));
+        }
+    }
 }
 
 #[test]
