@@ -120,6 +120,9 @@ impl SourceSpec {
         match self.format {
             // A model takes a request's inputs, never the request.
             _ if matches!(self.record_type, Some(PredictRequest | PredictionLog)) => None,
+            _ if self.record_type == Some(RecordType::ByteArray) => {
+                Some(super::tfrecord::BYTES_COLUMN)
+            }
             Format::TfRecord => Some(RECORD_COLUMN),
             Format::Text => Some(super::text::COLUMN),
             Format::Binary => Some(super::binary::COLUMN),
