@@ -8,6 +8,7 @@ pub mod passes;
 pub mod purity;
 pub mod signature;
 pub mod tensor_type;
+pub mod uses;
 
 pub use index::{Graph, Walk, downstream};
 pub use node::*;

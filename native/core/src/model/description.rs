@@ -17,7 +17,7 @@ use crate::graph::mixing::Mixing;
 use crate::graph::passes::{FlatGraph, flatten};
 use crate::graph::purity::{Effect, is_placeholder};
 use crate::graph::{Graph, Walk, drop_compilation, drop_constants};
-use crate::graph::{signature, tensor_type};
+use crate::graph::{signature, tensor_type, uses};
 use crate::{Result, usage};
 
 const MOST_REMEMBERED: usize = 8;
@@ -234,6 +234,22 @@ impl Description {
             Some(drawing) => format!("{drawing}, and {effect}"),
             None => effect.to_string(),
         })
+    }
+
+    /// Whether the tensor `fed` meets such an op on its way to the tensors `fetched`.
+    pub(crate) fn leads_to(
+        &self,
+        fed: &str,
+        fetched: &[&str],
+        is_wanted: fn(&str) -> bool,
+    ) -> bool {
+        let is_anywhere = self.graph.walk(&[fed], fetched).all_nodes().any(|at| is_wanted(&at.op));
+        is_anywhere && self.flatten(&[fed], fetched).is_none_or(|at| uses::leads_to(at, is_wanted))
+    }
+
+    /// Whether the graph shows that the tensor `fed` must be a scalar.
+    pub(crate) fn needs_scalar(&self, fed: &str, fetched: &[&str]) -> bool {
+        self.flatten(&[fed], fetched).is_some_and(|flat| uses::needs_scalar(&flat))
     }
 
     /// How rows meet on the way to the tensors `fetched`. Each of `fed` has a batch axis or not.

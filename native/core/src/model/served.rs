@@ -150,6 +150,17 @@ impl Description {
         }
     }
 
+    /// Whether the signature's method or the input's names say that it takes serialized Examples.
+    pub(crate) fn declares_examples(&self, input: &Port) -> bool {
+        let method = self.signature().map_or("", |signature| &signature.method_name);
+        let names = input.layout.tensors().into_iter().chain([input.key.as_str()]);
+        ["/classify", "/regress"].iter().any(|ending| method.ends_with(ending))
+            || names.map(str::to_lowercase).any(|name| {
+                let name = split(&name).0;
+                ["examples", "example_tensor", "tf_example"].iter().any(|end| name.ends_with(end))
+            })
+    }
+
     /// Of a served graph's tensors, only those of the signature can be named.
     pub(super) fn served_tensor(&self, name: &str) -> Result<Option<Port>> {
         let names = [name.to_owned(), format!("{name}:0")].map(Layout::Dense);

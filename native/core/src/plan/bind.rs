@@ -1,5 +1,7 @@
 //! Matching a model's inputs to columns and its outputs to fetches, by name.
 
+mod defaults;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
@@ -8,17 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use super::options::Options;
 use super::stamps::Stamp;
-use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::names::{listed, unknown};
-use crate::base::schema::is_from_folders;
 use crate::base::settings::{Limits, Runtime};
 use crate::base::storage::Storage;
-use crate::base::tensor::{DType, Layout, Port, show_shape};
-use crate::feed::{self, Feed, fields_named};
+use crate::base::tensor::{DType, Layout, Port};
+use crate::feed::Feed;
 use crate::fetch::{Batching, Fetch, Request};
 use crate::graph::mixing::Mixing;
 use crate::model::{Description, ModelRef, Reach, Tokenizer};
-use crate::{Error, Result, usage};
+use crate::{Result, usage};
 
 /// All that a task needs to call a model.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -87,7 +87,7 @@ impl Scoring {
 pub struct Binder<'a> {
     pub model: &'a Description,
     pub schema: &'a SchemaRef,
-    /// What a lone string input takes when nothing else is named.
+    /// The whole record, line or file, which a lone string input may take.
     pub raw_column: Option<&'a str>,
     pub limits: &'a Limits,
 }
@@ -101,7 +101,7 @@ impl Binder<'_> {
         let runs = !pairs.is_empty() || stamps.is_empty();
         let requests = self.requests(pairs)?;
         let fetched: Vec<&str> = requests.iter().flat_map(|r| r.1.port.layout.tensors()).collect();
-        let mut feeds = self.stated_feeds(options.pairs("feed")?)?;
+        let mut feeds = self.stated_feeds(options.pairs("feed")?, &fetched)?;
         let mut unbound = self.add_default_feeds(&mut feeds, &fetched)?;
 
         let fed: Vec<_> = feeds.iter().map(|feed| &feed.port).chain(&unbound).collect();
@@ -247,102 +247,27 @@ impl Binder<'_> {
         pairs.into_iter().map(parse).collect()
     }
 
-    fn feed(&self, port: Port, spec: &str) -> Result<Feed> {
+    fn feed(&self, mut port: Port, spec: &str, fetched: &[&str]) -> Result<Feed> {
+        if let (None, DType::String, Layout::Dense(tensor)) =
+            (&port.shape, port.dtype, &port.layout)
+            && self.model.needs_scalar(tensor, fetched)
+        {
+            port.shape = Some(Vec::new());
+        }
         let preprocessor = self.model.model_ref().preprocessor.as_deref();
         Feed::new(port, spec, self.schema, preprocessor, self.limits)
     }
 
-    fn stated_feeds(&self, pairs: Vec<(String, String)>) -> Result<Vec<Feed>> {
+    fn stated_feeds(&self, pairs: Vec<(String, String)>, fetched: &[&str]) -> Result<Vec<Feed>> {
         let mut feeds: Vec<Feed> = Vec::new();
         for (target, spec) in pairs {
             let port = self.find("input", self.model.inputs(), &target)?;
             if is_among(&port, &fed_tensors(&feeds)) {
                 return Err(usage!("The input '{target}' is fed twice."));
             }
-            feeds.push(self.feed(port, &spec)?);
+            feeds.push(self.feed(port, &spec, fetched)?);
         }
         Ok(feeds)
-    }
-
-    /// Feeds the inputs that the fetches need and that have no feed; returns those that it cannot.
-    fn add_default_feeds(&self, feeds: &mut Vec<Feed>, fetched: &[&str]) -> Result<Vec<Port>> {
-        let stated = fed_tensors(feeds);
-        let mut open = match self.model.inputs() {
-            Ok(ports) => ports,
-            Err(_) if self.model.reach(&stated, fetched).unfed_placeholders.is_empty() => {
-                Vec::new()
-            }
-            Err(no_signature) => return Err(no_signature),
-        };
-        open.retain(|port| !is_among(port, &stated));
-        let all = open.iter().flat_map(|port| port.layout.tensors()).chain(stated);
-        let used = self.model.reach(&all.collect::<Vec<_>>(), fetched).used_feeds;
-        open.retain(|port| is_among(port, &used));
-        let is_lone = open.len() == 1 && feeds.iter().all(Feed::is_constant);
-        let mut unbound = Vec::new();
-        for port in open {
-            if let Some(companion) = feeds.iter().find_map(|feed| feed.companion(&port)) {
-                feeds.extend((!is_among(&port, &fed_tensors(feeds))).then_some(companion));
-                continue;
-            }
-            match self.default_spec(&port, is_lone) {
-                // Two keys may stand for one tensor.
-                _ if is_among(&port, &fed_tensors(feeds)) => {}
-                Some(spec) => feeds.push(self.feed(port, &spec)?),
-                None => unbound.push(port),
-            }
-        }
-        Ok(unbound)
-    }
-
-    fn default_spec(&self, port: &Port, is_lone: bool) -> Option<String> {
-        let has = |name: &str| !fields_named(self.schema.fields(), name).is_empty();
-        let (indices, values) = (format!("{}_indices", port.key), format!("{}_values", port.key));
-        // Of two inputs whose names differ only in case, neither takes the other's column.
-        let is_anothers = |field: &&Field| {
-            let is_named = |input: &Port| input.key != port.key && input.key == *field.name();
-            self.model.inputs().is_ok_and(|inputs| inputs.iter().any(is_named))
-        };
-        if !fields_named(self.schema.fields(), &port.key).iter().all(is_anothers) {
-            return Some(port.key.clone());
-        }
-        if has(&indices) && has(&values) && !matches!(port.layout, Layout::Ragged { .. }) {
-            return Some(format!("sparse(`{indices}`, `{values}`)"));
-        }
-        let inputs = self.model.inputs().unwrap_or_default();
-        let names_an_input =
-            |name: &str| inputs.iter().any(|input| input.key.to_lowercase() == name.to_lowercase());
-        let mut stored = self.columns();
-        stored.retain(|name| !self.schema.field_with_name(name).is_ok_and(is_from_folders));
-        match (self.raw_column, &stored[..]) {
-            (Some(raw), _) if is_lone && port.dtype == DType::String => Some(raw.to_owned()),
-            (_, [column]) if is_lone && !names_an_input(column) => Some((*column).to_owned()),
-            _ => None,
-        }
-    }
-
-    fn columns(&self) -> Vec<&str> {
-        let names = self.schema.fields().iter().map(|field| field.name().as_str());
-        names.filter(|name| ![FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN].contains(name)).collect()
-    }
-
-    fn unfed(&self, ports: &[Port], placeholders: &[String]) -> Error {
-        let show =
-            |port: &Port| format!("'{}' ({} {})", port.key, port.dtype, show_shape(&port.shape));
-        let (missing, first) = match (ports.first(), placeholders.first()) {
-            (Some(port), _) => (listed(ports.iter().map(show)), port.key.as_str()),
-            (None, first) => (listed(placeholders), first.map_or("input", String::as_str)),
-        };
-        // Token ids first, since their mask and their types then need no feed.
-        let mut ports: Vec<_> = ports.iter().collect();
-        ports.sort_by_key(|port| !port.key.ends_with("input_ids"));
-        let guess = |port: &Port| Some(format!("{}={}", port.key, feed::guess(port, self.schema)?));
-        let feed = ports.into_iter().find_map(guess).unwrap_or(format!("{first}=<column>"));
-        usage!(
-            "Nothing feeds the input {missing}: it has no feed, and no column has its name. Add a \
-             feed such as {feed}. The columns are: {}.",
-            listed(self.columns())
-        )
     }
 }
 

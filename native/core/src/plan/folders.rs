@@ -8,30 +8,26 @@ use super::bind::{Binder, Scoring};
 use super::options::Options;
 use crate::Result;
 use crate::base::schema::is_from_folders;
-use crate::feed::fields_named;
+use crate::base::tensor::Port;
+use crate::feed::{Feed, fields_named};
 
-/// Binds to the files' own columns if that can be done, so that a folder's name never changes what
-/// a model that runs without it is fed.
+/// A feed's star leaves the folders out, unless the job needs one of them.
 pub fn bind(binder: &Binder, options: &Options, warnings: &mut Vec<String>) -> Result<Scoring> {
     let (folders, stored): (Vec<_>, Vec<_>) =
         binder.schema.fields().iter().cloned().partition(|field| is_from_folders(field));
-    if folders.is_empty() {
-        return binder.bind(options, warnings);
-    }
-    let (folders, stored) = (Fields::from(folders), Arc::new(Schema::new(stored)));
-    let mut found = Vec::new();
-    let Ok(scoring) = Binder { schema: &stored, ..*binder }.bind(options, &mut found) else {
-        return binder.bind(options, warnings);
+    let (folders, stated) = (Fields::from(folders), options.pairs("feed")?);
+    let takes_folder = |port: &Port| {
+        !fields_named(&folders, &port.key).is_empty() && stated.iter().all(|at| at.0 != port.key)
     };
-    warnings.append(&mut found);
-    let stated = options.pairs("feed")?;
-    for key in binder.model.inputs().unwrap_or_default().into_iter().map(|port| port.key) {
-        if !fields_named(&folders, &key).is_empty() && stated.iter().all(|feed| feed.0 != key) {
-            warnings.push(format!(
-                "The input '{key}' is not fed from the partition folders of that name, since the \
-                 model runs without them. To use them, add the feed {key}={key}."
-            ));
+    let may_have_star = !folders.is_empty() && stated.iter().any(|(_, spec)| spec.contains('*'));
+    if may_have_star && !binder.model.inputs().unwrap_or_default().iter().any(takes_folder) {
+        let (stored, mut found) = (Arc::new(Schema::new(stored)), Vec::new());
+        if let Ok(scoring) = (Binder { schema: &stored, ..*binder }).bind(options, &mut found)
+            && scoring.feeds.iter().any(Feed::has_star)
+        {
+            warnings.append(&mut found);
+            return Ok(scoring);
         }
     }
-    Ok(scoring)
+    binder.bind(options, warnings)
 }

@@ -224,7 +224,8 @@ impl<'a> Calls<'a> {
                 self.scorer.check_outputs(self.results.bytes)
             }
             Err(rejected @ Error::Rejected(_)) if rows.len() == 1 => {
-                self.faults.add(rows[0], || rejected.to_string());
+                let hint = self.check_batch_axis(rows[0])?;
+                self.faults.add(rows[0], || format!("{rejected}{hint}"));
                 Ok(())
             }
             Err(Error::Rejected(_)) => self.run_halves(rows),

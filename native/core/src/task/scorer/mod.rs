@@ -5,6 +5,7 @@ mod in_flight;
 mod independence;
 mod lengths;
 mod longer;
+mod rank;
 mod repeats;
 mod results;
 mod tokens;
