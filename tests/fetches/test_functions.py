@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support.scoring import column, frame, identity, job_fails, model_of, refused
+from tests.support.scoring import Reason, column, frame, identity, job_fails, model_of, outcomes, refused
 
 pytestmark = pytest.mark.usefixtures("spark", "route_in_test_all")
 
@@ -25,8 +25,25 @@ def test_functions_over_the_last_axis_agree_with_numpy_and_tensorflow(tmp_path):
         {"indices": indices, "values": values}
         for indices, values in zip(top.indices.numpy().tolist(), top.values.numpy().tolist())
     ]
-    rows[0, 0, 3] = np.nan
-    assert fetched(model, "argmax(y)", rows[:1]) == rows[:1].argmax(-1).tolist()
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.float64])
+def test_scores_that_hold_a_nan_give_no_class(spark, tmp_path, dtype):
+    model, names = identity(tmp_path, [None, 2, 3], dtype), '["a", "b", "c"]'
+    rows = np.random.default_rng(0).integers(-9, 9, (20, 2, 3)).astype(float)
+    rows[0], rows[7, 1, 2], rows[8, 0, 0] = np.nan, np.nan, -np.inf
+    df, best = frame(spark, "x array<array<double>>", rows.tolist()), rows.argmax(-1)
+    for spec, expected in [
+        ("argmax(y)", best.tolist()),
+        (f"label(argmax(softmax(y)), {names})", np.array(["a", "b", "c"])[best].tolist()),
+    ]:
+        expected[0] = expected[7] = Reason("scores hold a NaN")
+        assert outcomes(model, df, fetch={"y": spec}) == expected
+    tops = outcomes(model, df, fetch={"y": f"label(top_k(y, 2), {names})"})
+    assert [at for at, top in enumerate(tops) if isinstance(top, Reason)] == [0, 7]
+    assert outcomes(model, df, fetch={"y": "argmax(at(y, 0))"})[7] == best[7, 0]
+    with job_fails("scores hold a NaN"):
+        model.predict(df, fetch={"y": "argmax(y)"}).collect()
 
 
 def test_a_function_that_cannot_mean_anything_is_refused(tmp_path):

@@ -17,10 +17,10 @@ use prost::Message;
 
 use super::labels::Labels;
 use super::values::{as_text, nest, values_of};
-use crate::Result;
 use crate::base::schema::vector_fields;
 use crate::base::tensor::{DType, Elements, Tensor};
 use crate::codec::proto;
+use crate::{Error, Result};
 
 fn last_size(tensor: &Tensor) -> usize {
     tensor.shape[tensor.shape.len() - 1]
@@ -49,7 +49,17 @@ fn highest(tensor: &Tensor, k: usize) -> Result<Vec<i64>> {
         }
         all
     }
+    fn holds_nan<T: ArrowPrimitiveType<Native: Float>>(values: &ArrayRef) -> bool {
+        // Not `any`: a loop that cannot stop early is vectorized.
+        let all = values.as_primitive_opt::<T>().map_or(&[][..], |all| all.values());
+        all.iter().fold(false, |found, value| found | value.is_nan())
+    }
     let (values, size) = (values_of(tensor)?, last_size(tensor));
+    if holds_nan::<Float32Type>(&values) || holds_nan::<Float64Type>(&values) {
+        let reason = "its scores hold a NaN, so no class is the highest; look for a NaN or an \
+                      infinity among the row's values";
+        return Err(Error::Rejected(reason.to_owned()));
+    }
     Ok(match values.data_type() {
         DataType::Float32 => of::<Float32Type>(&values, size, k),
         DataType::Float64 => of::<Float64Type>(&values, size, k),
@@ -58,10 +68,8 @@ fn highest(tensor: &Tensor, k: usize) -> Result<Vec<i64>> {
     })
 }
 
-/// As in NumPy, NaN ranks above every number.
 fn rank<T: PartialOrd>(a: T, b: T) -> Ordering {
-    let is_nan = |value: &T| value.partial_cmp(value).is_none();
-    a.partial_cmp(&b).unwrap_or_else(|| is_nan(&a).cmp(&is_nan(&b)))
+    a.partial_cmp(&b).unwrap_or(Ordering::Equal)
 }
 
 pub fn argmax(tensor: &Tensor) -> Result<Tensor> {
