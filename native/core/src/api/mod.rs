@@ -27,6 +27,7 @@ use crate::base::settings::Runtime;
 use crate::base::storage::Entry;
 use crate::model::{self, LoadOptions, ModelRef};
 use crate::plan::options::{LOADING, Options};
+use crate::plan::rewrite::{HeldLabels, join_columns};
 use crate::plan::{End, Job, Parameters, Plan};
 use crate::source::{self, SourceSpec};
 use crate::task::{Counters, Host};
@@ -100,6 +101,16 @@ pub enum Request {
     Parameters {
         model: ModelRef,
         options: Options,
+    },
+    JoinColumns {
+        model: ModelRef,
+        options: Options,
+        parameter: String,
+        columns: Vec<String>,
+    },
+    HoldLabels {
+        options: Options,
+        known: BTreeMap<String, Vec<String>>,
     },
     TryFirstRecords {
         plan: Plan,
@@ -198,6 +209,13 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
         }
         Request::Parameters { model, options } => {
             json!(Parameters::new(&*model::recall(storage, &model)?, &options, &limits)?)
+        }
+        Request::JoinColumns { model, options, parameter, columns } => {
+            let model = model::recall(storage, &model)?;
+            json!(join_columns(&model, &options, &parameter, &columns, &limits)?)
+        }
+        Request::HoldLabels { options, known } => {
+            json!(HeldLabels::new(&options, &known, storage, &limits)?)
         }
         Request::TryFirstRecords { plan, files } => {
             json!(first_records::check(&plan, &files, host, limits)?)

@@ -12,6 +12,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
+pub use self::labels::read_names;
 pub use self::pooling::Padding;
 use self::recipe::{Ending, Recipe, Step, check_last_axis};
 pub use self::values::{plain_shape, values_of};

@@ -5,6 +5,7 @@ mod folders;
 mod keep;
 pub mod options;
 mod parameters;
+pub mod rewrite;
 mod stamps;
 
 use std::collections::BTreeMap;

@@ -19,9 +19,11 @@ private[tfscore] final case class OptionValues(text: String) {
     OptionValues.of(Json.fields(json).filter(field => kept.contains(field._1)): _*)
   }
 
+  def updated(name: String, value: Any): OptionValues =
+    OptionValues.of(Json.fields(json) :+ (name -> value): _*)
+
   /** For `load` of a copy or an export; Rust's `StatedOrigin` explains the fields. */
-  def withOrigin(origin: JsonNode): OptionValues =
-    OptionValues.of(Json.fields(json) :+ (Origin.OptionName -> origin): _*)
+  def withOrigin(origin: JsonNode): OptionValues = updated(Origin.OptionName, origin)
 
   /** Refuses an option that `call` would otherwise ignore. */
   def checkedFor(call: String): OptionValues = {

@@ -88,3 +88,18 @@ private[tfscore] object Parameters {
   def read(reply: Reply): Parameters =
     Parameters(reply("inputs").texts, reply("columns").texts, reply("isOpen").boolean)
 }
+
+/**
+ * @param fetch the fetches, with lists in place of their files of class names
+ * @param names those in each file, by its path in the spec
+ */
+private[tfscore] final case class HeldLabels(
+    fetch: Seq[(String, String)],
+    names: Map[String, Seq[String]])
+
+private[tfscore] object HeldLabels {
+  def read(reply: Reply): HeldLabels = HeldLabels(reply("fetch").pairs, namesIn(reply("names")))
+
+  def namesIn(reply: Reply): Map[String, Seq[String]] =
+    reply.fields.map(field => field._1 -> field._2.texts).toMap
+}

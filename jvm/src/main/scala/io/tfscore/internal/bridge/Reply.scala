@@ -21,6 +21,7 @@ private[tfscore] final class Reply(val json: JsonNode, place: String) {
   def long: Long = expect(json.isIntegralNumber && json.canConvertToLong, "a long").longValue
   def schema: StructType = Json.schema(expect(json.isObject, "a schema"))
   def texts: Seq[String] = items.map(_.text)
+  def pairs: Seq[(String, String)] = items.map(_.texts).map(pair => pair(0) -> pair(1))
 
   /** `None` for a null. */
   def optional: Option[Reply] = if (json.isNull) None else Some(this)

@@ -88,6 +88,23 @@ private[tfscore] object Request {
   def parameters(model: ModelRef, options: OptionValues): Request[Parameters] =
     of("parameters", "model" -> model.json, "options" -> options.json)(Parameters.read)
 
+  /** The feeds of a function whose only `parameter` is given as several `columns`. */
+  def joinColumns(
+      model: ModelRef,
+      options: OptionValues,
+      parameter: String,
+      columns: Seq[String]): Request[Seq[(String, String)]] =
+    of(
+      "joinColumns",
+      "model" -> model.json,
+      "options" -> options.json,
+      "parameter" -> parameter,
+      "columns" -> columns)(_.pairs)
+
+  /** Reads the fetches' files of class names, except those that are `known`. */
+  def holdLabels(options: OptionValues, known: Map[String, Seq[String]]): Request[HeldLabels] =
+    of("holdLabels", "options" -> options.json, "known" -> known)(HeldLabels.read)
+
   /** Fails if none of the first records fits the model. */
   def tryFirstRecords(plan: Plan, files: Seq[FileEntry]): Request[Unit] =
     of("tryFirstRecords", "plan" -> plan.json, "files" -> files.map(_.json))(_ => ())
