@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 import tfscore
 from tests.support import models
 from tests.support.plans import plan
+from tests.support.scoring import identity
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +145,28 @@ def test_bare_numbers_are_the_values_of_a_lone_input(spark, mlp):
     (found,) = df.select(model(*"abcd"), model(F.struct(*"abcd"))).collect()
     expected = models.reference(mlp, x=np.float32([[1, 2.5, 3, 4.25]]))["y"]
     np.testing.assert_allclose(found, [expected[0]] * 2, rtol=1e-5)
+
+
+def test_bare_columns_follow_the_rules_of_concat(spark, tmp_path):
+    model = identity(tmp_path, [None, None])
+    rows = [(1, True, [3.0, 4.0], 5.0), (None, True, [3.0], 5.0), (1, False, None, 5.0)]
+    df = spark.createDataFrame(rows, "a long, b boolean, `c.d` array<double>, x float")
+    columns = "a", "b", "`c.d`"
+    model.register("joins")
+    for call in model(*columns), model(F.struct(*columns)), F.expr("joins(a, b, `c.d`)"):
+        assert values(df.select(call)) == [[1, 1, 3, 4], None, None]
+    assert values(df.select(model("x", "a", "a"))) == [[5, 1, 1], None, [5, 1, 1]]
+    assert values(df.select(model("x", "a"))) == [[5, 1], None, [5, 1]]
+    assert values(df.select(model("a", F.lit(None)))) == [None] * 3
+    halved = model.function(feed={"x": "normalize(v, 0, 2)"})
+    assert values(df.select(halved("a", F.col("x") + 1))) == [[0.5, 3], None, [0.5, 3]]
+
+    kept = identity(tmp_path, [None, 2], tf.int64).function(on_error="keep")
+    large = F.lit(2**53 + 1)
+    assert df.select(kept(large, "x")).first()[0].y == [2**53 + 1, 5]
+    assert "in 'half'" in df.select(kept("a", F.lit(0.5).alias("half"))).first()[0]["_error"]
+    with pytest.raises(AnalysisException, match="concat"):
+        df.select(model("a", F.lit("text"))).collect()
 
 
 def test_kept_errors_of_chained_models_stay_apart(spark, tens, minus):

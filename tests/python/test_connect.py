@@ -96,6 +96,9 @@ def test_the_model_is_a_column_and_a_sql_function(client, model, mlp):
     query = client.sql("SELECT score(features => x) AS y FROM t ORDER BY id")
     assert_scored(query.collect(), mlp)
     assert "TfPredict" in query._explain_string()
+    joined = frame(client).orderBy("id").select(model(*(F.col("x")[at] for at in range(4))))
+    assert_scored(joined.toDF("y").collect(), mlp)
+    assert client.range(1).select(model("id", "id", "id", F.lit(None))).first()[0] is None
 
 
 def test_predict_instances_matches_tensorflow(model, mlp):

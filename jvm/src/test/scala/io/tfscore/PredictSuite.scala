@@ -91,6 +91,14 @@ class PredictSuite extends AnyFunSuite with LocalSpark {
     check(df.selectExpr("*", "mlp(row => features) AS score"))
   }
 
+  test("several columns are joined as by concat, so a null gives null") {
+    val (model, df) = (TfScore.load(spark, Mlp.path), frame(spark))
+    val values = Mlp.x.head.indices.map(df("features").getItem(_))
+    check(df.withColumn("score", model(values.head, values.tail: _*)))
+    val missing = org.apache.spark.sql.functions.lit(null).cast("double")
+    assert(df.select(model(missing, values.tail: _*)).collect().forall(_.isNullAt(0)))
+  }
+
   test("an option of another call is refused") {
     val model = TfScore.load(spark, Mlp.path)
     val refusal = intercept[TfScoreException](model.predict(frame(spark), Options().keep("id")))

@@ -7,16 +7,9 @@ import java.util.Locale
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.analysis.{TempResolvedColumn, UnresolvedAttribute}
 import org.apache.spark.sql.catalyst.expressions._
-import org.apache.spark.sql.types.{
-  DoubleType,
-  FloatType,
-  LongType,
-  NumericType,
-  StructField,
-  StructType
-}
+import org.apache.spark.sql.types.{BinaryType, StringType, StructField, StructType}
 
-import bridge.{End, ModelRef, OptionValues, Parameters, Usage}
+import bridge.{End, ModelRef, OptionValues, Parameters, Request, Usage}
 import hadoop.{Environment, Failures, Shipping}
 
 /** A model with the options of scoring, which makes a [[ModelCall]] of a call's arguments. */
@@ -31,7 +24,7 @@ private[tfscore] final case class ScalarFunction(
     arguments match {
       case Seq() => throw Usage(s"It needs arguments: ${usage(name)}.")
       case Seq(lone) if !lone.isInstanceOf[NamedArgumentExpression] => callOnLone(name, lone)
-      case _ => orAsArray(name, arguments)(bound(name, arguments.map(named(name, _))))
+      case _ => callOnSeveral(name, arguments)
     }
   }
 
@@ -49,26 +42,48 @@ private[tfscore] final case class ScalarFunction(
           field -> GetStructField(value, at, Some(field))
         }
         try whole
-        catch { case Usage(_) => orAsArray(name, fields.map(_._2))(bound(name, fields)) }
+        catch { case Usage(_) => orJoined(name, fields.map(_._2))(bound(name, fields)) }
       case _ => whole
     }
   }
 
-  /** As for `spark_udf`, numbers that name no input are the values of the only one, in order. */
-  private def orAsArray(name: String, values: Seq[Expression])(byName: => Expression): Expression =
+  /** By name, an input x would take one of the numbers x, y and z, and drop the others. */
+  private def callOnSeveral(name: String, values: Seq[Expression]): Expression = {
+    def byName = bound(name, values.map(named(name, _)))
+    def isText(value: Expression) =
+      value.dataType.isInstanceOf[StringType] || value.dataType == BinaryType
+    if (canJoin(values) && !values.exists(isText)) {
+      try joined(name, values)
+      catch { case Usage(_) if values.exists(namesParameter) => byName }
+    } else orJoined(name, values)(byName)
+  }
+
+  /** As for `spark_udf`, columns that name no input are the values of the only one, in order. */
+  private def orJoined(name: String, values: Seq[Expression])(byName: => Expression): Expression =
     try byName
     catch {
-      case Usage(mistake) if parameters.all.size == 1 && values.forall(isBareNumber) =>
-        val types = values.map(_.dataType).distinct
-        val isWhole = types.forall(Cast.canUpCast(_, LongType))
-        val common =
-          if (isWhole) LongType else if (types == Seq(FloatType)) FloatType else DoubleType
-        try bound(name, Seq(parameters.all.head -> CreateArray(values.map(Cast(_, common)))))
-        catch { case Usage(_) => throw mistake }
+      case Usage(mistake) if canJoin(values) =>
+        try joined(name, values)
+        catch { case Usage(_) if values.exists(namesParameter) => throw mistake }
     }
 
-  private def isBareNumber(value: Expression): Boolean =
-    !value.isInstanceOf[NamedArgumentExpression] && value.dataType.isInstanceOf[NumericType]
+  private def canJoin(values: Seq[Expression]): Boolean =
+    parameters.all.size == 1 && !parameters.isOpen &&
+      !values.exists(_.isInstanceOf[NamedArgumentExpression])
+
+  private def namesParameter(value: Expression): Boolean = ownName(value).exists(parameters.has)
+
+  /** The only parameter becomes `concat` of the values, each under its own name if it can be. */
+  private def joined(name: String, values: Seq[Expression]): Expression = Failures.translated {
+    val own = values.flatMap(ownName)
+    val areDistinct = own.map(_.toLowerCase(Locale.ROOT)).distinct.size == values.size
+    val columns = if (areDistinct) own else values.indices.map(at => s"_${at + 1}")
+    val spark = SparkSession.active
+    val env = Environment(spark)
+    val request = Request.joinColumns(model, options, parameters.all.head, columns)
+    val feeds = env.ask(request, Some(Shipping.pinHere(spark, env.hadoopConf, model)))
+    copy(options = options.updated("feed", feeds)).bound(name, columns.zip(values))
+  }
 
   private def named(name: String, argument: Expression): (String, Expression) = argument match {
     case NamedArgumentExpression(key, value) =>
