@@ -64,7 +64,8 @@ def _param(name: str, option: str, encode: Callable[[str, Any], Any] = convert) 
 class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritable):
     """`Model.predict` as a Transformer. The Params are the options of `load` and `predict`.
 
-    A saved stage holds a copy of the model's files, and scores with that copy once it is loaded.
+    A saved stage holds a copy of the model's files and of its labels, and scores with those once
+    it is loaded.
     """
 
     modelPath = _param("modelPath", "path")

@@ -159,13 +159,15 @@ def test_a_second_client_with_no_java_scores_in_its_active_session(url, model, m
 
 def test_a_pipeline_is_saved_in_place_and_loaded_after_its_model_is_gone(url, mlp, tmp_path):
     program = """
-        import json, shutil, sys, tfscore
+        import json, pathlib, shutil, sys, tfscore
         from pyspark.ml import PipelineModel
         from pyspark.sql import SparkSession
         from tfscore.ml import TfScoreModel
         url, versions, saved, rows = sys.argv[1:]
         spark = SparkSession.builder.remote(url).getOrCreate()
-        stage = TfScoreModel(modelPath=versions, version=7, fetch={"y": "y"}, maxErrors=2**40)
+        pathlib.Path(versions, "names").write_text("no\\nyes")
+        fetch = {"y": "y", "name": f"label(argmax(y), '{versions}/names')"}
+        stage = TfScoreModel(modelPath=versions, version=7, fetch=fetch, maxErrors=2**40)
         PipelineModel([stage]).save(saved)
         shutil.rmtree(versions)
         PipelineModel.load(saved).write().overwrite().save(saved)
@@ -176,7 +178,9 @@ def test_a_pipeline_is_saved_in_place_and_loaded_after_its_model_is_gone(url, ml
     """
     shutil.copytree(mlp, tmp_path / "versions" / "7")
     arguments = url, tmp_path / "versions", tmp_path / "saved", json.dumps(ROWS.tolist())
-    assert_scored(commands.python(program, *arguments, env={"JAVA_HOME": "/nonexistent"}), mlp)
+    rows = commands.python(program, *arguments, env={"JAVA_HOME": "/nonexistent"})
+    assert [row.pop("name") for row in rows] == [["no", "yes"][np.argmax(row["y"])] for row in rows]
+    assert_scored(rows, mlp)
 
 
 @pytest.mark.all

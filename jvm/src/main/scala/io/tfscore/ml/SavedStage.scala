@@ -9,7 +9,7 @@ import org.apache.hadoop.fs.{FileSystem, FileUtil, Path}
 import org.apache.spark.ml.util.{MLReader, MLWriter}
 import org.apache.spark.sql.SparkSession
 
-import internal.bridge.{Json, Scratch, Usage}
+import internal.bridge.{HeldLabels, Json, Reply, Scratch, Usage}
 import internal.hadoop.{Environment, ModelFiles, SmallFiles}
 
 /**
@@ -25,6 +25,11 @@ private[tfscore] final case class SavedCopy(
     origin: String,
     signature: Option[String],
     tags: Option[Seq[String]])
+
+/** The class names that a stage was saved with, by the path of their file, and for which model. */
+private[tfscore] final case class SavedLabels(
+    choice: (Option[String], Option[Long]),
+    names: Map[String, Seq[String]])
 
 /** Python's download or export of a stage's `modelPath` and `version`; `origin` is JSON. */
 private[tfscore] final case class StandIn(
@@ -46,6 +51,7 @@ private object Stage {
 private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) extends MLWriter {
   // Read before an overwrite removes anything.
   private lazy val model = stage.model(sparkSession).loaded.ref
+  private lazy val labels = stage.heldLabels(sparkSession).names
 
   override def save(path: String): Unit = {
     val conf = Stage.conf(sparkSession)
@@ -56,6 +62,7 @@ private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) 
       throw Usage(
         "This stage reads its model from the folder that it would replace; save elsewhere.")
     }
+    val _ = labels
     super.save(path)
   }
 
@@ -79,7 +86,8 @@ private[tfscore] final class StageWriter(stage: TfScoreModel, params: MLWriter) 
           "version" -> origin.version,
           "fingerprint" -> origin.fingerprint),
         "signature" -> model.signature.filter(_ => !stage.isSet(stage.signature)),
-        "tags" -> Some(model.tags).filter(_ => !stage.isSet(stage.tags))
+        "tags" -> Some(model.tags).filter(_ => !stage.isSet(stage.tags)),
+        "labels" -> Some(labels).filter(_.nonEmpty)
       )
     val out = files.create(new Path(path, Stage.Manifest))
     try out.write(manifest.toString.getBytes(UTF_8))
@@ -105,6 +113,9 @@ private[tfscore] final class StageReader extends MLReader[TfScoreModel] {
           s"${Stage.FormatVersion}; upgrade tfscore.")
     }
     val stage = withParams(folder)
+    stage.savedLabels = Json.optional(manifest, "labels").map { names =>
+      SavedLabels(stage.choice, HeldLabels.namesIn(new Reply(names, "the stage's labels")))
+    }
     stage.saved = Json.optional(manifest, "model").map { model =>
       // Saving a pipeline in place deletes its folder before any stage is asked to write.
       val copy = new Path(Files.createTempDirectory(Scratch.localDir, "stage-").toUri)

@@ -13,12 +13,14 @@ import org.apache.spark.ml.util.{
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
-import internal.bridge.{Json, OptionValues, Origin, Usage}
+import internal.bridge.{HeldLabels, Json, OptionValues, Origin, Request, Usage}
+import internal.hadoop.{Environment, Failures}
 
 /**
  * `predict` as a stage of a Spark ML pipeline. The Params are the options of `load` and `predict`.
  *
- * A saved stage holds a copy of the model's files, and scores with that copy once it is loaded.
+ * A saved stage holds a copy of the model's files and of its labels, and scores with those once it
+ * is loaded.
  */
 final class TfScoreModel(override val uid: String) extends Transformer with DefaultParamsWritable {
   def this() = this(Identifiable.randomUID("TfScoreModel"))
@@ -32,7 +34,8 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val engine: Param[String] = TextParam(this, "engine", "auto, tensorflow or onnxruntime")
   val precision: Param[String] = TextParam(this, "precision", "float32, or int8")
   val tokenizer: Param[String] = TextParam(this, "tokenizer", "a tokenizer.json or its folder")
-  val allowRandom = new BooleanParam(this, "allowRandom", "whether results may change between calls")
+  val allowRandom =
+    new BooleanParam(this, "allowRandom", "whether results may change between calls")
   val feed = new StringArrayParam(this, "feed", "the feeds, each as input=spec")
   val fetch = new StringArrayParam(this, "fetch", "the new columns in order, each as column=spec")
   val batchSize = new IntParam(this, "batchSize", "the rows in one call of the model")
@@ -78,14 +81,15 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   def getErrorColumn: String = $(errorColumn)
 
   override def transform(dataset: Dataset[_]): DataFrame =
-    model(dataset.sparkSession).predict(dataset, scoring)
+    model(dataset.sparkSession).predict(dataset, scoring(dataset.sparkSession))
 
   override def transformSchema(schema: StructType): StructType =
-    model(SparkSession.active).schemaOf(schema, scoring)
+    model(SparkSession.active).schemaOf(schema, scoring(SparkSession.active))
 
   override def copy(extra: ParamMap): TfScoreModel = {
     val copied = defaultCopy[TfScoreModel](extra)
     copied.saved = saved
+    copied.savedLabels = savedLabels
     copied.standIn = standIn
     copied
   }
@@ -94,6 +98,9 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
 
   /** The copy that this stage was loaded with. It is used until another model is chosen. */
   private[tfscore] var saved: Option[SavedCopy] = None
+
+  /** The same for the files that `label` names. */
+  private[tfscore] var savedLabels: Option[SavedLabels] = None
 
   private[tfscore] var standIn: Option[StandIn] = None
 
@@ -121,9 +128,14 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
     TfScore.load(spark, path, Options.of(options))
   }
 
-  private def scoring: Options = Options.of(OptionValues.of(
+  private[tfscore] def heldLabels(spark: SparkSession): HeldLabels = Failures.translated {
+    val known = savedLabels.filter(_.choice == choice).map(_.names).getOrElse(Map.empty)
+    Environment(spark).ask(Request.holdLabels(OptionValues.of("fetch" -> pairs(fetch)), known))
+  }
+
+  private def scoring(spark: SparkSession): Options = Options.of(OptionValues.of(
     "feed" -> pairs(feed),
-    "fetch" -> pairs(fetch),
+    "fetch" -> (if (savedLabels.isEmpty) pairs(fetch) else heldLabels(spark).fetch),
     "batch_size" -> get(batchSize),
     "on_error" -> get(onError),
     "max_errors" -> get(maxErrors),

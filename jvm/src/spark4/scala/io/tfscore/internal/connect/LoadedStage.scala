@@ -12,9 +12,10 @@ import ml.TfScoreModel
 /** A saved stage for a Connect client. The server keeps nothing of a Transformer but its Params. */
 private[connect] object LoadedStage {
 
-  /** `{uid, params}`, where `modelPath` is the server's copy of the saved model. */
+  /** `{uid, params}`, where `modelPath` is the server's copy of the saved model, and labels are lists. */
   def describe(spark: SparkSession, path: String): String = {
     val stage = Failures.translated(TfScoreModel.read.session(spark).load(path))
+    if (stage.savedLabels.nonEmpty) stage.setFetch(stage.heldLabels(spark).fetch: _*)
     // The copy is of one version, and has its tokenizer beside it.
     for (copy <- stage.saved) {
       stage.setModelPath(copy.path).clear(stage.version).clear(stage.tokenizer)
