@@ -83,13 +83,32 @@ def test_folders_that_the_input_names_are_kept_only_by_name(model, tmp_path):
         assert list(rows(tmp_path / name)[0].items()) == list(expected.items())
 
 
-def test_a_job_that_runs_without_the_folders_is_not_changed_by_them(model, tmp_path):
+def test_a_lone_input_takes_the_folders_of_its_name_before_the_lone_column(model, tmp_path):
     root = write(tmp_path / "in", ["x=7/id=9", "x=8/id=9"])
-    # The lone input takes the lone column, and the stored id hides the folders'.
-    model.predict_files(root, tmp_path / "out", **TEXT)
-    assert part_lines(tmp_path / "out") == lines([0, 0, 1, 1])
-    model.predict_files(root, tmp_path / "typed", schema="id long", **TEXT)
-    assert part_lines(tmp_path / "typed") == lines([0, 0, 1, 1])
+    # The stored id hides the folders'.
+    for name, options in ("out", {}), ("typed", {"schema": "id long"}):
+        model.predict_files(root, tmp_path / name, **options, **TEXT)
+        assert part_lines(tmp_path / name) == ["0 21", "0 21", "1 24", "1 24"]
+
+
+def test_a_lone_column_is_taken_only_if_no_folder_could_be_meant(model, tmp_path):
+    root, expected = write(tmp_path / "in", ["day=2026-12-25/n=7"]), lines([0, 0])
+    with pytest.raises(tfscore.TfScoreError, match=r"Nothing feeds the input 'x'.*id, day, n"):
+        model.predict_files(root, tmp_path / "out")
+    for name, source, feed in [
+        ("fed", root, {"x": "id"}),
+        ("named", root / "day=2026-12-25/n=7", None),
+        ("dated", write(tmp_path / "days", ["day=2026-12-25"]), None),
+    ]:
+        model.predict_files(source, tmp_path / name, feed=feed, **TEXT)
+        assert part_lines(tmp_path / name) == expected
+
+
+def test_a_star_in_a_feed_leaves_the_folders_out(tmp_path, spark):
+    spec, root = tf.TensorSpec([None], tf.string), write(tmp_path / "in", ["n=7"])
+    model = tfscore.load(export(tmp_path / "m", lambda x: {"y": tf.strings.length(x)}, x=spec))
+    model.predict_files(root, tmp_path / "out", feed={"x": "example(*)"})
+    assert rows(tmp_path / "out") == [{"y": len(example(id=0))}] * 2
 
 
 def test_an_input_that_no_stored_column_feeds_takes_the_folders_of_its_name(spark, tmp_path):
@@ -123,7 +142,7 @@ def test_folders_that_give_no_column_are_explained(model, tmp_path):
 
 def test_a_resumed_job_has_the_same_values(model, conf, tmp_path):
     root, out = write(tmp_path / "in", ["day=01", "day=02"]), tmp_path / "out"
-    options = {"keep": ["*"], "shards": 2, "mode": "resume"}
+    options = {"feed": {"x": "id"}, "keep": ["*"], "shards": 2, "mode": "resume"}
     model.predict_files(root, out, **options)
     parts(out)[1].unlink()
     with pytest.raises(tfscore.TfScoreError, match="partition column day was"):
