@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support.scoring import Reason, column, frame, identity, job_fails, model_of, outcomes, refused
+import tfscore
+from tests.support.models import export
+from tests.support.scoring import (
+    Reason,
+    column,
+    frame,
+    identity,
+    job_fails,
+    model_of,
+    outcomes,
+    refused,
+)
 
 pytestmark = pytest.mark.usefixtures("spark", "route_in_test_all")
 
@@ -123,12 +134,14 @@ def test_an_output_that_is_declared_without_a_batch_axis_is_refused_on_the_drive
         model.predict(frame(spark, "x array<float>", [[1.0, 2.0, 3.0]] * 3))
 
 
-def test_a_model_that_changes_state_sees_each_row_once(tmp_path):
+def test_a_model_that_is_allowed_to_change_state_sees_each_row_once(tmp_path):
     seen = tf.Variable(0)
 
     def count(x):
         before = seen.assign_add(tf.size(x)) - tf.size(x)
         return {"y": before + tf.range(tf.size(x))}
 
-    model = model_of(tmp_path, count, [seen], x=tf.TensorSpec([None]))
+    model = tfscore.load(
+        export(tmp_path, count, [seen], x=tf.TensorSpec([None])), allow_random=True
+    )
     assert fetched(model, "y", np.zeros(30), batch_size=8) == list(range(30))

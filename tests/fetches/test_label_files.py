@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.scoring import identity, refused
 
-NAMES = ["cat, tabby", "Geoffroy's \"cat\"", "café", "[other]"]
+NAMES = ["cat, tabby", 'Geoffroy\'s "cat"', "café", "[other]"]
 
 
 def as_csv(rows, **dialect):

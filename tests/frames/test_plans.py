@@ -91,7 +91,7 @@ def test_a_random_model_is_neither_overtaken_by_a_filter_nor_shared(spark, table
         lambda x: {"noise": tf.random.uniform(tf.shape(x)[:1])},
         x=tf.TensorSpec([None, 4]),
     )
-    model, df = tfscore.load(path), spark.read.parquet(table)
+    model, df = tfscore.load(path, allow_random=True), spark.read.parquet(table)
     query = model.predict(df).where("id < 10")
     assert len(query.collect()) == 10
     assert metric(query, "inputRows") == df.count()

@@ -47,6 +47,7 @@ def test_a_saved_pipeline_scores_in_both_languages_after_its_model_is_gone(df, m
 def test_every_param_survives_saving(spark, mlp, tmp_path):
     plain = {"signature": "serving_default", "tags": ["serve"], "engine": "tensorflow"}
     plain |= {"opLibraries": [], "batchSize": 3, "onError": "keep", "maxErrors": 2**40}
+    plain |= {"allowRandom": True}
     shutil.copytree(mlp, tmp_path / "versions" / "7")
     stage = TfScoreModel(modelPath=tmp_path / "versions", version=7, **plain, **SPECS)
 

@@ -81,7 +81,8 @@ def test_padding_is_found_behind_what_would_hide_it(tmp_path, head):
     def network(x):
         return head(mean_of_words(x))
 
-    rows, model = sentences(1000), model_of(tmp_path, network, x=tf.TensorSpec([None], tf.string))
+    path = export(tmp_path, network, x=tf.TensorSpec([None], tf.string))
+    rows, model = sentences(1000), tfscore.load(path, allow_random=True)
     np.testing.assert_allclose(scored(model, rows, batch_size=100), alone(network, rows), rtol=1e-5)
 
 

@@ -162,6 +162,17 @@ def test_a_model_that_mixes_rows_still_gives_each_its_own_result(spark, server, 
     assert column(tfscore.load(server.serve("mixes", path)).predict(df)) == list(range(0, 200, 2))
 
 
+@pytest.mark.parametrize("rows", [1, 100])
+def test_a_random_model_is_refused_unless_it_is_allowed(server, tmp_path, rows):
+    spec = tf.TensorSpec([None])
+    path = export(tmp_path, lambda x: {"y": x + tf.random.uniform(tf.shape(x), 0, 0.5)}, x=spec)
+    address = server.serve(f"noisy{rows}", path)
+    with refused("'y' changed", "allow_random=true"):
+        tfscore.load(address).predict_instances(list(range(rows)))
+    found = tfscore.load(address, allow_random=True).predict_instances(list(range(rows)))
+    assert [int(row["y"]) for row in found] == list(range(rows))
+
+
 def test_labels_do_not_feel_the_padding_of_a_served_model(spark, server, tmp_path):
     random = np.random.default_rng(0)
     table = random.normal(size=(1000, 3)).astype("float32")
@@ -179,6 +190,18 @@ def test_labels_do_not_feel_the_padding_of_a_served_model(spark, server, tmp_pat
             frame(spark, "x string", texts)
         )
         assert column(found) == [int(label([text])["y"][0]) for text in texts]
+
+
+def test_an_input_that_is_not_named_for_examples_needs_a_feed_of_records(server, tmp_path):
+    spec, record = tf.TensorSpec([None], tf.string), records.example(review="good")
+    path = export(tmp_path / "model", lambda text: {"y": tf.strings.length(text)}, text=spec)
+    model, rows = tfscore.load(server.serve("lengths", path)), tmp_path / "rows"
+    records.write_records(rows, [record])
+    with refused("Nothing feeds the input 'text'", "text=_record", "review"):
+        model.predict_files(rows, tmp_path / "out")
+    for spec, length in ("review", 4), ("_record", len(record)):
+        model.predict_files(rows, tmp_path / f"of{spec}", feed={"text": spec}, output_format="text")
+        assert records.part_lines(tmp_path / f"of{spec}") == [str(length)]
 
 
 def test_a_key_that_is_passed_through_comes_back(server, tmp_path):
