@@ -51,7 +51,8 @@ pub(super) fn add(
     model.companions = found;
     if let Some(path) = model.companions.get(PREPROCESSOR) {
         let file = read_all(storage, path)?;
-        model.preprocessor = Some(String::from_utf8_lossy(without_bom(&file)).into_owned());
+        let config = read(storage, model, CONFIG).unwrap_or_default();
+        model.preprocessor = Some(with_model_type(without_bom(&file), &config));
     }
     let Some(path) = model.companions.get(TOKENIZER).cloned() else { return Ok(()) };
     let pooling = pooling_config(&read(storage, model, MODULES).unwrap_or_default());
@@ -64,6 +65,19 @@ pub(super) fn add(
     }
     model.tokenizer = Some(tokenizer);
     Ok(())
+}
+
+/// The text of a preprocessor's file. An old one names no class, and the model's type decides.
+fn with_model_type(file: &[u8], config: &Value) -> String {
+    let mut settings = match serde_json::from_slice(file) {
+        Ok(settings @ Value::Object(_)) => settings,
+        _ => return String::from_utf8_lossy(file).into_owned(),
+    };
+    if settings["image_processor_type"].is_null() && settings["feature_extractor_type"].is_null() {
+        settings["image_processor_type"] = config["image_processor_type"].clone();
+        settings["model_type"] = config["model_type"].clone();
+    }
+    settings.to_string()
 }
 
 /// Adds those of `names` that are files in `folder`, and have not been found elsewhere.
