@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support import commands
+from tests.support.images import encode, upright
 from tests.support.models import export, reference
 from tests.support.pretrained import LABELS, embeddings
 from tests.support.records import part_lines
@@ -41,6 +42,22 @@ def test_for_photos(tmp_path):
     row = scored(model, tmp_path / "photos")
     assert row["_file"].endswith("photos/a.png")
     np.testing.assert_allclose(row["y"], tf.image.resize(pixels, (4, 6)), atol=1e-4)
+
+
+def test_for_photos_with_a_preprocessor(tmp_path):
+    from transformers import ViTImageProcessor
+
+    shape = tf.TensorSpec([None] * 4)
+    model = export(
+        tmp_path / "model", lambda pixel_values: {"y": pixel_values + 0}, pixel_values=shape
+    )
+    processor = ViTImageProcessor(size=6)
+    processor.save_pretrained(model)
+    data = encode(np.random.default_rng(0), size=(9, 7))
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos" / "a.png").write_bytes(data)
+    row = scored(model, tmp_path / "photos")
+    np.testing.assert_allclose([row["y"]], processor(upright(data))["pixel_values"], atol=1e-5)
 
 
 def test_for_plain_columns(mlp, tmp_path):

@@ -52,6 +52,19 @@ def test_coalesce_gives_a_default_for_null(tmp_path):
     assert fed(pairs, "coalesce(c, [8, 9])", [None, [1, 2]]) == [[8.0, 9.0], [1.0, 2.0]]
 
 
+def test_a_bare_nan_is_a_value_only_where_a_value_stands(spark, tmp_path):
+    floats, pairs = identity(tmp_path, [None]), identity(tmp_path, [None, 2])
+    np.testing.assert_equal(fed(floats, "coalesce(c, NaN)", [1, None]), [1, np.nan])
+    assert fed(floats, "coalesce(c, -Infinity)", [None, 0.5]) == [-np.inf, 0.5]
+    np.testing.assert_equal(fed(pairs, "coalesce(c, [NaN, 2])", [None]), [[np.nan, 2]])
+    np.testing.assert_equal(fed(pairs, "pad(c, nan)", [[3]]), [[3, np.nan]])
+    df = frame(spark, "NaN float, c float", [7.0], [None])
+    found = column(pairs.predict(df, feed={"x": "concat(coalesce(c, NaN), NaN)"}))
+    np.testing.assert_equal(found, [[np.nan, 7]])
+    with refused("NaN is not a quoted string"):
+        fed(identity(tmp_path, [None], tf.string), "coalesce(c, NaN)", ["a"])
+
+
 def test_pad_truncate_and_mask_prepare_tokens(tmp_path):
     model = identity(tmp_path, [None, 3], tf.int64)
     rows = [[7], [], [1, 2, 3, 4], None]

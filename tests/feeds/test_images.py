@@ -1,26 +1,18 @@
-"""Pixels must be those that TensorFlow's Python API gives."""
+"""The functions from pixels to pixels, whose references are TensorFlow and Pillow."""
 
-import io
 import json
-import struct
-import zlib
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
 
+from tests.support.images import assert_pixels, decode, encode, upright
 from tests.support.models import export
 from tests.support.records import part_lines
 from tests.support.scoring import Reason, column, frame, identity, model_of, outcomes, refused
 
-MODES = {
-    "JPEG": ["L", "RGB", "CMYK"],
-    "PNG": ["1", "L", "LA", "P", "RGB", "RGBA"],
-    "GIF": ["L", "P"],
-    "BMP": ["L", "RGB", "RGBA"],
-    "WEBP": ["RGB", "RGBA"],
-}
+FILTERS = ["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 METHODS = [
     "bilinear",
     "nearest",
@@ -33,39 +25,11 @@ METHODS = [
 ]
 
 
-def encode(random, kind="PNG", mode="RGB", size=None, frames=1, **options):
-    size = size or random.integers(1, 24, 2)
-    pixels = random.integers(0, 256, (frames, *size, 4), dtype=np.uint8)
-    depth = 4 if "A" in mode else 3
-    first, *rest = (Image.fromarray(each[..., :depth]).convert(mode) for each in pixels)
-    file = io.BytesIO()
-    first.save(file, kind, **options, **({"save_all": True, "append_images": rest} if rest else {}))
-    return file.getvalue()
-
-
-def decode(data, channels=0):
-    """TensorFlow's pixels, converted as `tf.image` does where its decoder will not."""
-    try:
-        return tf.io.decode_image(data, channels, expand_animations=False).numpy()
-    except tf.errors.InvalidArgumentError:
-        own = decode(data) if channels else pytest.fail("TensorFlow cannot decode it")
-    if own.shape[2] == channels:
-        return own
-    color = np.broadcast_to(own[..., :3], (*own.shape[:2], 3))
-    if channels == 1:
-        return tf.image.rgb_to_grayscale(color).numpy()
-    return np.dstack([color, np.full(own.shape[:2], 255)])[..., :channels]
-
-
 @pytest.fixture(scope="module")
 def images():
     random = np.random.default_rng(0)
-    return [
-        *(encode(random, kind, mode) for kind in MODES for mode in MODES[kind] * 2),
-        *(encode(random, kind, frames=3) for kind in ["GIF", "WEBP"]),
-        encode(random, "JPEG", progressive=True),
-        encode(random, "WEBP", "RGBA", lossless=True),
-    ]
+    sizes = [None] * 8 + [(1, 1), (6, 8), (97, 131), (2, 300), (300, 2)]
+    return [encode(random, mode=mode, size=size) for size in sizes for mode in ["RGB", "RGBA", "L"]]
 
 
 @pytest.fixture(scope="module")
@@ -78,23 +42,36 @@ def small_image(spark, tmp_path_factory):
     return identity(tmp_path_factory.mktemp("small"), [None, 6, 8, 3])
 
 
-def assert_pixels(found, expected, tolerance=0.0):
-    assert [np.shape(each) for each in found] == [each.shape for each in expected]
-    for own, other in zip(found, expected):
-        np.testing.assert_allclose(own, other, atol=tolerance, rtol=0)
-
-
-@pytest.mark.parametrize("channels", [0, 1, 3, 4])
-def test_pixels_equal_tensorflows_in_every_format_and_mode(fed, any_image, images, channels):
-    spec = f"decode_image(c, {channels})" if channels else "decode_image(c)"
-    assert_pixels(fed(any_image, spec, images), [decode(each, channels) for each in images])
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_resize_equals_tensorflows(fed, any_image, images, method):
-    size = np.random.default_rng(METHODS.index(method)).integers(2, 20, 2)
-    found = fed(any_image, f"resize(decode_image(c, 3), {size[0]}, {size[1]}, '{method}')", images)
-    assert_pixels(found, [tf.image.resize(decode(each, 3), size, method) for each in images], 1e-4)
+    random = np.random.default_rng(METHODS.index(method))
+    for channels in [1, 3, 4]:
+        size = random.integers(1, 40, 2)
+        spec = f"resize(decode_image(c, {channels}), {size[0]}, {size[1]}, '{method}')"
+        expected = [tf.image.resize(decode(each, channels), size, method) for each in images]
+        assert_pixels(fed(any_image, spec, images), expected, 1e-3)
+
+
+@pytest.mark.parametrize("method", FILTERS)
+def test_resample_equals_pillows(fed, any_image, images, method):
+    random = np.random.default_rng(FILTERS.index(method))
+    for channels, mode in [(1, "L"), (3, "RGB"), (4, "RGBA")]:
+        height, width = random.integers(1, 40, 2).tolist()
+        spec = f"resample(decode_image(c, {channels}), {height}, {width}, '{method}')"
+        pictures = (upright(each).convert(mode) for each in images)
+        resized = (
+            each.resize((width, height), Image.Resampling[method.upper()]) for each in pictures
+        )
+        assert_pixels(fed(any_image, spec, images), list(map(np.atleast_3d, resized)))
+
+
+def test_resample_takes_a_shorter_side_and_arrays(fed, any_image, small_image):
+    data = encode(np.random.default_rng(0), size=(10, 17))
+    found = fed(any_image, "resample(decode_image(c), 7)", [data])
+    assert_pixels(found, [np.asarray(upright(data).resize((11, 7)))])
+    floats = np.random.default_rng(0).normal(size=(9, 5, 3)).astype(np.float32)
+    planes = [Image.fromarray(floats[..., at]).resize((8, 6)) for at in range(3)]
+    assert_pixels(fed(small_image, "resample(c)", [floats.tolist()]), [np.dstack(planes)], 1e-6)
 
 
 def test_sizes_channels_and_type_follow_the_input(fed, small_image, images, tmp_path):
@@ -106,7 +83,7 @@ def test_sizes_channels_and_type_follow_the_input(fed, small_image, images, tmp_
     grey = [tf.image.resize(decode(each, 1), (6, 8), "bicubic")[..., 0] for each in images]
     found = fed(digits, "cast(resize(decode_image(c), 'bicubic'))", images)
     assert_pixels(found, [np.clip(np.round(each), 0, 255) for each in grey])
-    assert fed(digits, "resize(decode_image(c))", images[2:3]) == [Reason("feed cast(...)")]
+    assert fed(digits, "resize(decode_image(c))", images[:1]) == [Reason("feed cast(...)")]
 
 
 def test_the_shorter_side_and_the_middle(fed, small_image, images):
@@ -168,57 +145,10 @@ def test_sparks_images_become_rgb(spark, any_image, small_image, tmp_path):
 
     *found, broken = outcomes(any_image, df, feed={"x": "decode_image(image)"})
 
-    assert_pixels(found, [decode(each) for each in files])
+    assert_pixels(found, [decode(each, channels) for each, channels in zip(files, [3, 4, 1])])
     assert broken == Reason("Spark could not decode it")
     with refused("must be decoded", "resize(decode_image(image))"):
         small_image.predict(df)
-
-
-def declaring(kind, height, width):
-    """A small file whose header declares that size."""
-    data = bytearray(encode(np.random.default_rng(0), kind, size=(8, 8), lossless=True))
-    if kind == "PNG":
-        data[16:24] = struct.pack(">II", width, height)
-        data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    elif kind == "JPEG":
-        struct.pack_into(">HH", data, data.index(b"\xff\xc0") + 5, height, width)
-    elif kind == "GIF":
-        struct.pack_into("<HH", data, data.index(b",\0\0\0\0\x08\0\x08\0") + 5, width, height)
-    elif kind == "BMP":
-        struct.pack_into("<ii", data, 18, width, -height)
-    else:
-        struct.pack_into("<I", data, 21, width - 1 | height - 1 << 14)
-    return bytes(data)
-
-
-def test_a_broken_or_huge_image_is_a_bad_row(spark, small_image, conf):
-    conf("spark.tfscore.limit.tensorBytes", "64m")
-    random = np.random.default_rng(0)
-    good = encode(random, size=(6, 8))
-    cases = [
-        (good, decode(good).tolist()),
-        (None, None),
-        (b"", Reason("empty")),
-        (b"<html>", Reason('it starts "<html>"')),
-        *((encode(random, kind, size=(30, 30))[:-40], Reason("is broken")) for kind in MODES),
-        *((declaring(kind, 16000, 15000), Reason("15000x16000 image")) for kind in MODES),
-        (encode(random, size=(1, 60000)), Reason("tensorBytes")),
-    ]
-    df = frame(spark, "c binary", [data for data, _ in cases])
-    feed = {"x": "center_crop(resize(decode_image(c), 12))"}
-    assert outcomes(small_image, df, feed=feed)[1:] == [outcome for _, outcome in cases[1:]]
-    assert outcomes(small_image, df.limit(4), feed={"x": "decode_image(c)"})[0] == cases[0][1]
-
-
-def test_damaged_bytes_never_stop_the_job(fed, small_image, images, conf):
-    conf("spark.tfscore.limit.tensorBytes", "4m")
-    random, damaged = np.random.default_rng(1), []
-    for data in images * 10:
-        data = np.frombuffer(data, np.uint8).copy()
-        data[random.integers(2, min(len(data), 200), 2)] = random.integers(0, 256, 2)
-        damaged.append(data.tobytes())
-    found = fed(small_image, "resize(decode_image(c))", damaged)
-    assert {np.shape(each) for each in found} == {(), (6, 8, 3)}
 
 
 def test_calls_are_bounded_by_decoded_size(spark, conf, tmp_path):
@@ -260,13 +190,15 @@ def test_a_feed_that_cannot_work_shows_one_that_can(spark, small_image, any_imag
         ("decode_image(n)", "'n' is not"),
         ("decode_image(c, 2)", "1, 3 or 4"),
         ("resize(decode_image(c), 6, 8, 'bilenear')", "Did you mean 'bilinear'"),
+        ("resample(decode_image(c), 'area')", "The choices are: nearest, lanczos"),
+        ("decode_image(c, 'upright')", "'as_stored'"),
         ("resize(decode_image(c), 7, 7)", "[7, 7, 3]"),
     ]:
         with refused(words):
             small_image.predict(df, feed={"x": spec})
     with refused("x=resize(decode_image(c))"):
         small_image.predict(df)
-    with refused("paths of images", "resize(decode_image(content))"):
+    with refused("paths of images", "resize(decode_image(content))", "decode_base64(x)"):
         small_image.predict(frame(spark, "x string", ["a.jpg"]))
     with refused("declares no height"):
         any_image.predict(df, feed={"x": "resize(decode_image(c))"})

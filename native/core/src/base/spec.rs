@@ -2,12 +2,17 @@
 
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::base::settings::Limits;
 use crate::{Error, Result, usage};
 
 const QUOTING: &str = "(put backticks around a name with spaces or odd characters)";
+/// The functions whose second argument is a value. There alone a bare `NaN` is no column's name.
+const FILLING: [&str; 2] = ["coalesce", "pad"];
+
+/// The key of an object that stands for a float which JSON lacks.
+pub const NON_FINITE: &str = "tfscore.float";
 
 /// A parsed spec, not yet checked against a model or a schema.
 #[derive(Clone, Debug, PartialEq)]
@@ -121,9 +126,40 @@ impl Parser<'_> {
                 let hint = if self.rest.is_empty() { "" } else { QUOTING };
                 return Err(self.expected(format!("',' or ')' {hint}").trim_end()));
             }
-            arguments.push(self.expr(depth + 1)?);
+            let is_value = arguments.len() == 1 && FILLING.contains(&function.as_str());
+            arguments.push(if is_value { self.value(depth + 1)? } else { self.expr(depth + 1)? });
         }
         Ok(Expr::Call(function, arguments))
+    }
+
+    /// An expression in which NaN and the infinities are numbers, also inside a list.
+    fn value(&mut self, depth: u64) -> Result<Expr> {
+        self.limits.nesting.check(depth, || "The nesting of a spec".to_owned())?;
+        if self.eat('[') {
+            let mut items = Vec::new();
+            while !self.eat(']') {
+                if !items.is_empty() && !self.eat(',') {
+                    return Err(self.expected("',' or ']'"));
+                }
+                match self.value(depth + 1)? {
+                    Expr::Literal(item) => items.push(item),
+                    _ => return Err(self.expected("a list of values")),
+                }
+            }
+            return Ok(Expr::Literal(items.into()));
+        }
+        let end = self.rest.find(|c| c == ']' || ends_word(c)).unwrap_or(self.rest.len());
+        let value = match self.rest[..end].to_lowercase().as_str() {
+            "nan" => json!({NON_FINITE: "NaN"}),
+            "inf" | "infinity" => json!({NON_FINITE: "Infinity"}),
+            "-inf" | "-infinity" => json!({NON_FINITE: "-Infinity"}),
+            _ => match self.rest[..end].parse() {
+                Ok(value) => value,
+                Err(_) => return self.expr(depth),
+            },
+        };
+        self.rest = &self.rest[end..];
+        Ok(Expr::Literal(value))
     }
 
     fn name(&mut self) -> Result<Vec<String>> {
@@ -194,8 +230,6 @@ fn ends_word(c: char) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn parsed(text: &str) -> Result<Expr> {

@@ -14,7 +14,12 @@ use crate::base::tensor::{DType, Layout, Port};
 const MOST_NAMES: usize = 40;
 
 /// What would make numbers of the first column of `term` that needs decoding and gets none.
-pub fn for_undecoded(port: &Port, term: &Term, schema: &SchemaRef) -> Option<String> {
+pub fn for_undecoded(
+    port: &Port,
+    term: &Term,
+    schema: &SchemaRef,
+    has_preprocessor: bool,
+) -> Option<String> {
     match term {
         _ if port.dtype == DType::String => None,
         Term::Column(path) => {
@@ -25,31 +30,45 @@ pub fn for_undecoded(port: &Port, term: &Term, schema: &SchemaRef) -> Option<Str
             }
             let is_stored =
                 matches!(leaf, DataType::Utf8 | DataType::Binary) || is_spark_image(leaf);
-            is_stored.then(|| for_strings(port, &path.quoted(), &data_type))
+            is_stored.then(|| for_strings(port, &path.quoted(), &data_type, has_preprocessor))
         }
-        Term::Image(image) if image.is_encoded => None,
+        Term::Image(image) if image.decoding.is_some() => None,
+        Term::Base64(inner) => {
+            let Term::Column(path) = &**inner else { return None };
+            let bytes = format!("decode_base64({})", path.quoted());
+            Some(for_strings(port, &bytes, &DataType::Binary, has_preprocessor))
+        }
         Term::Tokens(..) | Term::Raw(..) | Term::Apply(Step::Fill(_) | Step::TensorProto, _) => {
             None
         }
-        _ => term.parts().into_iter().find_map(|part| for_undecoded(port, part, schema)),
+        _ => term
+            .parts()
+            .into_iter()
+            .find_map(|part| for_undecoded(port, part, schema, has_preprocessor)),
     }
 }
 
 /// What would make the input's numbers of the column `name`, which holds text, bytes or images.
-fn for_strings(port: &Port, name: &str, data_type: &DataType) -> String {
+fn for_strings(port: &Port, name: &str, data_type: &DataType, has_preprocessor: bool) -> String {
+    let image_feed = |name: &str| image_feed(port, name, data_type, has_preprocessor);
     let raw = format!("For little-endian bytes, feed decode_raw({name}, '{}').", port.dtype);
     let spelt = "If it spells numbers, change the column's type in Spark, or give the \
                  file a schema: in CSV or JSON, one value such as n/a makes a column text.";
-    if let Some(spec) =
-        image_feed(port, "content", data_type).filter(|_| *data_type == DataType::Utf8)
+    if *data_type == DataType::Utf8
+        && let Some(of_files) = image_feed("content")
+        && let Some(of_base64) = image_feed(&format!("decode_base64({name})"))
     {
         return format!(
             "If it holds the paths of images, give those files as the input, or read them with \
-             Spark's binaryFile, and feed {spec}. {spelt}"
+             Spark's binaryFile, and feed {of_files}. For images in base64, feed {of_base64}. \
+             {spelt}"
         );
     }
-    if let Some(spec) = image_feed(port, name, data_type) {
+    if let Some(spec) = image_feed(name) {
         let raw = if is_spark_image(data_type) { "" } else { &raw };
+        if spec.starts_with("preprocess") {
+            return format!("For images, feed {spec}. {raw}");
+        }
         let place =
             if spec.starts_with("channels_first") { "inside channels_first" } else { "around it" };
         return format!(
@@ -66,14 +85,14 @@ fn for_strings(port: &Port, name: &str, data_type: &DataType) -> String {
 }
 
 /// A spec that might feed `port`, from the look of the columns.
-pub fn guess(port: &Port, schema: &Schema) -> Option<String> {
+pub fn guess(port: &Port, schema: &Schema, has_preprocessor: bool) -> Option<String> {
     let first = |wanted: &dyn Fn(&Field) -> Option<String>| own_columns(schema).find_map(wanted);
     let tokens = |field: &Field| {
         let is_text = *field.data_type() == DataType::Utf8 && takes_tokens(port);
         is_text.then(|| format!("tokenize({})", quoted(field.name())))
     };
     let image = |field: &Field| {
-        image_feed(port, &quoted(field.name()), field.data_type())
+        image_feed(port, &quoted(field.name()), field.data_type(), has_preprocessor)
             .filter(|_| *field.data_type() != DataType::Utf8)
     };
     first(&image).or_else(|| first(&tokens)).or_else(|| joined(port, schema))
@@ -108,16 +127,25 @@ fn takes_tokens(port: &Port) -> bool {
     is_flat && (matches!(port.dtype, DType::Int32 | DType::Int64) || port.key.ends_with("ids"))
 }
 
-fn image_feed(port: &Port, name: &str, data_type: &DataType) -> Option<String> {
+fn image_feed(
+    port: &Port,
+    name: &str,
+    data_type: &DataType,
+    has_preprocessor: bool,
+) -> Option<String> {
     let shape = row_shape(port, true);
     let is_first = shape.as_deref().is_some_and(is_channels_first);
     let shape = if is_first { order::channels_last(&shape) } else { shape };
     let [height, width, channels] = image::declared(&shape);
-    let has_axes = shape.is_some_and(|sizes| sizes.len() == 3) || channels.is_some();
+    let has_three = shape.map_or(port.key == "pixel_values", |sizes| sizes.len() == 3);
+    let has_axes = has_three || channels.is_some();
     let is_bytes = matches!(data_type, DataType::Binary | DataType::Utf8);
     let fits = matches!(port.layout, Layout::Dense(_)) && port.dtype != DType::String;
     let spec = match height.and(width) {
         _ if !(fits && (is_spark_image(data_type) || is_bytes && has_axes)) => return None,
+        _ if has_preprocessor && has_three && port.dtype.is_float() => {
+            return Some(format!("preprocess({name})"));
+        }
         None => format!("decode_image({name})"),
         Some(_) if port.dtype.is_float() => format!("resize(decode_image({name}))"),
         Some(_) => format!("cast(resize(decode_image({name})))"),

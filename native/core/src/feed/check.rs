@@ -4,12 +4,14 @@ use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
 use serde_json::Value;
 
+use super::concat::Joining;
 use super::evaluate::features;
 use super::image::{Image, is_spark_image, order};
 use super::term::{Step, Term};
 use super::{Part, literal};
 use crate::base::schema::{describe, is_vector};
 use crate::base::shape;
+use crate::base::spec::NON_FINITE;
 use crate::base::tensor::{DType, Layout, Port, Shape, show_shape};
 use crate::codec::example;
 use crate::{Error, Result, usage};
@@ -63,7 +65,13 @@ impl Kind {
                 }
                 Ok(Self { values: values.values, shape: Some(vec![Some(*size)]), is_sparse: true })
             }
-            Term::Concat(parts) => Self::of_concat(parts, schema),
+            Term::Literal(_) => Ok(Self::new(Values::Strings, Some(vec![]))),
+            Term::Joined(_, Joining::Text) | Term::Base64(_) => {
+                let name = if matches!(term, Term::Base64(_)) { "decode_base64" } else { "concat" };
+                term.parts().into_iter().try_for_each(|part| expect_string(name, part, schema))?;
+                Ok(Self::new(Values::Strings, Some(vec![])))
+            }
+            Term::Joined(parts, joining) => Self::of_joined(parts, *joining, schema, declared),
             Term::Image(image) => Self::of_image(image, schema, declared),
             Term::Tokens(..) | Term::Raw(..) => {
                 let name = if matches!(term, Term::Raw(..)) { "decode_raw" } else { "tokenize" };
@@ -77,35 +85,63 @@ impl Kind {
         }
     }
 
-    fn of_concat(parts: &[Term], schema: &SchemaRef) -> Result<Self> {
-        let (mut values, mut length) = (Values::Any, Some(0_usize));
-        let mut text = String::new();
-        for part in parts {
-            let kind = Self::of(part, schema, &None)?;
-            if kind.values == Values::Strings {
-                text = part.column_name();
+    fn of_joined(
+        parts: &[Term],
+        joining: Joining,
+        schema: &SchemaRef,
+        declared: &Shape,
+    ) -> Result<Self> {
+        let function = if joining == Joining::Stack { "stack" } else { "concat" };
+        let of_part = |part| Self::of(part, schema, &joining.part_shape(declared));
+        let kinds = parts.iter().map(of_part).collect::<Result<Vec<_>>>()?;
+        let first = |values| kinds.iter().position(|kind| kind.values == values);
+        let values = match (first(Values::Strings), first(Values::Numbers)) {
+            (Some(text), Some(_)) => {
+                return Err(match &parts[text] {
+                    Term::Literal(text) => usage!(
+                        "{function} cannot join the quoted text '{text}' and numbers. Put \
+                         backticks around a column's name, not quotes."
+                    ),
+                    part => usage!(
+                        "{function} cannot join strings and numbers: '{}' holds strings.",
+                        part.column_name()
+                    ),
+                });
             }
-            values = match (values, kind.values) {
-                (Values::Any, only) | (only, Values::Any) => only,
-                (all, own) if all == own => all,
-                _ => {
-                    return Err(usage!(
-                        "concat cannot join strings and numbers: '{text}' holds strings."
-                    ));
-                }
-            };
-            let known = kind.shape.filter(|sizes| !sizes.contains(&None));
-            length =
-                length.zip(known).map(|(sum, own)| sum.saturating_add(shape::known_elements(&own)));
+            (Some(_), None) => Values::Strings,
+            (None, Some(_)) => Values::Numbers,
+            (None, None) => Values::Any,
+        };
+        if joining != Joining::Stack {
+            let length = kinds.iter().try_fold(0_usize, |sum, kind| {
+                let known = kind.shape.as_ref().filter(|sizes| !sizes.contains(&None))?;
+                Some(sum.saturating_add(shape::known_elements(known)))
+            });
+            return Ok(Self::new(values, Some(vec![length])));
         }
-        Ok(Self::new(values, Some(vec![length])))
+        let mut shapes =
+            parts.iter().zip(&kinds).filter_map(|(at, of)| Some((at, of.shape.clone()?)));
+        let Some((part, sizes)) = shapes.next() else { return Ok(Self::new(values, None)) };
+        if let Some((other, _)) = shapes.find(|(_, other)| other.len() != sizes.len()) {
+            return Err(usage!(
+                "stack takes arrays of one shape, but '{}' and '{}' are not nested alike. Repeat a \
+                 single value with Spark's array_repeat.",
+                part.column_name(),
+                other.column_name()
+            ));
+        }
+        Ok(Self::new(values, Some([sizes, vec![Some(parts.len())]].concat())))
     }
 
     fn of_image(image: &Image, schema: &SchemaRef, declared: &Shape) -> Result<Self> {
-        let mut channels = image.channels;
+        let (mut channels, is_encoded) =
+            (image.decoding.and_then(|how| how.channels), image.decoding.is_some());
         match &image.source {
-            Term::Column(path) if image.is_encoded && is_spark_image(&path.data_type(schema)?) => {}
-            source if image.is_encoded => expect_string("decode_image", source, schema)?,
+            Term::Column(path) if is_encoded && is_spark_image(&path.data_type(schema)?) => {}
+            source if is_encoded => {
+                let name = if image.preprocessor.is_some() { "preprocess" } else { "decode_image" };
+                expect_string(name, source, schema)?;
+            }
             source => {
                 let kind = Self::of(source, schema, declared)?;
                 channels = match kind.shape.as_deref() {
@@ -132,7 +168,8 @@ impl Kind {
         Self { values, shape, is_sparse: false }
     }
 
-    fn rank(&self) -> usize {
+    /// How many axes a row is known to have.
+    pub fn rank(&self) -> usize {
         self.shape.as_ref().map_or(0, Vec::len)
     }
 
@@ -191,7 +228,7 @@ impl Kind {
             }
             Step::Truncate(_) => Self::new(self.values, with_length(None)),
             Step::Fill(_) => Self::new(Values::Numbers, Some(vec![None])),
-            Step::Cast { .. } => Self::new(self.values, self.shape),
+            Step::Cast => Self::new(self.values, self.shape),
             Step::TensorProto if self.values == Values::Numbers => {
                 return Err(usage!("tensor_proto takes a binary column, not numbers."));
             }
@@ -214,7 +251,10 @@ impl Kind {
         let literal = Self::of_type(literal.values.data_type()).map_or(Values::Any, |k| k.values);
         match (self.values, literal) {
             (Values::Numbers, Values::Strings) => Err(usage!("{value} is not a number.")),
-            (Values::Strings, Values::Numbers) => Err(usage!("{value} is not a quoted string.")),
+            (Values::Strings, Values::Numbers) => {
+                let shown = value.get(NON_FINITE).and_then(Value::as_str);
+                Err(usage!("{} is not a quoted string.", shown.unwrap_or(&value.to_string())))
+            }
             (Values::Any, _) => Ok(literal),
             _ => Ok(self.values),
         }

@@ -66,6 +66,12 @@ impl Dense {
         Self { values, spans, shapes, null, filled: None, pads_start: false }
     }
 
+    /// One value a row.
+    pub fn of_scalars(values: ArrayRef, null: Vec<bool>) -> Self {
+        let shapes = Shapes { sizes: Vec::new(), starts: vec![0; null.len() + 1] };
+        Self::new(values, (0..=null.len()).collect(), shapes, null)
+    }
+
     pub fn rows(&self) -> usize {
         self.null.len()
     }

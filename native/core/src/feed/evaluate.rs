@@ -12,7 +12,7 @@ use super::image::order;
 use super::sparse::Sparse;
 use super::term::{Step, Term};
 use super::text::Texts;
-use super::{Tools, concat, numbers, steps};
+use super::{Tools, concat, decode_base64, numbers, steps};
 use crate::Result;
 use crate::base::faults::Faults;
 use crate::base::schema::is_vector;
@@ -69,7 +69,16 @@ impl<'a> Context<'a> {
                 let indices = for_indices.dense(indices, faults)?;
                 Rows::Sparse(Sparse::pair(indices, self.dense(values, faults)?, *size, faults)?)
             }
-            Term::Concat(parts) => Rows::Dense(concat::evaluate(parts, self, faults)?),
+            Term::Literal(text) => {
+                let rows = self.batch.num_rows();
+                let texts = BinaryArray::from_iter_values(std::iter::repeat_n(text, rows));
+                Rows::Dense(Dense::of_scalars(Arc::new(texts), vec![false; rows]))
+            }
+            Term::Joined(parts, how) => Rows::Dense(concat::evaluate(parts, *how, self, faults)?),
+            Term::Base64(inner) => {
+                let (texts, null) = self.strings(inner, faults)?;
+                Rows::Dense(decode_base64::decode(&texts, null, faults))
+            }
             Term::Image(image) => Rows::Dense(image.evaluate(self, faults)?),
             Term::Tokens(text, part) => Rows::Dense(text.evaluate(*part, self, faults)?),
             Term::Raw(inner, dtype) => {

@@ -15,9 +15,8 @@ use super::column::Lists;
 use super::dense::Dense;
 use crate::base::faults::Faults;
 use crate::base::schema::element;
+use crate::base::spec::NON_FINITE;
 use crate::{Result, usage};
-
-const NON_FINITE: &str = "tfscore.float";
 
 /// One row a value. JSON has no NaN, so among numbers, or with `numeric`, the strings `NaN`,
 /// `Infinity` and `-Infinity` stand for those floats.

@@ -9,6 +9,7 @@ mod check;
 mod column;
 mod concat;
 mod constant;
+mod decode_base64;
 mod dense;
 mod entries;
 mod evaluate;
@@ -37,7 +38,7 @@ pub use self::nulls::null_columns;
 pub use self::slices::slices;
 use self::term::{Scope, Step, Term};
 use self::text::{Text, TokenPart};
-use crate::base::settings::{Limits, Runtime};
+use crate::base::settings::Limits;
 use crate::base::spec::{self, Expr, wrong_arguments};
 use crate::base::tensor::{DType, Layout, Port, Shape, show_shape};
 use crate::model::Tokenizer;
@@ -52,8 +53,6 @@ const TOKEN_INPUTS: [[&str; 3]; 3] = [
 
 /// What feeds need of the process that computes them.
 pub struct Tools<'a> {
-    /// Where TensorFlow's image ops are found.
-    pub runtime: &'a Runtime,
     /// The limits in force.
     pub limits: Limits,
     /// The model's, if a feed tokenizes.
@@ -106,14 +105,14 @@ impl Feed {
         port: Port,
         spec: &str,
         schema: &SchemaRef,
-        _preprocessor: Option<&str>,
+        preprocessor: Option<&str>,
         limits: &Limits,
     ) -> Result<Self> {
         let expr = match fields_named(schema.fields(), spec)[..] {
             [] => spec::parse(spec, limits),
             _ => Ok(Expr::Name(vec![spec.to_owned()])),
         };
-        match expr.and_then(|expr| form(&port, &expr, schema, limits)) {
+        match expr.and_then(|expr| form(&port, &expr, schema, preprocessor, limits)) {
             Ok(form) => Ok(Self { port, spec: spec.to_owned(), form }),
             Err(Error::Usage(reason)) => Err(usage!(
                 "Cannot feed {spec} to the input '{}' ({} {}). {reason}",
@@ -161,7 +160,15 @@ impl Feed {
         self.terms().any(|term| matches!(term, Term::Example { has_star: true, .. }))
     }
 
-    /// Whether it needs TensorFlow's image ops.
+    /// The settings that its `preprocess` obeys, as JSON that does not depend on the file's layout.
+    pub fn preprocessor(&self) -> Option<&str> {
+        self.terms().find_map(|term| match term {
+            Term::Image(image) => image.preprocessor.as_deref(),
+            _ => None,
+        })
+    }
+
+    /// Whether it decodes or changes images.
     pub fn has_images(&self) -> bool {
         self.terms().any(|term| matches!(term, Term::Image(_)))
     }
@@ -238,11 +245,19 @@ fn row_shape(port: &Port, batched: bool) -> Shape {
     Some(sizes.chain(port.dtype.is_complex().then_some(Some(2))).collect())
 }
 
-fn form(port: &Port, expr: &Expr, schema: &SchemaRef, limits: &Limits) -> Result<Form> {
+fn form(
+    port: &Port,
+    expr: &Expr,
+    schema: &SchemaRef,
+    preprocessor: Option<&str>,
+    limits: &Limits,
+) -> Result<Form> {
+    let undecoded = |term: &Term| advice::for_undecoded(port, term, schema, preprocessor.is_some());
     let read = |expr: &Expr, row_shape: &Shape| -> Result<(Term, Kind)> {
-        let term = Scope { schema, row_shape, dtype: port.dtype }.term(expr)?;
-        let kind = Kind::of(&term, schema, row_shape)
-            .map_err(|error| advised(error, advice::for_undecoded(port, &term, schema)))?;
+        let term = Scope { schema, row_shape, dtype: port.dtype, preprocessor }.term(expr)?;
+        refuse_quoted_columns(&term, schema)?;
+        let kind =
+            Kind::of(&term, schema, row_shape).map_err(|error| advised(error, undecoded(&term)))?;
         Ok((term, kind))
     };
     let (function, arguments) = match expr {
@@ -264,7 +279,7 @@ fn form(port: &Port, expr: &Expr, schema: &SchemaRef, limits: &Limits) -> Result
             Some(_) => read(&arguments[0], &None)?,
             None => read(expr, &row_shape(port, true))?,
         };
-        let advise = |error| advised(error, advice::for_undecoded(port, &term, schema));
+        let advise = |error| advised(error, undecoded(&term));
         let depth = kind.check_entries(port, part).map_err(advise)?;
         return Ok(Form::Entries { term, depth, part });
     }
@@ -274,13 +289,32 @@ fn form(port: &Port, expr: &Expr, schema: &SchemaRef, limits: &Limits) -> Result
         _ => (expr, !fills_whole(port, read(expr, &row_shape(port, false)).ok())),
     };
     let declared = row_shape(port, batched);
-    let (term, kind) = read(expr, &declared)?;
+    let (mut term, kind) = read(expr, &declared)?;
+    concat::settle_axes(&mut term, &declared, schema)?;
     if let Err(error) = kind.check_dense(port.dtype, &declared) {
         let joined = advice::joined(port, schema).filter(|_| kind.is_number());
         let joined = joined.map(|spec| format!("For several columns, feed {spec}."));
-        return Err(advised(error, advice::for_undecoded(port, &term, schema).or(joined)));
+        return Err(advised(error, undecoded(&term).or(joined)));
     }
     Ok(Form::Dense { term, batched })
+}
+
+/// Quotes around a name would give every row the same text, with no sign of the mistake.
+fn refuse_quoted_columns(term: &Term, schema: &SchemaRef) -> Result<()> {
+    let mut reads_columns = false;
+    term.each_column(false, &mut |_, _| reads_columns = true);
+    for part in term.all().into_iter().filter(|_| !reads_columns) {
+        if let Term::Literal(text) = part
+            && !fields_named(schema.fields(), text).is_empty()
+        {
+            return Err(usage!(
+                "In quotes, '{text}' is a text, so the feed reads no column. For the column, \
+                 write {}.",
+                advice::quoted(text)
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn advised(error: Error, advice: Option<String>) -> Error {

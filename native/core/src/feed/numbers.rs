@@ -12,19 +12,16 @@ use crate::base::faults::Faults;
 use crate::base::tensor::{DType, Elements, Tensor};
 use crate::{Result, fetch};
 
-/// The nearest values that `dtype` has, ties to even. One that is out of range stays a fault,
-/// unless it is a pixel that resizing has pushed past 0 or 255.
-pub fn round(values: &ArrayRef, dtype: DType, are_pixels: bool) -> Result<ArrayRef> {
+/// The nearest values that `dtype` has, ties to even. One that is out of range stays a fault.
+pub fn round(values: &ArrayRef, dtype: DType) -> Result<ArrayRef> {
     let (dtype, found) = (dtype.plain(), values.data_type());
     Ok(match found {
         _ if dtype == DType::Float32 && found.is_integer() => cast(values, &DataType::Float32)?,
         _ if dtype.is_float() && found.is_integer() => cast(values, &DataType::Float64)?,
         _ if dtype.is_float() => values.clone(),
-        DataType::Float32 => {
-            let (least, most) = if are_pixels { (0.0, 255.0) } else { (f32::MIN, f32::MAX) };
-            let round = |value: f32| value.round_ties_even().clamp(least, most);
-            Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(round))
-        }
+        DataType::Float32 => Arc::new(
+            values.as_primitive::<Float32Type>().unary::<_, Float32Type>(f32::round_ties_even),
+        ),
         DataType::Float64 => Arc::new(
             values.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even),
         ),

@@ -41,9 +41,7 @@ pub fn apply(step: &Step, rows: Dense, context: &Context, faults: &mut Faults) -
         }
         Step::Truncate(length) => truncate(rows, *length, context, faults),
         Step::Fill(value) => Ok(fill(rows, *value, faults)),
-        Step::Cast { are_pixels } => {
-            Ok(Dense { values: numbers::round(&rows.values, context.dtype, *are_pixels)?, ..rows })
-        }
+        Step::Cast => Ok(Dense { values: numbers::round(&rows.values, context.dtype)?, ..rows }),
         Step::TensorProto => decode_protos(rows, context, faults),
         Step::ChannelsFirst => order::channels_first(rows, faults),
     }

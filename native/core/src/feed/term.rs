@@ -1,11 +1,12 @@
 //! What a feed computes for each row, read from its spec.
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::column::ColumnPath;
-use super::image::{self, Edit, Image, order};
+use super::concat::Joining;
+use super::image::{Decoding, Edit, Image, order, preprocess};
 use super::text::{Text, TokenPart};
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::names::unknown;
@@ -17,19 +18,29 @@ use crate::{Result, usage};
 const OUTERMOST: [&str; 6] =
     ["constant", "dense_shape", "indices", "row_splits", "unbatched", "values"];
 #[rustfmt::skip]
-const PER_ROW: [&str; 19] = [
-    "bgr", "cast", "center_crop", "channels_first", "coalesce", "concat", "decode_image",
-    "decode_raw", "example", "mask", "normalize", "pad", "reshape", "resize", "sparse",
-    "tensor_proto", "token_types", "tokenize", "truncate",
+const PER_ROW: [&str; 23] = [
+    "bgr", "cast", "center_crop", "channels_first", "coalesce", "concat", "decode_base64",
+    "decode_image", "decode_raw", "example", "mask", "normalize", "pad", "preprocess", "resample",
+    "reshape", "resize", "sparse", "stack", "tensor_proto", "token_types", "tokenize", "truncate",
 ];
 
 /// A value for each row.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Term {
     Column(ColumnPath),
-    Example { columns: Vec<ColumnPath>, has_star: bool },
-    Sparse { indices: Box<Term>, values: Box<Term>, size: usize },
-    Concat(Vec<Term>),
+    /// The same text in every row.
+    Literal(String),
+    Example {
+        columns: Vec<ColumnPath>,
+        has_star: bool,
+    },
+    Sparse {
+        indices: Box<Term>,
+        values: Box<Term>,
+        size: usize,
+    },
+    Joined(Vec<Term>, Joining),
+    Base64(Box<Term>),
     Image(Box<Image>),
     Tokens(Box<Text>, TokenPart),
     Raw(Box<Term>, DType),
@@ -52,19 +63,19 @@ pub enum Step {
     Truncate(usize),
     /// That value in place of each item.
     Fill(i32),
-    Cast {
-        are_pixels: bool,
-    },
+    Cast,
     TensorProto,
     ChannelsFirst,
 }
 
 /// What a spec is read against.
 pub struct Scope<'a> {
-    pub schema: &'a Schema,
+    pub schema: &'a SchemaRef,
     /// The shape that the input declares for one row.
     pub row_shape: &'a Shape,
     pub dtype: DType,
+    /// The text of the model's `preprocessor_config.json`.
+    pub preprocessor: Option<&'a str>,
 }
 
 impl Scope<'_> {
@@ -72,6 +83,7 @@ impl Scope<'_> {
         let (function, arguments) = match expr {
             Expr::Name(parts) => return ColumnPath::resolve(self.schema, parts).map(Term::Column),
             Expr::Call(function, arguments) => (function.as_str(), arguments.as_slice()),
+            Expr::Literal(Value::String(text)) => return Ok(Term::Literal(text.clone())),
             _ => {
                 return Err(usage!(
                     "Expected a column. For a fixed value, write constant(value); for a column \
@@ -84,23 +96,31 @@ impl Scope<'_> {
         Ok(term)
     }
 
+    /// A term that gives one string a row, whatever the input takes.
+    fn text(&self, expr: &Expr) -> Result<Term> {
+        Scope { row_shape: &Some(Vec::new()), dtype: DType::String, ..*self }.term(expr)
+    }
+
     fn call(&self, function: &str, arguments: &[Expr]) -> Result<Term> {
         match function {
             "example" => self.example(arguments),
             "sparse" => self.sparse(arguments),
-            "concat" => {
-                let of_part = Scope { row_shape: &None, ..*self };
-                arguments
-                    .iter()
-                    .map(|part| of_part.term(part))
-                    .collect::<Result<_>>()
-                    .map(Term::Concat)
-            }
+            "concat" if self.takes_one_text(arguments) => self.joined(Joining::Text, arguments),
+            "concat" => self.joined(Joining::Flat, arguments),
+            "stack" => self.joined(Joining::Stack, arguments),
             "cast" if arguments.len() == 1 => Ok(self.term(&arguments[0])?.cast()),
             "cast" => Err(wrong_arguments("cast(column): the type is the input's")),
             "decode_raw" => self.raw(arguments),
+            "decode_base64" if arguments.len() == 1 => {
+                Ok(Term::Base64(Box::new(self.text(&arguments[0])?)))
+            }
+            "decode_base64" => Err(wrong_arguments("decode_base64(column)")),
             "decode_image" => self.decoded(arguments),
-            "resize" | "center_crop" | "bgr" => {
+            "preprocess" => {
+                let source = self.text(&arguments[0])?;
+                preprocess::term(source, &arguments[1..], self.preprocessor, self.row_shape)
+            }
+            "resize" | "resample" | "center_crop" | "bgr" => {
                 order::check_input(self.row_shape, false)?;
                 let edit = Edit::parse(function, &arguments[1..], self.row_shape)?;
                 Ok(self.term(&arguments[0])?.edited(edit))
@@ -123,6 +143,20 @@ impl Scope<'_> {
                 Ok(Term::Apply(step, Box::new(inner)))
             }
         }
+    }
+
+    /// Whether `concat` is to give one text, and not a list. An input of unknown rank could take
+    /// either; there a literal part marks a text.
+    fn takes_one_text(&self, parts: &[Expr]) -> bool {
+        let has_literal = || parts.iter().any(|part| matches!(part, Expr::Literal(_)));
+        let is_one = |sizes: &Vec<_>| sizes.iter().all(|size| *size == Some(1));
+        self.dtype == DType::String && self.row_shape.as_ref().map_or_else(has_literal, is_one)
+    }
+
+    fn joined(&self, joining: Joining, arguments: &[Expr]) -> Result<Term> {
+        let of_part = Scope { row_shape: &joining.part_shape(self.row_shape), ..*self };
+        let parts = arguments.iter().map(|part| of_part.term(part)).collect::<Result<_>>()?;
+        Ok(Term::Joined(parts, joining))
     }
 
     fn step(&self, function: &str, arguments: &[Expr]) -> Result<Step> {
@@ -171,18 +205,13 @@ impl Scope<'_> {
             }
             _ => return Err(wrong_arguments("decode_raw(column, 'float32')")),
         };
-        Ok(Term::Raw(Box::new(self.term(&arguments[0])?), dtype))
+        Ok(Term::Raw(Box::new(self.text(&arguments[0])?), dtype))
     }
 
     fn decoded(&self, arguments: &[Expr]) -> Result<Term> {
         order::check_input(self.row_shape, false)?;
-        let channels = match arguments {
-            [_] => image::declared(self.row_shape)[2],
-            [_, stated] if matches!(stated.as_count(), Some(1 | 3 | 4)) => stated.as_count(),
-            _ => return Err(wrong_arguments("decode_image(column, 3): 1, 3 or 4 channels")),
-        };
-        let source = self.term(&arguments[0])?;
-        Ok(Term::Image(Box::new(Image { source, is_encoded: true, channels, edits: Vec::new() })))
+        let decoding = Decoding::parse(&arguments[1..], self.row_shape, self.dtype)?;
+        Ok(Term::Image(Box::new(Image::new(self.text(&arguments[0])?, Some(decoding)))))
     }
 
     fn tokens(&self, arguments: &[Expr]) -> Result<Term> {
@@ -200,7 +229,7 @@ impl Scope<'_> {
         if let Some(length) = declared.filter(|length| stated > Some(*length)) {
             return Err(usage!("The input takes at most {length} tokens."));
         }
-        let (first, second) = (self.term(&texts[0])?, texts.get(1).map(|text| self.term(text)));
+        let (first, second) = (self.text(&texts[0])?, texts.get(1).map(|text| self.text(text)));
         let written = texts.iter().map(Expr::to_string).collect::<Vec<_>>().join(", ");
         let second = second.transpose()?;
         let text = Text { first, second, written, stated, declared, is_truncated: false };
@@ -290,24 +319,25 @@ fn normalize(arguments: &[Expr]) -> Result<Step> {
 impl Term {
     fn cast(self) -> Self {
         match self {
-            Self::Concat(parts) => Self::Concat(parts.into_iter().map(Self::cast).collect()),
+            Self::Joined(parts, how) => {
+                Self::Joined(parts.into_iter().map(Self::cast).collect(), how)
+            }
             Self::Tokens(..) => self,
             Self::Apply(step @ Step::ChannelsFirst, inner) => {
                 Self::Apply(step, Box::new(inner.cast()))
             }
-            _ => {
-                let are_pixels = matches!(&self, Self::Image(image) if image.is_encoded);
-                Self::Apply(Step::Cast { are_pixels }, Box::new(self))
+            Self::Image(mut image) => {
+                image.is_cast = image.decoding.is_some();
+                Self::Apply(Step::Cast, Box::new(Self::Image(image)))
             }
+            _ => Self::Apply(Step::Cast, Box::new(self)),
         }
     }
 
     fn edited(self, edit: Edit) -> Self {
         let mut image = match self {
             Self::Image(image) => image,
-            source => {
-                Box::new(Image { source, is_encoded: false, channels: None, edits: Vec::new() })
-            }
+            source => Box::new(Image::new(source, None)),
         };
         image.edits.push(edit);
         Self::Image(image)
@@ -325,7 +355,7 @@ impl Term {
             Step::Coalesce(Value::Array(ids)) => {
                 Step::Coalesce(vec![i32::from(part == TokenPart::Mask); ids.len()].into())
             }
-            Step::Truncate(_) | Step::Reshape(_) | Step::Cast { .. } => step.clone(),
+            Step::Truncate(_) | Step::Reshape(_) | Step::Cast => step.clone(),
             _ => return None,
         };
         Some(Self::Apply(step, Box::new(inner)))
@@ -334,12 +364,12 @@ impl Term {
     /// The terms that it is computed from.
     pub fn parts(&self) -> Vec<&Self> {
         match self {
-            Self::Column(_) | Self::Example { .. } => Vec::new(),
+            Self::Column(_) | Self::Literal(_) | Self::Example { .. } => Vec::new(),
             Self::Sparse { indices, values, .. } => vec![indices, values],
-            Self::Concat(parts) => parts.iter().collect(),
+            Self::Joined(parts, _) => parts.iter().collect(),
             Self::Image(image) => vec![&image.source],
             Self::Tokens(text, _) => [&text.first].into_iter().chain(&text.second).collect(),
-            Self::Raw(inner, _) | Self::Apply(_, inner) => vec![inner],
+            Self::Base64(inner) | Self::Raw(inner, _) | Self::Apply(_, inner) => vec![inner],
         }
     }
 
@@ -364,7 +394,15 @@ impl Term {
                 indices.each_column(true, visit);
                 values.each_column(true, visit);
             }
-            Self::Concat(_) | Self::Image(_) | Self::Tokens(..) | Self::Raw(..) => {
+            Self::Joined(parts, Joining::Stack) => {
+                parts.iter().for_each(|part| part.each_column(true, visit));
+            }
+            Self::Literal(_)
+            | Self::Joined(..)
+            | Self::Base64(_)
+            | Self::Image(_)
+            | Self::Tokens(..)
+            | Self::Raw(..) => {
                 self.parts().into_iter().for_each(|part| part.each_column(false, visit));
             }
             Self::Apply(step, inner) => match step {
@@ -374,7 +412,7 @@ impl Term {
                 Step::Coalesce(_) | Step::TensorProto | Step::ChannelsFirst => {
                     inner.each_column(false, visit)
                 }
-                Step::Reshape(_) | Step::Normalize { .. } | Step::Cast { .. } => {
+                Step::Reshape(_) | Step::Normalize { .. } | Step::Cast => {
                     inner.each_column(as_list, visit)
                 }
             },

@@ -183,6 +183,7 @@ impl Description {
         });
         let beside = Companions {
             has_tokenizer: self.model.tokenizer.is_some(),
+            has_preprocessor: self.model.preprocessor.is_some(),
             labels: self.model.labels(storage).ok().map(|names| names.len()),
         };
         let Suggestion { flags, notes } = suggest(&inputs, &outputs, &beside);

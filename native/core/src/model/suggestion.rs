@@ -13,6 +13,7 @@ pub(super) struct Suggestion {
 /// What the files beside a model allow.
 pub(super) struct Companions {
     pub has_tokenizer: bool,
+    pub has_preprocessor: bool,
     /// How many classes have names.
     pub labels: Option<usize>,
 }
@@ -25,6 +26,15 @@ pub(super) fn suggest(inputs: &[Port], outputs: &[Port], beside: &Companions) ->
         let spec = match (key.as_str(), image_feed(port)) {
             ("input_ids", _) if is_text => "tokenize(TEXT)".to_owned(),
             ("attention_mask" | "token_type_ids", _) if is_text => continue,
+            _ if beside.has_preprocessor && takes_pixels(port) && inputs.len() == 1 => {
+                keep = "_file";
+                all.notes.push("INPUT is a folder of images.".into());
+                "preprocess(content)".to_owned()
+            }
+            ("pixel_values", _) if beside.has_preprocessor && takes_pixels(port) => {
+                all.notes.push("IMAGE is a binary column of encoded images.".into());
+                "preprocess(IMAGE)".to_owned()
+            }
             (_, Some(spec)) if inputs.len() == 1 => {
                 keep = "_file";
                 let in_order = |spec: String| match is_channels_first(dense_shape(port)) {
@@ -75,6 +85,12 @@ fn is_features(port: &Port) -> bool {
     is_float(port) && matches!(dense_shape(port), [_, Some(2..)])
 }
 
+/// Models of sound have a `preprocessor_config.json` too, but inputs of fewer axes.
+fn takes_pixels(port: &Port) -> bool {
+    let is_named = port.shape.is_none() && port.key == "pixel_values";
+    is_float(port) && (dense_shape(port).len() == 4 || is_named)
+}
+
 fn image_feed(port: &Port) -> Option<String> {
     let ([_, height, width, Some(1 | 3 | 4)] | [_, Some(1 | 3 | 4), height, width]) =
         dense_shape(port)
@@ -114,7 +130,11 @@ mod tests {
     }
 
     fn flags(inputs: &[Port], outputs: &[Port], has_tokenizer: bool) -> Vec<String> {
-        let all = suggest(inputs, outputs, &Companions { has_tokenizer, labels: Some(2) });
+        let all = suggest(
+            inputs,
+            outputs,
+            &Companions { has_tokenizer, has_preprocessor: false, labels: Some(2) },
+        );
         all.flags.iter().map(|(flag, value)| format!("{flag} {value}")).collect()
     }
 

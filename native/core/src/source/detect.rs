@@ -6,6 +6,7 @@ use super::text::UTF8_BOM;
 use super::window::{announce_heads, read_start};
 use crate::base::names::redact;
 use crate::base::storage::{Entry, Storage};
+use crate::codec::image_format::Format;
 use crate::codec::tfrecord::starts_with_header;
 use crate::{Error, Result, usage};
 
@@ -120,18 +121,11 @@ fn format_of(path: &str, head: &[u8]) -> Option<&'static str> {
         Some("tfrecord")
     } else if head.starts_with(b"PAR1") && head.contains(&0) {
         Some("parquet")
-    } else if is_image(head) {
+    } else if Format::of(head).is_some() {
         Some("binary")
     } else {
         by_name(path).or_else(|| starts_with_json_object(head).then_some("json"))
     }
-}
-
-fn is_image(head: &[u8]) -> bool {
-    let starts: [&[u8]; 4] = [b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a"];
-    starts.iter().any(|start| head.starts_with(start))
-        || head.starts_with(b"RIFF") && head.get(8..12) == Some(b"WEBP")
-        || matches!(head, [b'B', b'M', _, _, _, _, 0, 0, 0, 0, _, _, _, _, 12..=124, 0, 0, 0, ..])
 }
 
 fn by_name(path: &str) -> Option<&'static str> {
@@ -142,7 +136,9 @@ fn by_name(path: &str) -> Option<&'static str> {
         "parquet" => Some("parquet"),
         "json" | "jsonl" | "ndjson" => Some("json"),
         "csv" | "tsv" => Some("csv"),
-        "jpg" | "jpeg" | "png" | "gif" | "bmp" | "webp" => Some("binary"),
+        "jpg" | "jpeg" | "png" | "gif" | "bmp" | "webp" | "tif" | "tiff" => Some("binary"),
+        // No decoder reads these, but each becomes a row that says so.
+        "heic" | "heif" | "avif" | "jxl" | "jp2" => Some("binary"),
         "txt" => Some("text"),
         _ => None,
     }
@@ -184,6 +180,7 @@ mod tests {
             detect(&[("0001", b"\xff\xd8\xff\xe0"), ("a.txt", b"RIFF\0\0\0\0WEBP")]),
             "binary"
         );
+        assert_eq!(detect(&[("1", b"II*\0"), ("2", b"\0\0\0\x10ftypheic\0\0\0\0")]), "binary");
         assert_eq!(detect(&[("CUT.JPG", b"\xff")]), "binary");
         assert_eq!(detect(&[("a.csv", b"BMI,age,height,weight\n")]), "csv");
     }

@@ -10,7 +10,6 @@ mod config;
 mod cuda;
 mod fragment;
 pub mod gpu;
-pub mod images;
 mod library;
 mod locate;
 mod model;

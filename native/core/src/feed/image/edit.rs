@@ -1,136 +1,143 @@
-//! `resize`, `center_crop` and `bgr`: from one image to another.
+//! `resize`, `resample`, `center_crop` and `bgr`: from one image to another.
 
-use arrow::buffer::{Buffer, MutableBuffer};
-use arrow::datatypes::ArrowNativeType;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{declared, rejected};
-use crate::backend::tensorflow::images::{self, Method};
+use super::pixels::Pixels;
+use super::resample::{FILTERS, Filter, order, resample};
+use super::resize::{METHODS, Method, resize};
+use super::{check_size, declared, rejected};
 use crate::base::names::unknown;
+use crate::base::settings::Limits;
 use crate::base::spec::{Expr, wrong_arguments};
-use crate::base::tensor::{Elements, Shape, Tensor};
-use crate::feed::Tools;
+use crate::base::tensor::Shape;
 use crate::{Result, usage};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Edit {
-    Resize([usize; 2], Method),
-    /// To that size of the shorter side, in proportion.
-    Scale(usize, Method),
+    Resize(Size, Method),
+    Resample(Size, Filter),
     Crop([usize; 2]),
+    /// A crop that puts zeros around a smaller image.
+    CropOrPad([usize; 2]),
     Bgr,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Size {
+    /// The height and the width.
+    Exact([usize; 2]),
+    /// That of the shorter side, with the other in proportion.
+    Shorter(usize),
 }
 
 impl Edit {
     /// `arguments` are those after the image.
     pub fn parse(function: &str, arguments: &[Expr], row_shape: &Shape) -> Result<Self> {
         let (arguments, method) = match arguments {
-            [sizes @ .., Expr::Literal(name)] if function == "resize" && name.is_string() => {
-                (sizes, method(name.as_str().unwrap_or_default())?)
-            }
-            _ => (arguments, Method::Bilinear),
-        };
-        let of_input = || match declared(row_shape) {
-            [Some(height), Some(width), _] => Ok([height, width]),
-            _ => Err(usage!(
-                "The input declares no height and width, so state them, as in \
-                 {function}(x, 224, 224)."
-            )),
+            [sizes @ .., Expr::Literal(Value::String(name))] => (sizes, Some(name.as_str())),
+            _ => (arguments, None),
         };
         let sizes: Option<Vec<_>> = arguments.iter().map(Expr::as_count).collect();
-        Ok(match (function, sizes.as_deref()) {
-            ("resize", Some([])) => Self::Resize(of_input()?, method),
-            ("resize", Some(&[shorter])) => Self::Scale(shorter, method),
-            ("resize", Some(&[height, width])) => Self::Resize([height, width], method),
-            ("resize", _) => {
-                return Err(wrong_arguments(
-                    "resize(x, height, width) or resize(x, shorter), and then a method such as \
-                     'bicubic' if need be",
+        let size = match (sizes.as_deref(), declared(row_shape)) {
+            (Some([]), _) if function == "bgr" => None,
+            (Some([]), [Some(height), Some(width), _]) => Some(Size::Exact([height, width])),
+            (Some([]), _) => {
+                return Err(usage!(
+                    "The input declares no height and width, so state them, as in \
+                     {function}(x, 224, 224)."
                 ));
             }
-            ("bgr", Some([])) => Self::Bgr,
-            ("bgr", _) => return Err(wrong_arguments("bgr(x)")),
-            (_, Some([])) => Self::Crop(of_input()?),
-            (_, Some(&[side])) => Self::Crop([side; 2]),
-            (_, Some(&[height, width])) => Self::Crop([height, width]),
-            _ => return Err(wrong_arguments("center_crop(x, height, width)")),
+            (Some(&[shorter]), _) => Some(Size::Shorter(shorter)),
+            (Some(&[height, width]), _) => Some(Size::Exact([height, width])),
+            _ => None,
+        };
+        Ok(match (function, size, method) {
+            ("resize", Some(size), name) => {
+                Self::Resize(size, named(function, name.unwrap_or("bilinear"), &METHODS)?)
+            }
+            ("resample", Some(size), name) => {
+                Self::Resample(size, named(function, name.unwrap_or("bicubic"), &FILTERS)?)
+            }
+            ("center_crop", Some(Size::Exact(size)), None) => Self::Crop(size),
+            ("center_crop", Some(Size::Shorter(side)), None) => Self::Crop([side; 2]),
+            ("center_crop", ..) => return Err(wrong_arguments("center_crop(x, height, width)")),
+            ("bgr", _, None) if arguments.is_empty() => Self::Bgr,
+            ("bgr", ..) => return Err(wrong_arguments("bgr(x)")),
+            _ => {
+                return Err(wrong_arguments(&format!(
+                    "{function}(x, height, width) or {function}(x, shorter), and then a method \
+                     such as 'bicubic' if need be"
+                )));
+            }
         })
     }
 
     /// The height and the width of any result, if they are always the same.
     pub fn size(self) -> Option<[usize; 2]> {
         match self {
-            Self::Resize(size, _) | Self::Crop(size) => Some(size),
-            Self::Scale(..) | Self::Bgr => None,
+            Self::Resize(Size::Exact(size), _)
+            | Self::Resample(Size::Exact(size), _)
+            | Self::Crop(size)
+            | Self::CropOrPad(size) => Some(size),
+            _ => None,
         }
+    }
+
+    pub fn gives_floats(self) -> bool {
+        matches!(self, Self::Resize(_, method) if method != Method::Nearest)
     }
 
     /// The shape that it gives an image, which is not empty.
     pub fn shape(self, [height, width, channels]: [usize; 3]) -> [usize; 3] {
+        let scaled = |shorter: usize, round: fn(f64) -> f64| {
+            [height, width]
+                .map(|side| round(side as f64 * shorter as f64 / height.min(width) as f64) as usize)
+        };
         let [height, width] = match self {
-            Self::Scale(shorter, _) => [height, width].map(|side| {
-                (side as f64 * shorter as f64 / height.min(width) as f64).round_ties_even() as usize
-            }),
+            Self::Resize(Size::Shorter(shorter), _) => scaled(shorter, f64::round_ties_even),
+            // As `transformers` and `torchvision` size what they ask of Pillow.
+            Self::Resample(Size::Shorter(shorter), _) => scaled(shorter, f64::floor),
             _ => self.size().unwrap_or([height, width]),
         };
         [height, width, channels]
     }
 
-    pub fn apply(self, image: Tensor, tools: &Tools) -> Result<Tensor> {
-        let shape = self.shape([0, 1, 2].map(|axis| image.shape[axis]));
+    pub fn apply(self, image: Pixels, limits: &Limits) -> Result<Pixels> {
+        let shape @ [height, width, _] = self.shape(image.shape);
+        let [own_height, own_width, _] = image.shape;
+        if shape.contains(&0) {
+            return Err(rejected("the input takes an image with no pixels"));
+        }
         match self {
-            Self::Resize(_, method) | Self::Scale(_, method) => {
-                super::check_size(shape, size_of::<f32>(), tools)?;
-                images::resize(tools.runtime, image, [shape[0], shape[1]], method)
+            Self::Resize(_, method) => {
+                check_size(shape, size_of::<f32>(), limits)?;
+                Ok(resize(image, [height, width], method))
             }
-            Self::Crop(size) => crop(&image, size),
-            Self::Bgr => Ok(reverse_channels(&image)),
+            Self::Resample(_, filter) => {
+                // Between its two passes, one side may still have a larger old size.
+                let [_, later] = order(image.shape, [height, width]);
+                let mut largest = shape;
+                largest[later] = shape[later].max(image.shape[later]);
+                check_size(largest, image.value_bytes(), limits)?;
+                Ok(resample(image, [height, width], filter))
+            }
+            Self::Crop(_) if own_height < height || own_width < width => Err(rejected(format!(
+                "the image is {own_height} high and {own_width} wide, too small for a crop of \
+                 {height} by {width}; resize it first, as in center_crop(resize(x, {}), {height}, \
+                 {width})",
+                height.max(width)
+            ))),
+            Self::Crop(size) | Self::CropOrPad(size) => {
+                check_size(shape, image.value_bytes(), limits)?;
+                Ok(image.middle(size))
+            }
+            Self::Bgr => Ok(image.reverse_channels()),
         }
     }
 }
 
-fn method(name: &str) -> Result<Method> {
-    let found = Method::ALL.into_iter().find(|method| method.name() == name);
-    found.ok_or_else(|| unknown("resize method", name, Method::ALL.map(Method::name)))
-}
-
-/// Its bytes, and how many of them a pixel has.
-fn bytes(image: &Tensor) -> (&[u8], usize) {
-    let pixel = image.shape[2] * image.dtype.width().unwrap_or(1);
-    match &image.elements {
-        Elements::Plain(bytes) => (bytes, pixel),
-        Elements::Strings(_) => (&[], pixel),
-    }
-}
-
-fn crop(image: &Tensor, [height, width]: [usize; 2]) -> Result<Tensor> {
-    let (own_height, own_width) = (image.shape[0], image.shape[1]);
-    if own_height < height || own_width < width {
-        return Err(rejected(format!(
-            "the image is {own_height} high and {own_width} wide, too small for a crop of {height} \
-             by {width}; resize it first, as in center_crop(resize(x, {}), {height}, {width})",
-            height.max(width)
-        )));
-    }
-    let (all, pixel) = bytes(image);
-    let (top, left) = ((own_height - height) / 2, (own_width - width) / 2);
-    let mut middle = MutableBuffer::new(height * width * pixel);
-    for line in all.chunks_exact(own_width * pixel).skip(top).take(height) {
-        middle.extend_from_slice(&line[left * pixel..][..width * pixel]);
-    }
-    let shape = vec![height, width, image.shape[2]];
-    Ok(Tensor { dtype: image.dtype, shape, elements: Elements::Plain(middle.into()) })
-}
-
-fn reverse_channels(image: &Tensor) -> Tensor {
-    fn of<T: ArrowNativeType>(values: &[T], channels: usize) -> Buffer {
-        let mut values = values.to_vec();
-        values.chunks_exact_mut(channels).for_each(<[T]>::reverse);
-        Buffer::from_vec(values)
-    }
-    let reversed = match image.floats() {
-        Some(floats) => of(floats, image.shape[2]),
-        None => of(bytes(image).0, image.shape[2]),
-    };
-    Tensor { elements: Elements::Plain(reversed), ..image.clone() }
+fn named<T: Copy>(function: &str, name: &str, all: &[(&str, T)]) -> Result<T> {
+    let found = all.iter().find(|(own, _)| *own == name).map(|(_, method)| *method);
+    found.ok_or_else(|| unknown(&format!("{function} method"), name, all.iter().map(|at| at.0)))
 }

@@ -1,7 +1,10 @@
 //! `channels_first`, and the feeds that would mix up an image's axes.
 
-use arrow::array::{Array, UInt64Array};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Float32Array, UInt64Array};
 use arrow::compute::take;
+use arrow::datatypes::Float32Type;
 
 use crate::base::faults::Faults;
 use crate::base::shape::{self, is_channels_first};
@@ -72,12 +75,27 @@ pub fn channels_first(rows: Dense, faults: &mut Faults) -> Result<Dense> {
         [height, width, channels] => Ok(vec![channels, height, width]),
         _ => Err(format!("the shape {} is no [height, width, channels]", shape::show(row))),
     });
-    let mut picks: Vec<u64> = (0..rows.values.len() as u64).collect();
+    let values: ArrayRef = match rows.values.as_primitive_opt::<Float32Type>() {
+        // The usual type is moved directly, which is several times as fast as by its places.
+        Some(floats) => Arc::new(Float32Array::from(to_planes(floats.values(), &rows, faults))),
+        None => {
+            let places: Vec<u64> = (0..rows.values.len() as u64).collect();
+            take(&rows.values, &UInt64Array::from(to_planes(&places, &rows, faults)), None)?
+        }
+    };
+    Ok(Dense { values, filled: None, ..rows })
+}
+
+/// `rows` already have their new shapes.
+fn to_planes<T: Copy>(all: &[T], rows: &Dense, faults: &Faults) -> Vec<T> {
+    let mut planes = Vec::with_capacity(all.len());
     for row in (0..rows.rows()).filter(|row| rows.is_good(*row, faults)) {
         let (span, channels) = (rows.span(row), rows.shapes.of(row)[0]);
-        let planes = (0..channels).flat_map(|at| (span.start + at..span.end).step_by(channels));
-        picks[span.clone()].iter_mut().zip(planes).for_each(|(pick, at)| *pick = at as u64);
+        planes.extend_from_slice(&all[planes.len()..span.start]);
+        for at in 0..channels {
+            planes.extend(all[span.clone()].chunks_exact(channels).map(|pixel| pixel[at]));
+        }
     }
-    let values = take(&rows.values, &UInt64Array::from(picks), None)?;
-    Ok(Dense { values, filled: None, ..rows })
+    planes.extend_from_slice(&all[planes.len()..]);
+    planes
 }
