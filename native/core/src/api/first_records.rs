@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::faults::Faults;
-use crate::base::settings::{Limits, Runtime};
+use crate::base::settings::Limits;
 use crate::base::storage::{Entry, Storage};
 use crate::feed::{Fed, Tools};
 use crate::plan::Plan;
@@ -23,7 +23,7 @@ pub fn check(
     let (Some(spec), Some(scoring), Some(file)) = (&plan.source, &plan.scoring, file) else {
         return Ok(());
     };
-    // A driver need not have TensorFlow, and an image or a text says nothing of the next.
+    // An image or a text says nothing of the next.
     let decodes = scoring.feeds.iter().any(|feed| feed.has_images() || feed.tokenizes());
     let mut fed = scoring.feeds.iter().flat_map(|feed| feed.columns());
     let needs_folders = fed.any(|(name, _)| plan.folders.iter().any(|folder| folder == name));
@@ -38,7 +38,7 @@ pub fn check(
     };
     let mut faults = Faults::default();
     faults.extend(batch.errors);
-    let tools = Tools { runtime: &Runtime::default(), limits, tokenizer: None };
+    let tools = Tools { limits, tokenizer: None };
     Fed::new(&scoring.feeds, &batch.columns, &tools, &mut faults)?;
     match faults.reason(0).filter(|_| faults.len() == batch.columns.num_rows()) {
         Some(reason) => {

@@ -190,7 +190,7 @@ impl Scorer {
     }
 
     fn tools(&self) -> Tools<'_> {
-        Tools { runtime: &self.runtime, limits: self.limits, tokenizer: self.tokenizer.as_deref() }
+        Tools { limits: self.limits, tokenizer: self.tokenizer.as_deref() }
     }
 
     fn check_outputs(&self, bytes: usize) -> Result<()> {
