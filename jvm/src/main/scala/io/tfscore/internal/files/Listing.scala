@@ -54,7 +54,8 @@ private[tfscore] final case class Listing(files: Seq[FileStatus], roots: Set[Pat
 
 private[tfscore] object Listing {
   private val MostAskedSingly = 4
-  private val Image = """(?i)[^.].*\.(jpe?g|png|gif|bmp|webp)""".r.pattern
+  private val Image =
+    """(?i)[^.].*\.(jpe?g|png|gif|bmp|webp|tiff?|hei[cf]|avif|jxl|jp2)""".r.pattern
 
   /** Expands files, globs and folders of any depth. Each input must hold a file. */
   def apply(inputs: Seq[String], conf: Configuration): Listing = {
