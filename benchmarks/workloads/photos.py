@@ -69,7 +69,9 @@ def classifier(callers):
     (key,) = NETWORK.shapes
 
     def decode(jpeg):
-        return tf.image.resize(tf.io.decode_image(jpeg, 3, expand_animations=False), (224, 224))
+        # Pillow's pixels, as tfscore gives; TensorFlow's default is a few levels from them.
+        pixels = tf.io.decode_jpeg(jpeg, 3, dct_method="INTEGER_ACCURATE")
+        return tf.image.resize(pixels, (224, 224))
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
     def classify(jpegs):

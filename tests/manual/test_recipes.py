@@ -12,6 +12,7 @@ import tensorflow as tf
 from examples import samples
 from examples.embeddings import REVIEWS
 from tests.support import ROOT, commands
+from tests.support.images import decode
 from tests.support.markdown import BLOCK, section
 from tests.support.models import reference
 from tests.support.pretrained import embeddings
@@ -40,7 +41,7 @@ def json_rows(output):
 def assert_named(*results, folder=Path()):
     """Each result has rows of a photo's path and its best classes."""
     photos = sorted(folder.resolve().glob("photos/*/[0-9]*"))
-    pixels = [tf.image.resize(tf.io.decode_image(at.read_bytes()), (224, 224)) for at in photos]
+    pixels = [tf.image.resize(decode(at.read_bytes()), (224, 224)) for at in photos]
     scores = reference(folder / "classifier", x=np.stack(pixels) / 127.5 - 1)["output_0"]
     for rows in results:
         found = {Path(path.removeprefix("file:")): top for path, top in rows}
