@@ -136,6 +136,13 @@ def test_arrays_are_images_too(fed, small_image):
     assert_pixels(found, expected, 1e-4)
 
 
+@pytest.mark.parametrize("method", ["bilinear", "area"])
+def test_an_array_may_have_any_number_of_channels(fed, any_image, method):
+    bands = [np.random.default_rng(0).normal(size=(5, 7, count)) for count in [2, 5, 9]]
+    found = fed(any_image, f"resize(c, 3, 9, '{method}')", [each.tolist() for each in bands])
+    assert_pixels(found, [tf.image.resize(each, (3, 9), method) for each in bands], 1e-5)
+
+
 def test_sparks_images_become_rgb(spark, any_image, small_image, tmp_path):
     random = np.random.default_rng(0)
     files = [encode(random, mode=mode) for mode in ["RGB", "RGBA", "L"]]

@@ -32,6 +32,11 @@ pub const METHODS: [(&str, Method); 8] = [
     ("mitchellcubic", Method::MitchellCubic),
 ];
 
+/// The channels of a pixel are computed as a vector of so many, whether or not it has them all.
+const LANES: usize = 4;
+/// How far the vector of the last pixel may reach past the end of its line.
+const SPARE: usize = LANES - 1;
+
 /// Gives floats, except by `Nearest`, which keeps the type.
 pub fn resize(image: Pixels, size: [usize; 2], method: Method) -> Pixels {
     let axes = [0, 1].map(|axis| Axis { from: image.shape[axis], to: size[axis] });
@@ -71,36 +76,30 @@ fn interpolate<T: AsPrimitive<f32>>(
 #[multiversion(targets("x86_64+avx2"))]
 fn bilinear<T: AsPrimitive<f32>>(all: &[T], channels: usize, axes: [Axis; 2]) -> Vec<f32> {
     let [rows, columns] = axes.map(|axis| axis.each(Axis::neighbours));
-    let stride = axes[1].from * channels;
-    let mut resized = Vec::with_capacity(rows.len() * columns.len() * channels);
-    // One spare value lets a colour pixel be read and written as a vector of four.
-    let mut line = vec![0.0_f32; stride + 1];
-    let mut pair = [0, 1].map(|_| (usize::MAX, vec![0.0_f32; columns.len() * channels + 1]));
-    for (above, below, down) in rows {
-        if pair[1].0 == above {
-            pair.swap(0, 1);
-        }
-        for ((held, stretched), row) in pair.iter_mut().zip([above, below]) {
-            if std::mem::replace(held, row) == row {
-                continue;
-            }
-            let source = &all[row * stride..][..stride];
-            line.iter_mut().zip(source).for_each(|(into, value)| *into = value.as_());
-            for (x, (left, right, across)) in columns.iter().enumerate() {
-                let (left, right) = (&line[left * channels..], &line[right * channels..]);
-                let into = &mut stretched[x * channels..];
-                if channels == 3 {
-                    let (left, right) = (&left[..4], &right[..4]);
-                    let mixed = [0, 1, 2, 3].map(|at| lerp(left[at], right[at], *across));
-                    into[..4].copy_from_slice(&mixed);
-                } else {
-                    (0..channels).for_each(|at| into[at] = lerp(left[at], right[at], *across));
+    let (stride, length) = (axes[1].from * channels, columns.len() * channels);
+    let mut resized = vec![0.0; rows.len() * length + SPARE];
+    let (mut top, mut bottom) = (vec![all[0]; stride + SPARE], vec![all[0]; stride + SPARE]);
+    for (y, &(above, below, down)) in rows.iter().enumerate() {
+        top[..stride].copy_from_slice(&all[above * stride..][..stride]);
+        bottom[..stride].copy_from_slice(&all[below * stride..][..stride]);
+        let (top, bottom) = (&top[..stride + SPARE], &bottom[..stride + SPARE]);
+        let line = &mut resized[y * length..][..length + SPARE];
+        // The last channels go first, since their spare lanes spill into the next pixel.
+        for first in (0..channels).step_by(LANES).rev() {
+            for (x, &(left, right, across)) in columns.iter().enumerate() {
+                let (left, right) = (left * channels + first, right * channels + first);
+                let (a, b) = (&top[left..left + LANES], &top[right..right + LANES]);
+                let (c, d) = (&bottom[left..left + LANES], &bottom[right..right + LANES]);
+                let mut mixed = [0.0; LANES];
+                for at in 0..LANES {
+                    let upper = lerp(a[at].as_(), b[at].as_(), across);
+                    mixed[at] = lerp(upper, lerp(c[at].as_(), d[at].as_(), across), down);
                 }
+                line[x * channels + first..][..LANES].copy_from_slice(&mixed);
             }
         }
-        let both = pair[0].1.iter().zip(&pair[1].1[..columns.len() * channels]);
-        resized.extend(both.map(|(top, bottom)| lerp(*top, *bottom, down)));
     }
+    resized.truncate(rows.len() * length);
     resized
 }
 
@@ -119,19 +118,20 @@ fn convolve<T: AsPrimitive<f32>>(
     columns: &[Taps<f32>],
 ) -> Vec<f32> {
     let mut resized = Vec::with_capacity(rows.len() * columns.len() * channels);
-    // Channels are summed four at a time, so the last pixel may be read past its end.
-    let mut line = vec![0.0_f32; stride + 3];
+    let mut line = vec![0.0_f32; stride + SPARE];
     for row in rows {
         line.fill(0.0);
         for (source, weight) in all[row.start * stride..].chunks_exact(stride).zip(&row.weights) {
             line.iter_mut().zip(source).for_each(|(sum, value)| *sum += value.as_() * weight);
         }
         for column in columns {
-            for first in (0..channels).step_by(4) {
-                let mut sums = [0.0; 4];
+            for first in (0..channels).step_by(LANES) {
+                let mut sums = [0.0; LANES];
                 for (x, weight) in (column.start..).zip(&column.weights) {
-                    let values = &line[x * channels + first..][..4];
-                    sums = [0, 1, 2, 3].map(|at| sums[at] + values[at] * weight);
+                    let values = &line[x * channels + first..][..LANES];
+                    for (sum, value) in sums.iter_mut().zip(values) {
+                        *sum += value * weight;
+                    }
                 }
                 resized.extend(sums.into_iter().take(channels - first));
             }
