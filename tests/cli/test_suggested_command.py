@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -31,6 +32,31 @@ def test_for_text(pretrained, tmp_path):
     row = scored(pretrained, tmp_path / "in.json")
     assert (row["ID"], row["label"] in LABELS) == (7, True)
     np.testing.assert_allclose([row["embedding"]], embeddings(pretrained, [text]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pooling", "last_module", "fetch"),
+    [
+        ({"pooling_mode_cls_token": True}, [], "at(last_hidden_state, 0)"),
+        ({"pooling_mode": "lasttoken"}, ["Normalize"], "l2_normalize(at(last_hidden_state, -1))"),
+        ({"pooling_mode_mean_tokens": True}, [], "mean_pool(last_hidden_state)"),
+        ({"pooling_mode_mean_tokens": True}, ["Dense"], None),
+        ({"pooling_mode": "max"}, [], None),
+    ],
+)
+def test_the_pooling_is_the_folders_own(pretrained, tmp_path, pooling, last_module, fetch):
+    folder = shutil.copytree(pretrained, tmp_path / "encoder")
+    modules = [
+        {"path": f"{index}_{kind}" if index else "", "type": f"sentence_transformers.models.{kind}"}
+        for index, kind in enumerate(["Transformer", "Pooling", *last_module])
+    ]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
+    found = commands.cli("inspect", folder, "--json", "--engine", "tensorflow")
+    words = shlex.split(json.loads(found.stdout)["command"])
+    specs = [word.removeprefix("embedding=") for word in words if word.startswith("embedding=")]
+    assert specs == ([fetch] if fetch else [])
 
 
 def test_for_photos(tmp_path):

@@ -56,6 +56,7 @@ impl Expr {
     }
 }
 
+/// The text that parses as it.
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -77,7 +78,8 @@ impl fmt::Display for Expr {
 /// A name as a spec must spell it.
 pub fn quoted(name: &str) -> String {
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_/".contains(c))
-        && !name.starts_with(|c: char| c.is_ascii_digit());
+        && name.starts_with(|c: char| !c.is_ascii_digit())
+        && !["true", "false"].contains(&name);
     if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
@@ -231,6 +233,17 @@ fn ends_word(c: char) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_spec_that_is_shown_parses_as_before() {
+        for text in [
+            "f(g(a.`b. c`, `12`, `true`, x/y:0), -1.5e-7, [1, 2], 'it''s', *)",
+            "coalesce(NaN, [NaN, 1])",
+            "constant(1)",
+        ] {
+            assert_eq!(parsed(&parsed(text).unwrap().to_string()).unwrap(), parsed(text).unwrap());
+        }
+    }
 
     fn parsed(text: &str) -> Result<Expr> {
         parse(text, &Limits::default())

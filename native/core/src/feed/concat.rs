@@ -116,9 +116,9 @@ pub fn evaluate(
         }
         spans.push(picks.len());
     }
-    let padding = parts[0].padding.take().filter(|_| joining == Joining::Stack);
+    let filled = parts[0].filled.take().filter(|_| joining == Joining::Stack);
     let values = take(&all, &UInt32Array::from(picks), None)?;
-    Ok(Dense { padding, ..Dense::new(values, spans, shapes, null) })
+    Ok(Dense { filled, ..Dense::new(values, spans, shapes, null) })
 }
 
 /// Each part in the input's type, under the rules of a plain feed; and whether any is null.

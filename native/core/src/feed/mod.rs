@@ -301,16 +301,14 @@ fn form(
 
 /// Quotes around a name would give every row the same text, with no sign of the mistake.
 fn refuse_quoted_columns(term: &Term, schema: &SchemaRef) -> Result<()> {
-    let mut reads_columns = false;
-    term.each_column(false, &mut |_, _| reads_columns = true);
-    for part in term.all().into_iter().filter(|_| !reads_columns) {
+    for part in term.all() {
         if let Term::Literal(text) = part
             && !fields_named(schema.fields(), text).is_empty()
         {
             return Err(usage!(
-                "In quotes, '{text}' is a text, so the feed reads no column. For the column, \
-                 write {}.",
-                advice::quoted(text)
+                "In quotes, '{text}' is the same text in every row. For the column of that name, \
+                 write {}; for the text, join it from two parts with concat.",
+                spec::quoted(text)
             ));
         }
     }

@@ -176,7 +176,7 @@ impl Text {
 
     /// Whether the feed puts a text of its own first, which then stands for the folder's prompt.
     fn has_prefix(&self) -> bool {
-        false
+        matches!(&self.first, Term::Joined(parts, _) if matches!(parts[0], Term::Literal(_)))
     }
 
     /// The same feed with a stated length.

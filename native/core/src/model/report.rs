@@ -8,7 +8,7 @@ use super::description::{Description, pin};
 use super::find::{Search, find};
 use super::pin::{LoadOptions, ModelRef};
 use super::read;
-use super::suggestion::{Companions, Suggestion, suggest};
+use super::suggestion::{Companions, Suggestion, TOKEN_VECTORS, suggest};
 use crate::Result;
 use crate::backend::EngineChoice;
 use crate::base::names::{listed, redact};
@@ -184,6 +184,7 @@ impl Description {
         let beside = Companions {
             has_tokenizer: self.model.tokenizer.is_some(),
             has_preprocessor: self.model.preprocessor.is_some(),
+            embedding: self.model.embedding(storage, TOKEN_VECTORS),
             labels: self.model.labels(storage).ok().map(|names| names.len()),
         };
         let Suggestion { flags, notes } = suggest(&inputs, &outputs, &beside);

@@ -3,6 +3,9 @@
 use crate::base::shape::is_channels_first;
 use crate::base::tensor::{DType, Layout, Port};
 
+/// The output that has a vector for each token.
+pub(super) const TOKEN_VECTORS: &str = "last_hidden_state";
+
 /// The flags of a command, and what the user must still decide.
 #[derive(Default)]
 pub(super) struct Suggestion {
@@ -14,6 +17,8 @@ pub(super) struct Suggestion {
 pub(super) struct Companions {
     pub has_tokenizer: bool,
     pub has_preprocessor: bool,
+    /// The fetch of an embedding, unless the folder makes one that our functions cannot.
+    pub embedding: Option<String>,
     /// How many classes have names.
     pub labels: Option<usize>,
 }
@@ -66,8 +71,14 @@ pub(super) fn suggest(inputs: &[Port], outputs: &[Port], beside: &Companions) ->
             "An input takes the column of its name; for another, add --feed {key}=COLUMN."
         ));
     }
-    let fetches = outputs.iter().filter_map(|port| fetch(port, is_text, beside.labels));
+    let fetches = outputs.iter().filter_map(|port| fetch(port, is_text, beside));
     all.flags.extend(fetches.map(|fetch| ("fetch", fetch)));
+    if is_text && beside.embedding.is_none() && outputs.iter().any(|at| at.key == TOKEN_VECTORS) {
+        all.notes.push(format!(
+            "No fetch makes this folder's embedding of {TOKEN_VECTORS}. Export the model with the \
+             steps of its modules.json inside."
+        ));
+    }
     all.flags.push(("keep", keep.to_owned()));
     all
 }
@@ -107,12 +118,12 @@ fn image_feed(port: &Port) -> Option<String> {
 }
 
 /// Without any, every output is fetched as it is.
-fn fetch(port: &Port, is_text: bool, labels: Option<usize>) -> Option<String> {
+fn fetch(port: &Port, is_text: bool, beside: &Companions) -> Option<String> {
     match (port.key.as_str(), dense_shape(port)) {
-        ("last_hidden_state", [_, _, _]) if is_text => {
-            Some("embedding=l2_normalize(mean_pool(last_hidden_state))".to_owned())
+        (TOKEN_VECTORS, [_, _, _]) if is_text => {
+            Some(format!("embedding={}", beside.embedding.as_ref()?))
         }
-        ("logits", [_, Some(classes @ 2..)]) if labels == Some(*classes) => {
+        ("logits", [_, Some(classes @ 2..)]) if beside.labels == Some(*classes) => {
             Some("label=label(argmax(logits))".to_owned())
         }
         _ => None,
@@ -133,7 +144,12 @@ mod tests {
         let all = suggest(
             inputs,
             outputs,
-            &Companions { has_tokenizer, has_preprocessor: false, labels: Some(2) },
+            &Companions {
+                has_tokenizer,
+                has_preprocessor: false,
+                embedding: None,
+                labels: Some(2),
+            },
         );
         all.flags.iter().map(|(flag, value)| format!("{flag} {value}")).collect()
     }

@@ -194,6 +194,7 @@ impl Plan {
         let tokenizer = model.tokenizer.as_ref().filter(|_| tokenizes);
         let contents = [
             ("labels", (!labels.is_empty()).then(|| json!(labels))),
+            ("preprocessor", feeds.iter().find_map(Feed::preprocessor).map(Value::from)),
             ("tokenizer", tokenizer.map(|found| found.content(feeds.iter().any(Feed::pads)))),
         ];
         let of = |(name, content): (_, Option<Value>)| {

@@ -33,7 +33,7 @@ pub fn join_columns(
     }
     for (_, text) in &mut feeds {
         if text == parameter {
-            *text = show(&joined);
+            *text = joined.to_string();
             continue;
         }
         let is_parameter = |expr: &Expr| matches!(expr, Expr::Name(parts) if *parts == [parameter]);
@@ -86,7 +86,7 @@ fn rewrite(text: &mut String, limits: &Limits, change: Change) -> Result<()> {
     if let Ok(before) = spec::parse(text, limits) {
         let after = changed(&before, change)?;
         if after != before {
-            *text = show(&after);
+            *text = after.to_string();
         }
     }
     Ok(())
@@ -101,38 +101,4 @@ fn changed(expr: &Expr, change: Change) -> Result<Expr> {
         }
         (None, _) => expr.clone(),
     })
-}
-
-/// The text that parses as `expr`.
-fn show(expr: &Expr) -> String {
-    let quoted = |name: &String| {
-        let is_plain = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_alphanumeric() || c == '_')
-            && !["true", "false"].contains(&name.as_str());
-        if is_plain { name.clone() } else { format!("`{}`", name.replace('`', "``")) }
-    };
-    match expr {
-        Expr::Name(parts) => parts.iter().map(quoted).collect::<Vec<_>>().join("."),
-        Expr::Call(function, arguments) => {
-            format!("{function}({})", arguments.iter().map(show).collect::<Vec<_>>().join(", "))
-        }
-        Expr::Literal(value) => value.to_string(),
-        Expr::Star => "*".to_owned(),
-        Expr::Constant(text) => format!("constant({text})"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_spec_that_is_shown_parses_as_before() {
-        let parse = |text: &str| spec::parse(text, &Limits::default()).unwrap();
-        for text in
-            ["f(g(a.`b. c`, `12`, `true`, x/y:0), -1.5e-7, [1, 2], 'it''s', *)", "constant(1)"]
-        {
-            assert_eq!(parse(&show(&parse(text))), parse(text));
-        }
-    }
 }

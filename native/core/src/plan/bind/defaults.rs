@@ -123,7 +123,10 @@ impl Binder<'_> {
         // Token ids first, since their mask and their types then need no feed.
         let mut ports: Vec<_> = ports.iter().collect();
         ports.sort_by_key(|port| !port.key.ends_with("input_ids"));
-        let guess = |port: &Port| Some(format!("{}={}", port.key, feed::guess(port, self.schema)?));
+        let has_preprocessor = self.model.model_ref().preprocessor.is_some();
+        let guess = |port: &Port| {
+            Some(format!("{}={}", port.key, feed::guess(port, self.schema, has_preprocessor)?))
+        };
         let feed = ports.into_iter().find_map(guess).unwrap_or(format!("{first}=<column>"));
         usage!(
             "Nothing feeds the input {missing}: it has no feed, and no column has its name. Add a \

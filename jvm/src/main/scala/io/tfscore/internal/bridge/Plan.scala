@@ -15,7 +15,7 @@ import org.apache.spark.sql.types.StructType
  * @param maxErrors -1 for no limit
  * @param batchBytes the size at which a batch stops filling
  * @param extension that of its part files; empty if it writes none
- * @param digests of the tokenizer and the labels, where the results depend on them
+ * @param digests of the tokenizer, the preprocessor and the labels, where the results depend on them
  * @param filesRead what the driver opened to make it besides the model, such as a file of labels
  */
 private[tfscore] final case class Plan(

@@ -98,6 +98,7 @@ private[files] object ResumeRecord {
         // Left out by default, as in the records of releases that had no other.
         "precision" -> Some(model.precision).filter(_ != "float32"),
         "tokenizer" -> plan.digests.get("tokenizer"),
+        "preprocessor" -> plan.digests.get("preprocessor"),
         "labels" -> plan.digests.get("labels")
       ),
       "options" -> deciding(options.json, isReadersOption),
