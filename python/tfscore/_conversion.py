@@ -15,8 +15,11 @@ from tfscore import _cache
 from tfscore._errors import TfScoreError
 
 # An export depends on these packages, and on these files of ours.
-_PACKAGES = "keras", "tf-keras", "tensorflow", "tensorflow-cpu"
-_CODE = "_exporter.py", "_keras.py"
+_PACKAGES = "keras", "tf-keras", "keras-hub", "tensorflow", "tensorflow-cpu", "tensorflow-text"
+_CODE = (
+    *("_comparison.py", "_exporter.py", "_keras.py", "_keras_inputs.py", "_made_up.py"),
+    *("_module.py", "_predict.py", "_saved_model.py"),
+)
 COMMAND = [sys.executable, "-c", f"import sys, {__name__} as this; this.main(*sys.argv[1:])"]
 
 
@@ -30,7 +33,7 @@ def export(source: Path, name: str) -> tuple[Path, str]:
     if found := _cache.find(key):
         return found, fingerprint
     with _cache.draft() as folder:
-        _run_exporter(source, folder, name)
+        run_exporter("tfscore._exporter", source, folder, name)
         if _cache.digest(source) != fingerprint:
             raise TfScoreError(f"{name} changed while it was exported. Load it again.", "model")
         return _cache.keep(folder, key), fingerprint
@@ -53,10 +56,11 @@ def _tools() -> list[str]:
     return [*map(version, _PACKAGES), hashlib.sha256(b"".join(code)).hexdigest()]
 
 
-def _run_exporter(source: Path, folder: Path, name: str) -> None:
+def run_exporter(module: str, source: Path, folder: Path, name: str) -> None:
+    """Runs `module` in a new Python, which writes the SavedModel to `folder`."""
     refusal = folder.with_name("refusal.txt")
     done = subprocess.run(
-        [sys.executable, "-m", "tfscore._exporter", source, folder, refusal],
+        [sys.executable, "-m", module, source, folder, refusal],
         env={**os.environ, **environment()},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,

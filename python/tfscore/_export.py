@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import posixpath
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfscore import _cache
 from tfscore._errors import TfScoreError
 from tfscore._load import load, scratch_folder
 from tfscore._model import Model
@@ -29,10 +33,11 @@ def from_keras(
 ) -> Model:
     """Exports a built Keras 2 or Keras 3 model as `predict` runs it, and loads the export.
 
+    A model whose export gives other results than `predict` on made-up rows is refused.
     The export goes to a temporary folder that Spark ships, or to `export_dir`, which a Spark
     Connect server on another machine needs.
     """
-    from tfscore import _keras
+    from tfscore import _backends
 
     if not (hasattr(model, "layers") and hasattr(model, "built")):
         raise TfScoreError(
@@ -45,7 +50,16 @@ def from_keras(
             "Give it an Input layer, or call it on a batch first."
         )
     folder, location = _destination(export_dir)
-    _keras.export(model, folder)
+    # An export that is refused must not be left where a job could load it.
+    with tempfile.TemporaryDirectory(prefix="tfscore-") as scratch:
+        draft = Path(scratch, "model")
+        if _backends.is_foreign(model):
+            _backends.export(model, str(draft))
+        else:
+            from tfscore import _keras
+
+            _keras.export(model, str(draft))
+        _move(draft, folder)
     return load(
         location,
         signature="serving_default",
@@ -136,6 +150,18 @@ def _destination(export_dir: PathLike | None) -> tuple[str, str]:
         return folder, folder if ":/" in folder else f"file:{Path(folder).absolute()}"
     folder = str(scratch_folder() / "model")
     return folder, f"file:{folder}"
+
+
+def _move(draft: Path, folder: str) -> None:
+    if ":/" not in folder and not Path(folder).exists():
+        shutil.move(draft, folder)
+        return
+    import tensorflow as tf
+
+    for name, file in _cache.files(draft).items():
+        target = posixpath.join(folder, name)
+        tf.io.gfile.makedirs(posixpath.dirname(target))
+        tf.io.gfile.copy(str(file), target, overwrite=True)
 
 
 def _tensors(graph: Any, tensors: Any) -> dict[str, Any]:

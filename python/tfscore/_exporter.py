@@ -1,4 +1,4 @@
-"""The process that turns a Keras file, or a tf.Module with no signature, into a SavedModel.
+"""The process that turns a Keras file, or a module that MLflow calls, into a SavedModel.
 
 Run as `python -m tfscore._exporter SOURCE FOLDER REFUSAL`. If it cannot, it writes why to REFUSAL.
 """
@@ -11,37 +11,35 @@ import importlib.util
 import inspect
 import json
 import os
-import re
 import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tfscore._errors import TfScoreError
+from tfscore._errors import TfScoreError, cause
 
 _HEADERS = "metadata.json", "config.json"
 _IN_MEMORY = (
-    "If you trust it, load it yourself, with keras.models.load_model or "
-    "mlflow.tensorflow.load_model, and pass it to tfscore.from_keras; export_dir= keeps the export."
+    "If you trust it, load it yourself, with keras.models.load_model (tf_keras for a file of Keras "
+    "2) or mlflow.tensorflow.load_model, and pass it to tfscore.from_keras; export_dir= keeps the "
+    "export."
 )
 
 
 def export(source: Path, folder: str) -> None:
     """Writes the SavedModel, or raises a TfScoreError with the cause and the cure."""
-    if importlib.util.find_spec("tensorflow") is None:
-        raise TfScoreError(
-            f"That takes TensorFlow, which {sys.executable} lacks. Install it, or run "
-            "`tfscore export` on a machine that has it."
-        )
+    require_tensorflow()
     if (source / "saved_model.pb").is_file():
-        _export_module(source, folder)
+        from tfscore import _module
+
+        _module.export(source, folder)
         return
     suffix, version, config = _read_header(source)
     _refuse_lambdas(config)
-    keras = _keras_for(version, config)
+    keras = _keras_for(version)
     from tfscore import _keras
 
     with _named(source, suffix) as path:
@@ -50,7 +48,7 @@ def export(source: Path, folder: str) -> None:
         except Exception as error:
             raise TfScoreError(
                 f"Keras {keras.__version__} cannot load this model of Keras {version}: "
-                f"{_cause(error)} {_advice(keras.__version__, version, suffix)} {_IN_MEMORY}"
+                f"{cause(error)} {_advice(version, suffix, config)} {_IN_MEMORY}"
             ) from None
     if not model.built:
         raise TfScoreError(
@@ -58,6 +56,15 @@ def export(source: Path, folder: str) -> None:
             "batch, and save it again."
         )
     _keras.export(model, folder, names_from_keys=True)
+
+
+def require_tensorflow() -> None:
+    """Refuses to go on without it."""
+    if importlib.util.find_spec("tensorflow") is None:
+        raise TfScoreError(
+            f"That takes TensorFlow, which {sys.executable} lacks. Install it, or run "
+            "`tfscore export` on a machine that has it."
+        )
 
 
 def _read_header(source: Path) -> tuple[str, str, Any]:
@@ -87,7 +94,7 @@ def _read_header(source: Path) -> tuple[str, str, Any]:
         return suffix, str(metadata["keras_version"]), config
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise TfScoreError(
-            f"It is damaged, or is no Keras model: {_cause(error)} Copy it again; from Git, with "
+            f"It is damaged, or is no Keras model: {cause(error)} Copy it again; from Git, with "
             "`git lfs pull`."
         ) from None
 
@@ -117,25 +124,22 @@ def _is_legacy(version: str) -> bool:
     return version.partition(".")[0] in ("1", "2")
 
 
-def _keras_for(version: str, config: Any) -> Any:
-    """The Keras that wrote the model, if that is installed."""
+def _keras_for(version: str) -> Any:
+    """The Keras that wrote the model. Keras 3 loads many files of Keras 2, with other results."""
     is_legacy = _is_legacy(version)
     has_tf_keras = importlib.util.find_spec("tf_keras") is not None
     os.environ["TF_USE_LEGACY_KERAS"] = str(int(is_legacy and has_tf_keras))
     keras = importlib.import_module("tf_keras" if is_legacy and has_tf_keras else "keras")
-    if is_legacy and not _is_legacy(keras.__version__):
-        # Its slope was 1/5 and is now 1/6, so the model would load and give other results.
-        if any("hard_sigmoid" in each.values() for each in _dicts(config)):
-            raise TfScoreError(
-                f"It uses hard_sigmoid, which means another function in Keras {keras.__version__} "
-                f"than in Keras {version}. Install the tf-keras that matches your TensorFlow."
-            )
-    elif not is_legacy and _is_legacy(keras.__version__):
-        raise TfScoreError(
-            f"Keras {version} wrote it, and this Python has Keras {keras.__version__}. Run "
-            "`tfscore export` with TensorFlow 2.16 or later."
-        )
-    return keras
+    if is_legacy == _is_legacy(keras.__version__):
+        return keras
+    release = ".".join(importlib.import_module("tensorflow").__version__.split(".")[:2])
+    # With its dependencies, tf-keras would install `tensorflow` over the files of `tensorflow-cpu`.
+    install = f"Run `pip install --no-deps 'tf-keras=={release}.*'`, and load it again."
+    cure = install if is_legacy else "Run `tfscore export` with TensorFlow 2.16 or later."
+    raise TfScoreError(
+        f"Keras {version} wrote it, and {sys.executable} has only Keras {keras.__version__}, "
+        f"whose layers differ. {cure}"
+    )
 
 
 @contextlib.contextmanager
@@ -155,59 +159,27 @@ def _load(keras: Any, path: str) -> Any:
     return keras.models.load_model(path, compile=False, **options)
 
 
-def _advice(reader: str, writer: str, suffix: str) -> str:
+def _advice(version: str, suffix: str, config: Any) -> str:
     own = "Layers and functions of your own are unknown to the process that exports."
-    if _is_legacy(reader):
-        return own
-    if _is_legacy(writer):
-        return f"Install the tf-keras that matches your TensorFlow, which reads such files. {own}"
-    if suffix == ".h5":
+    if any(str(each.get("module")).startswith("keras_hub.") for each in _dicts(config)):
+        return f"It needs keras-hub, and a release of Keras that keras-hub can import. {own}"
+    if suffix == ".h5" and not _is_legacy(version):
         return f"Keras 3 cannot read all that it writes to HDF5; save it as .keras. {own}"
     return own
 
 
-def _export_module(source: Path, folder: str) -> None:
-    """MLflow calls such a module on one tensor, so that call becomes the signature."""
-    import tensorflow as tf
-
-    from tfscore import _keras
-
-    module = tf.saved_model.load(str(source))
-    traces = getattr(getattr(module, "__call__", None), "concrete_functions", [])  # noqa: B004
-    arguments = [tf.nest.flatten(trace.structured_input_signature) for trace in traces]
-    tensors = [[each for each in flat if isinstance(each, tf.TensorSpec)] for flat in arguments]
-    specs = [found[0] for found in tensors if len(found) == 1 and found[0].shape.rank != 0]
-    if len({(spec.dtype, str(spec.shape[1:])) for spec in specs}) != 1:
-        raise TfScoreError(
-            "It has no signature, and its __call__ was not traced for just one kind of tensor. "
-            'Log it with saved_model_kwargs={"signatures": ...}, or give __call__ an '
-            "input_signature."
-        )
-    # Any number of rows if a trace takes that; else the fewest, since calls are filled up to it.
-    spec = min(specs, key=lambda each: each.shape[:1].num_elements() or 0)
-    serve = tf.function(lambda rows: _keras.flat(module(rows)))
-    tf.saved_model.save(module, folder, signatures=serve.get_concrete_function(spec))
-
-
-def _cause(error: BaseException) -> str:
-    """The start of the first error: Keras wraps it in others that print the whole model."""
-    while (inner := error.__cause__ or error.__context__) and not error.__suppress_context__:
-        error = inner
-    text = re.split(r"\n\n|Full object config", str(error).strip())[0]
-    return f"{' '.join(text.split())[:400].rstrip('.') or type(error).__name__}."
-
-
-def _main(source: str, folder: str, refusal: str) -> None:
+def main(write: Callable[[Path, str], None], source: str, folder: str, refusal: str) -> None:
+    """Runs `write` as the whole work of this process."""
     # Traced beside a GPU, a recurrent layer may get ops that only a GPU has.
     os.environ.update(KERAS_BACKEND="tensorflow", CUDA_VISIBLE_DEVICES="-1")
     try:
-        export(Path(source), folder)
+        write(Path(source), folder)
     except Exception as error:
         is_ours = isinstance(error, TfScoreError)
-        text = str(error) if is_ours else f"{type(error).__name__}: {_cause(error)}"
+        text = str(error) if is_ours else f"{type(error).__name__}: {cause(error)}"
         Path(refusal).write_text(text, encoding="utf-8")
         sys.exit(1)
 
 
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    main(export, *sys.argv[1:])

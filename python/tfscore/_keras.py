@@ -1,113 +1,159 @@
-"""Exports a Keras model as `model.predict` runs it: with no dropout and no augmentation."""
+"""Exports a Keras model as `model.predict` runs it, and checks the export against that."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import io
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfscore._errors import TfScoreError
+from tfscore import _comparison, _keras_inputs, _made_up, _predict, _saved_model
+from tfscore._errors import TfScoreError, cause
+from tfscore._made_up import Sample
+
+_TENSOR_OPS = (
+    "Write call and predict_step in tensor ops alone, let call take `training`, and give the model "
+    "keras.Input layers of the right types."
+)
+_NO_PREPROCESSOR = (
+    "Set model.preprocessor = None, pass the model to tfscore.from_keras, and feed it what the "
+    "preprocessor gives."
+)
 
 
-def export(model: Any, folder: str, *, names_from_keys: bool = False) -> None:
+class _Trace(NamedTuple):
+    """A model's prediction as a concrete function, and a way to write it to a folder."""
+
+    function: Any
+    write: Callable[[str], None]
+
+
+def export(
+    model: Any, folder: str, *, names_from_keys: bool = False, widely: bool = False
+) -> list[Sample]:
     """Writes a SavedModel whose `serving_default` has the names of Keras's own export.
 
     With `names_from_keys`, a Keras 3 model that takes a dict has its keys as its inputs' names.
+    Returns the made-up rows that it was checked on, with its results; `widely` asks for more.
     """
+    trace, samples = _choose(model, names_from_keys, widely or _predict.is_own(model))
+    _predict.require_rows(model, samples)
+    try:
+        trace.write(folder)
+    except (AssertionError, TypeError, ValueError) as error:
+        raise _untraceable(model, error) from None
+    results = _saved_model.run(folder, trace.function, [sample.rows for sample in samples])
+    with _predict.leaving_unchanged(model, trace.function.variables):
+        for (rows, expected), found in zip(samples, results):
+            _predict.check(model, rows, expected, found, _cure(model))
+    return [Sample(sample.rows, found) for sample, found in zip(samples, results)]
+
+
+def _choose(model: Any, names_from_keys: bool, widely: bool) -> tuple[_Trace, list[Sample]]:
+    """The first way to call the model for which `predict` takes made-up rows, and its results."""
+    choices = _keras_inputs.choices(model)
+    # A model that needs the batch size of its first call must show that by failing on another.
+    count = 5 if _keras_inputs.batch_size(choices[-1]) == 3 else 3
+    traces, errors = [], []
+    for arguments in choices:
+        try:
+            trace = _trace(model, arguments, names_from_keys)
+        except Exception as error:  # It comes from the model's own code.
+            errors.append(error)
+            continue
+        traces.append(trace)
+        if len(arguments) > 1:  # `predict` passes only one.
+            break
+        with _predict.leaving_unchanged(model, trace.function.variables):
+            run = functools.partial(_predict.predict, model)
+            if samples := _made_up.samples(arguments[0], count, run, widely=widely):
+                return trace, samples
+    if not traces:
+        raise _untraceable(model, errors[0])
+    if _keras_inputs.has_preprocessor(model):
+        raise TfScoreError(
+            f"The preprocessor of the Keras model '{model.name}' takes neither made-up images nor "
+            f"texts, so it cannot be exported. {_NO_PREPROCESSOR}"
+        )
+    return traces[0], []
+
+
+def _untraceable(model: Any, error: Exception) -> TfScoreError:
+    return TfScoreError(
+        f"TensorFlow cannot make a graph of the Keras model '{model.name}': {cause(error)} "
+        f"{_cure(model)}"
+    )
+
+
+def _cure(model: Any) -> str:
+    return _NO_PREPROCESSOR if _keras_inputs.has_preprocessor(model) else _TENSOR_OPS
+
+
+def _trace(model: Any, arguments: list[Any], names_from_keys: bool) -> _Trace:
     if isinstance(model, tf.Module):
-        _export_keras_2(model, folder)
-    else:
-        _export_keras_3(model, folder, names_from_keys)
-
-
-def _export_keras_2(model: Any, folder: str) -> None:
-    signature = None  # The default one runs in inference mode.
-    if _has_own_predict_step(model):
-        specs, _ = model.save_spec()
-        signature = tf.function(lambda x: _predict_step(model, x)).get_concrete_function(specs[0])
-    tf.saved_model.save(model, folder, signatures=signature)
-
-
-def _export_keras_3(model: Any, folder: str, names_from_keys: bool) -> None:
-    """`model.export` leaves `training` unset, which the random image layers take for True."""
-    import keras
+        return _trace_keras_2(model, arguments)
+    if names_from_keys:
+        arguments = [*map(_keras_inputs.keyed, arguments)]
 
     def serve(*args: Any) -> Any:
-        if len(args) == 1 and _has_own_predict_step(model):
-            return _predict_step(model, args[0])
-        return flat(model(*args, training=False))
+        results = _results(model, args)
+        return _comparison.flat(results) if tf.nest.is_nested(results) else results
 
-    signature = _input_signature(model)
+    return _trace_in_archive(importlib.import_module("keras"), model, serve, arguments)
+
+
+def _trace_keras_2(model: Any, arguments: list[Any]) -> _Trace:
+    def serve(*args: Any) -> Any:
+        results = _results(model, args)
+        if _has_own_predict_step(model):
+            return _comparison.flat(results)
+        if model.output_names:
+            return dict(zip(model.output_names, tf.nest.flatten(results)))
+        return _comparison.flat(results, first=1)
+
+    if _keras_inputs.batch_size(arguments) and not getattr(model.call, "input_signature", None):
+        # Saving the model itself would trace each layer for a batch of any size.
+        base = next(kind for kind in reversed(type(model).__mro__) if kind.__name__ == "Layer")
+        keras = importlib.import_module(base.__module__.partition(".")[0])
+        return _trace_in_archive(keras, model, serve, arguments)
+    function = tf.function(serve).get_concrete_function(*arguments)
+    signature = function if _has_own_predict_step(model) else None  # The default has Keras's names.
+    return _Trace(function, lambda folder: tf.saved_model.save(model, folder, signature))
+
+
+def _trace_in_archive(keras: Any, model: Any, serve: Any, arguments: list[Any]) -> _Trace:
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint(
-        "serve", serve, [*map(_keyed, signature)] if names_from_keys else signature
-    )
-    with contextlib.redirect_stdout(io.StringIO()):
-        archive.write_out(folder)
+    # Keras gives up its own search for lookup tables at a subclass that takes no floats.
+    for held in (each for layer in model._flatten_layers() for each in vars(layer).values()):
+        if isinstance(held, tf.saved_model.experimental.TrackableResource):
+            archive.track(held)
+    function = tf.function(serve, arguments, autograph=isinstance(model, tf.Module))
+    concrete = function.get_concrete_function()
+    archive.add_endpoint("serve", function)
+
+    def write(folder: str) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            archive.write_out(folder)
+
+    return _Trace(concrete, write)
 
 
-def _keyed(specs: Any) -> Any:
-    if not isinstance(specs, Mapping) or any(map(tf.nest.is_nested, specs.values())):
-        return specs
-    names = {key: re.sub(r"\W", "_", str(key), flags=re.ASCII) for key in specs}
-    if len(set(names.values())) < len(names) or not all(map(str.isidentifier, names.values())):
-        return specs
-    return {key: tf.TensorSpec.from_spec(spec, names[key]) for key, spec in specs.items()}
+def _results(model: Any, args: tuple[Any, ...]) -> Any:
+    """`model.export` leaves `training` unset, which the random image layers take for True."""
+    if _keras_inputs.has_preprocessor(model):
+        prepared = model.preprocess_samples(*args)
+        args = (prepared[0] if isinstance(prepared, tuple) else prepared,)  # The rest are labels.
+    if len(args) > 1 or not _has_own_predict_step(model):
+        return model(*args, training=False)
+    # As `predict` packs a batch, so that several inputs are not taken for inputs and labels.
+    return model.predict_step(args if isinstance(args[0], (list, tuple)) else args[0])
 
 
 def _has_own_predict_step(model: Any) -> bool:
-    return not re.match(r"(tf_)?keras\.", model.predict_step.__module__)
-
-
-def _predict_step(model: Any, inputs: Any) -> Any:
-    # As `predict` packs a batch, so that several inputs are not taken for inputs and labels.
-    return flat(model.predict_step((inputs,) if isinstance(inputs, (list, tuple)) else inputs))
-
-
-def flat(outputs: Any) -> Any:
-    """A signature's outputs cannot nest, so each nested one is named by its path."""
-    is_dict = isinstance(outputs, Mapping)
-    leaves = dict(_leaves(outputs, () if is_dict else ("output",)))
-    return leaves if tf.nest.is_nested(outputs) else outputs
-
-
-def _leaves(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, (Mapping, list, tuple)):
-        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _leaves(inner, (*path, key))
-    elif value is not None:
-        yield "_".join(map(str, path)), value
-
-
-def _input_signature(model: Any) -> list[Any]:
-    """A spec for each argument of the model's `call`."""
-    import keras
-
-    if getattr(model, "inputs", None):
-        inputs = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-        return [_specs(inputs, model.input_dtype)]
-    # The shapes of the first call, even if the model's own build config is something else.
-    built = keras.layers.Layer.get_build_config(model) or {}
-    shapes = built.get("shapes_dict") or built
-    if not shapes:
-        raise TfScoreError(
-            f"The inputs of the Keras model '{model.name}' are unknown; call it on a batch first."
-        )
-    return [_specs(each, model.input_dtype) for each in shapes.values()]
-
-
-def _specs(value: Any, dtype: str) -> Any:
-    """Specs for nested tensors or shapes."""
-    if isinstance(value, Mapping):
-        return {key: _specs(inner, dtype) for key, inner in value.items()}
-    if not isinstance(value, (list, tuple)):
-        return tf.TensorSpec([None, *value.shape[1:]], value.dtype, value.name)
-    if all(size is None or isinstance(size, int) for size in value):
-        return tf.TensorSpec([None, *value[1:]], dtype)
-    specs = [_specs(inner, dtype) for inner in value]
-    return tuple(specs) if isinstance(value, tuple) else specs
+    return not re.match(r"(tf_)?keras\.", getattr(model.predict_step, "__module__", None) or "")

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -13,7 +14,7 @@ import tensorflow as tf
 import tf_keras
 
 import tfscore
-from tests.support import commands, registry
+from tests.support import ROOT, commands, packages, registry
 from tests.support.models import mlp_rows, reference
 from tests.support.registry import scores
 from tfscore import _cache, _conversion, _launcher
@@ -51,7 +52,7 @@ def saved(tmp_path_factory):
 def test_a_file_is_exported_once_wherever_it_lies(rows, saved, tmp_path, monkeypatch):
     path, expected = saved
     first = tfscore.load(path)
-    monkeypatch.setattr(_conversion, "_run_exporter", None)
+    monkeypatch.setattr(_conversion, "run_exporter", None)
     (tmp_path / "7").mkdir()
     shutil.copy(path, tmp_path / "7" / "other.hdf5")
 
@@ -216,3 +217,31 @@ def test_a_job_resumes_with_another_export_and_the_caller_imports_no_tensorflow(
     for cache, resumed in ("first", 0), ("second", 2):
         env = {"TFSCORE_CACHE_DIR": tmp_path / cache}
         assert commands.python(program, env=env, cwd=tmp_path) == [resumed, []]
+
+
+@pytest.mark.all
+def test_a_file_of_keras_2_is_refused_until_tf_keras_is_installed(
+    rows, saved, tmp_path, monkeypatch
+):
+    path, expected = saved
+    monkeypatch.setenv("TFSCORE_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['tf_keras'] = None\n")
+    with monkeypatch.context() as without:
+        without.syspath_prepend(tmp_path)
+        with pytest.raises(tfscore.TfScoreError, match=r"my model\.h5.*Keras 2") as caught:
+            tfscore.load(path)
+
+    (requirement,) = re.findall(r"`pip install --no-deps '(.*)'`", str(caught.value))
+    monkeypatch.syspath_prepend(packages.wheels(requirement))
+
+    close(scores(tfscore.load(path), rows), expected)
+
+
+def test_a_change_in_any_code_of_the_exporter_makes_new_exports():
+    def imported(name):
+        code = (ROOT / "python" / "tfscore" / f"{name}.py").read_text()
+        lines = re.findall(r"from tfscore(?: import (.*)|\.(\w+))", code)
+        found = {each for line in lines for each in re.findall(r"\w+", " ".join(line))}
+        return {name}.union(*map(imported, found))
+
+    assert {f"{name}.py" for name in imported("_exporter") - {"_errors"}} == set(_conversion._CODE)

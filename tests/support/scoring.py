@@ -3,6 +3,7 @@
 import itertools
 import re
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from py4j.protocol import Py4JJavaError
@@ -62,3 +63,14 @@ def refused(*words, kind=tfscore.TfScoreError):
 def job_fails(*words):
     """Expects a lazy DataFrame's Spark job to fail with the words."""
     return refused(*words, kind=Py4JJavaError)
+
+
+def assert_rows_equal(model, columns, expected, atol=1e-5):
+    """Scores arrays by input name. `expected` is by output name, unless there is only one."""
+    rows = model.predict_instances([dict(zip(columns, row)) for row in zip(*columns.values())])
+    if not isinstance(expected, dict):
+        expected = {next(iter(rows[0])): expected}
+    assert set(rows[0]) == set(expected)
+    for name, values in expected.items():
+        found = np.array([row[name] for row in rows], float)
+        np.testing.assert_allclose(found, np.asarray(values, float), atol=atol, strict=True)

@@ -6,9 +6,10 @@ use super::companions::{self, CONFIG, EXPORTS};
 use super::mlflow::{self, Flavor, MLMODEL, REGISTRATION};
 use super::origin::{Origin, Unexported};
 use super::pin::{Format, LoadOptions, ModelRef, join, relative};
+use super::root_call;
 use crate::base::names::{listed, redact};
 use crate::base::storage::{Entry, Storage, read_all};
-use crate::codec::proto::SavedModel;
+use crate::codec::proto::{SavedModel, SavedObjects};
 use crate::graph::signature;
 use crate::{Error, Result, usage};
 
@@ -19,6 +20,7 @@ const SAVED_MODEL: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 const KERAS: [&str; 3] = [".keras", ".h5", ".hdf5"];
 /// With `config.json`, a Keras model that was saved with `zipped=False`.
 const KERAS_WEIGHTS: &str = "model.weights.h5";
+const KERAS_KIND: &str = "a Keras model, which only Python can run";
 const PRETRAINED_WEIGHTS: [&str; 3] = ["tf_model.h5", "model.safetensors", "pytorch_model.bin"];
 const DEEPEST_FOLDER: usize = 32;
 
@@ -105,7 +107,7 @@ fn search(
         (folder, name) = folder.of_flavor(&flavor)?;
         source = Some(home.clone());
     }
-    if let Some(unexported) = folder.unexported(name.as_deref(), flavor.is_module())? {
+    if let Some(unexported) = folder.unexported(name.as_deref(), &flavor, options)? {
         let Some(export) = &stated.export else { return Ok(Err(unexported)) };
         (folder, name) = (Folder::open(storage, export.clone())?, None);
         source = source.or(Some(unexported.path));
@@ -265,24 +267,32 @@ impl<'a> Folder<'a> {
     }
 
     /// The file `name`, or else the folder's model, if it is one that Python must export.
-    fn unexported(&self, name: Option<&str>, is_module: bool) -> Result<Option<Unexported>> {
+    fn unexported(
+        &self,
+        name: Option<&str>,
+        flavor: &Flavor,
+        options: &LoadOptions,
+    ) -> Result<Option<Unexported>> {
         let whole = |kind| {
             let files = self.all_files(0)?.into_iter().map(|file| file.path).collect();
             Ok(Some(Unexported { path: self.path.clone(), files, kind }))
         };
+        if name.is_none()
+            && flavor.calls_the_object()
+            && let Some(kind) = self.call_to_export(options.signature.as_deref())?
+        {
+            return whole(kind);
+        }
         let is_keras = |name: &str| KERAS.iter().any(|end| name.to_lowercase().ends_with(end));
         let name = match name {
             Some(name) => name.to_owned(),
-            None if is_module && self.lacks_signatures()? => {
-                return whole("a tf.Module with no signature");
-            }
             None if self.has_only_pretrained_weights() => return Ok(None),
             None => {
                 let Some(main) = self.main_file()?.filter(|main| is_keras(main)) else {
                     return Ok(None);
                 };
                 if main == KERAS_WEIGHTS && self.file(CONFIG).is_some() {
-                    return whole("a Keras model");
+                    return whole(KERAS_KIND);
                 }
                 let all: Vec<_> = self.files().map(Entry::name).filter(|at| is_keras(at)).collect();
                 if all.len() > 1 {
@@ -294,15 +304,30 @@ impl<'a> Folder<'a> {
         };
         let path = join(&self.path, &name);
         let files = vec![path.clone()];
-        Ok(is_keras(&name).then_some(Unexported { path, files, kind: "a Keras model" }))
+        Ok(is_keras(&name).then_some(Unexported { path, files, kind: KERAS_KIND }))
     }
 
+    /// What kind of SavedModel this is, if no signature can stand in for its `__call__`.
     /// A graph that is damaged is left for whoever reads it next to report.
-    fn lacks_signatures(&self) -> Result<bool> {
-        let Some(file) = self.file(SAVED_MODEL[0]) else { return Ok(false) };
-        let saved = SavedModel::decode(bytes::Bytes::from(read_all(self.storage, &file.path)?));
-        let first = saved.ok().and_then(|saved| saved.meta_graphs.into_iter().next());
-        Ok(first.is_some_and(|meta| signature::callable(&meta).is_empty()))
+    fn call_to_export(&self, wanted: Option<&str>) -> Result<Option<&'static str>> {
+        let Some(file) = self.file(SAVED_MODEL[0]) else { return Ok(None) };
+        let bytes = bytes::Bytes::from(read_all(self.storage, &file.path)?);
+        let saved = SavedModel::decode(bytes.clone()).unwrap_or_default();
+        let Some(meta) = saved.meta_graphs.first() else { return Ok(None) };
+        if signature::callable(meta).is_empty() {
+            return Ok(Some("a tf.Module with no signature, which only Python can run"));
+        }
+        if wanted.is_some() {
+            return Ok(None);
+        }
+        let graphs = SavedObjects::decode(bytes).unwrap_or_default().meta_graphs;
+        let objects = graphs.into_iter().next().and_then(|graph| graph.object_graph_def);
+        let default = signature::choose(meta, None)?;
+        let differs = root_call::may_differ(meta, &objects.unwrap_or_default(), default.as_deref());
+        Ok(differs.then_some(
+            "an MLflow model whose signature may differ from the __call__ that MLflow runs. To run \
+             a signature, name it in `signature`. Only Python can export __call__",
+        ))
     }
 
     /// The model that the file `name` is part of, or else the folder's.

@@ -71,9 +71,9 @@ impl Flavor {
         inside.into_iter().chain([data.to_owned()]).collect()
     }
 
-    /// Whether MLflow calls the saved object itself, which then needs no signature.
-    pub fn is_module(&self) -> bool {
-        self.model_type.as_deref() == Some("tf2-module")
+    /// Whether MLflow calls the saved object itself, a module or a Keras model, and no signature.
+    pub fn calls_the_object(&self) -> bool {
+        self.model_type.as_deref() == Some("tf2-module") || self.data.is_some()
     }
 }
 

@@ -18,6 +18,7 @@ mod pin;
 mod prepared;
 mod read;
 mod report;
+mod root_call;
 mod sentences;
 mod served;
 mod sizer;

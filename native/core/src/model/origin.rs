@@ -64,7 +64,7 @@ pub struct Unexported {
     pub path: String,
     /// That file, or every file below that folder.
     pub files: Vec<String>,
-    /// What it is, for a message.
+    /// What it is and why it needs Python, for a message.
     #[serde(skip)]
     pub(super) kind: &'static str,
 }
@@ -72,7 +72,7 @@ pub struct Unexported {
 impl Unexported {
     /// For a caller that has no Python, and was given `path`.
     pub(super) fn refusal(&self, path: &str) -> Error {
-        needs_python(path, &format!("is {}, which only Python can run", self.kind))
+        needs_python(path, &format!("is {}", self.kind))
     }
 }
 
