@@ -52,7 +52,7 @@ def export(model: Any, folder: str) -> None:
         'results, call model.save("model.keras"), and load that with tfscore.load.'
     )
     compared = []
-    with _predict.leaving_unchanged(model, model.variables):
+    with _predict.leaving_unchanged(model, [*model.variables, *_states(model)]):
         for rows, found in samples:
             try:
                 expected = _predict.predict(model, rows)
@@ -64,7 +64,7 @@ def export(model: Any, folder: str) -> None:
 
 
 def _states(model: Any) -> list[Any]:
-    """Those of its stateful layers, which a file does not hold."""
+    """Those of its stateful layers, which are neither in its file nor among its variables."""
     layers = [layer for layer in model._flatten_layers() if getattr(layer, "stateful", False)]
     return [*_comparison.flat([getattr(layer, "states", None) for layer in layers]).values()]
 

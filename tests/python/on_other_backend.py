@@ -1,5 +1,7 @@
 """`from_keras` on the backend in KERAS_BACKEND. test_other_packages.py runs this file."""
 
+import contextlib
+
 import keras
 import numpy as np
 import pytest
@@ -85,6 +87,10 @@ def test_the_check_leaves_a_state_as_it_was(tmp_path):
     start = keras.Input((2, 2), batch_size=5)
     network = keras.Sequential([start, layers.GRU(3, stateful=True)])
     network.predict(X.reshape(5, 2, 2), verbose=0)
-    before = [variable.numpy().tolist() for variable in network.variables]
-    _backends.export(network, str(tmp_path / "model"))
-    assert [variable.numpy().tolist() for variable in network.variables] == before
+    variables = [*network.variables, *network.layers[0].states]
+    before = [variable.numpy().tolist() for variable in variables]
+    # On JAX, predict carries no state from one batch to the next, as the export would.
+    refusal = pytest.raises(tfscore.TfScoreError, match="differs from its predict")
+    with refusal if keras.backend.backend() == "jax" else contextlib.nullcontext():
+        _backends.export(network, str(tmp_path / "model"))
+    assert [variable.numpy().tolist() for variable in variables] == before
