@@ -52,14 +52,18 @@ def test_concat_fills_several_axes_where_the_order_is_plain(fed, tmp_path):
     assert fed(identity(tmp_path, [None, 8, 1]), "concat(a, b)", [ROW]) == [[[n] for n in range(8)]]
 
 
-def test_concat_gives_one_text_where_one_is_taken(spark, fed, tmp_path):
+def test_concat_gives_one_text_where_one_is_taken(fed, tmp_path):
     one, two = (identity(tmp_path, shape, tf.string) for shape in [[None], [None, 2]])
     rows = [{"a": "é", "b": "x"}, {"a": None, "b": "x"}]
     assert fed(one, "concat('it''s ', a, \"\\n\", b)", rows) == ["it's é\nx", None]
     assert fed(one, "concat(coalesce(a, ''), b)", rows) == ["éx", "x"]
     assert fed(two, "concat('q', b)", rows) == [["q", "x"]] * 2
     assert fed(two, "concat(concat('q: ', a), b)", rows) == [["q: é", "x"], None]
-    assert column(one.predict(spark.range(3), feed={"x": "'same'"})) == ["same"] * 3
+    text = tf.TensorSpec([None], tf.string)
+    both = model_of(tmp_path, lambda x, b: {"y": x + b}, x=text, b=text)
+    assert fed(both, "'same '", rows) == ["same x"] * 2
+    with refused("No feed reads a column"):
+        fed(one, "'same'", rows)
     with refused("concat takes one string", "'n' is not"):
         fed(one, "concat('a', n)", [{"n": 1}])
     with refused("reads no column", "write a."):

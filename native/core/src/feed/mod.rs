@@ -239,6 +239,19 @@ impl Feed {
     }
 }
 
+/// Refuses a job whose rows would all get the same result, since its feeds hold only quoted texts.
+pub fn refuse_only_literals(feeds: &[Feed]) -> Result<()> {
+    let has_literal = |feed: &&Feed| feed.terms().any(|term| matches!(term, Term::Literal(_)));
+    match feeds.iter().find(has_literal) {
+        Some(feed) if feeds.iter().all(|feed| feed.columns().is_empty()) => Err(usage!(
+            "No feed reads a column: in {}, quotes make a text. For a column whose name has \
+             spaces, put backticks around it.",
+            feed.spec
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// The shape that an input declares for one row; a complex number is a last axis of two.
 fn row_shape(port: &Port, batched: bool) -> Shape {
     let sizes = port.shape.as_ref()?.iter().copied().skip(batched.into());

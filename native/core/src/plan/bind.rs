@@ -135,6 +135,7 @@ impl Binder<'_> {
         let effects = reach.effect.and_then(|_| self.model.effects(&fed_tensors(&feeds), &fetched));
         let deterministic = !model.allow_random || effects.is_none() && model.served.is_none();
 
+        feed::refuse_only_literals(&feeds)?;
         let batching = batching(&feeds)?;
         let one_row = batching == Batching::Whole || requests.iter().any(|r| r.1.is_unbatched());
         let stated = options.get::<NonZeroUsize>("batch_size", "a positive number of rows")?;
