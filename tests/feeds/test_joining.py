@@ -66,7 +66,7 @@ def test_concat_gives_one_text_where_one_is_taken(fed, tmp_path):
         fed(one, "'same'", rows)
     with refused("concat takes one string", "'n' is not"):
         fed(one, "concat('a', n)", [{"n": 1}])
-    with refused("reads no column", "write a."):
+    with refused("the same text in every row", "write a;"):
         fed(one, "'a'", rows)
 
 

@@ -14,7 +14,7 @@ use crate::base::names::{listed, unknown};
 use crate::base::settings::{Limits, Runtime};
 use crate::base::storage::Storage;
 use crate::base::tensor::{DType, Layout, Port};
-use crate::feed::Feed;
+use crate::feed::{self, Feed};
 use crate::fetch::{Batching, Fetch, Request};
 use crate::graph::mixing::Mixing;
 use crate::model::{Description, ModelRef, Reach, Tokenizer};
