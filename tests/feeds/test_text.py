@@ -74,7 +74,7 @@ def test_text_is_cut_on_the_side_that_its_tokenizer_states(pieces, tmp_path):
 def test_a_fixed_length_is_filled_with_the_tokenizers_own_padding(pieces, echoing, tmp_path):
     expected = encoded(pieces, TEXTS, 12, padded=12)
     model = saved(tmp_path, pieces, echo, shape=[None, 12])
-    assert score(model, TEXTS, "tokenize(text, 12)") == expected
+    assert score(model, TEXTS) == expected
     assert score(echoing, TEXTS, f"pad(tokenize(text, 12), {PAD}, 12)") == expected
     means = [
         row["y"]
@@ -168,8 +168,8 @@ def test_nulls_bad_bytes_and_cut_texts_are_counted(spark, pieces, echoing, tmp_p
 @pytest.mark.parametrize("width", [None, 12], ids=["the folder's limit", "the input's length"])
 def test_a_long_text_is_a_bad_row_unless_the_feed_cuts(spark, pieces, tmp_path, width):
     saved(tmp_path, pieces, echo, shape=[None, width])
+    (tmp_path / "sentence_bert_config.json").unlink()
     if not width:
-        (tmp_path / "sentence_bert_config.json").unlink()
         (tmp_path / "tokenizer_config.json").write_text(json.dumps({"model_max_length": 12}))
     model, texts = tfscore.load(tmp_path), ["dead " * 10, "dead " * 11]
     df, cure = frame(spark, "`my text` string", texts), "tokenize(`my text`, 12)"
@@ -194,9 +194,6 @@ def test_endless_words_and_blanks_give_pythons_ids(tmp_path, kind, side):
     texts = [f"the {run}[SEP] café {run} was" for run in runs] + [" ".join(["a" * 1500] * 20)]
     tokenizer.enable_truncation(LONGEST, direction=side)
     found = [row["input_ids_"] for row in score(tfscore.load(tmp_path), texts)]
-    if (kind, side) == ("Unigram", "left"):
-        # How a run of known letters is divided depends on where it starts.
-        found, texts = found[2:5], texts[2:5]
     assert found == [tokenizer.encode(text).ids for text in texts]
 
 

@@ -59,6 +59,11 @@ FOLDERS = {
         GPT2,
         {"config.json": {"model_type": "gpt2", "pad_token_id": 0}},
     ),
+    "special tokens in two files": (
+        "WordPiece",
+        {**BERT, "additional_special_tokens": ["<new>"], "auto_map": {"AutoProcessor": "my.Own"}},
+        {"special_tokens_map.json": {"additional_special_tokens": ["zür"]}},
+    ),
     "prefix space": ("BPE", {**GPT2, "add_prefix_space": True}, {}),
     "first token": ("Unigram", LLAMA, {}),
     "last token": ("Unigram", {**LLAMA, "add_bos_token": False, "add_eos_token": True}, {}),
@@ -137,9 +142,12 @@ def test_padding_at_the_start_is_left_out_of_a_mean(models, tmp_path):
         }
 
 
-def test_sentence_transformers_settings_are_obeyed(models, tmp_path):
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_sentence_transformers_settings_are_obeyed(models, tmp_path, kind):
     files = {
-        "sentence_bert_config.json": {"max_seq_length": 24, "do_lower_case": True},
+        "modules.json": [],
+        "config.json": {"model_type": "gpt2", "n_positions": 8},
+        f"sentence_{kind}_config.json": {"max_seq_length": 24, "do_lower_case": True},
         "config_sentence_transformers.json": {"prompts": {"q": "the "}, "default_prompt_name": "q"},
     }
     write(tmp_path, "BPE", {**GPT2, "model_max_length": 8}, files)

@@ -150,3 +150,14 @@ def test_each_tower_is_pooled_by_its_own_mask(tmp_path):
     model = model_of(tmp_path, towers, **dict.fromkeys(row, tf.TensorSpec([None, 3])))
     fetch = {f"{side}_mean": f"mean_pool({side}_out)" for side in "ab"}
     assert model.predict_instances([row], fetch=fetch) == [{"a_mean": 3, "b_mean": 5}]
+
+
+def test_two_masks_that_differ_leave_the_padding_in_doubt(spark, tmp_path):
+    def decode(x, attention_mask, decoder_attention_mask):
+        return {"y": x + 0 * attention_mask * decoder_attention_mask}
+
+    names = ["x", "attention_mask", "decoder_attention_mask"]
+    model = model_of(tmp_path, decode, **dict.fromkeys(names, tf.TensorSpec([None, 3])))
+    schema = ", ".join(f"{name} array<int>" for name in names)
+    df = frame(spark, schema, [[1, 3, 50]] * 2, [[1, 1, 0], [1, 1, 1]], [[1, 1, 0]] * 2)
+    assert outcomes(model, df, fetch={"y": "mean_pool(y)"}) == [2, Reason("which differ")]

@@ -247,3 +247,10 @@ def test_what_no_call_could_do_is_refused_at_once(minus):
         minus.function(on_error="skip")
     with pytest.raises(tfscore.TfScoreError, match="lit"):
         minus(a="id", b=3)
+
+
+def test_a_number_with_the_inputs_name_is_joined_and_an_array_is_not(spark, tmp_path):
+    model = identity(tmp_path, [None, None])
+    numbers, array = spark.sql("SELECT 1 x, 2 w"), spark.sql("SELECT array(1, 5) x, 2 w")
+    for df, expected in [(numbers, [1, 2]), (array, [1, 5])]:
+        assert list(df.select(model("x", "w"), model(F.struct("x", "w"))).first()) == [expected] * 2

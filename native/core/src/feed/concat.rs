@@ -52,6 +52,7 @@ pub fn settle_axes(term: &mut Term, declared: &Shape, schema: &SchemaRef) -> Res
         _ => return Ok(()),
     };
     let (count, shown) = (parts.len(), show_shape(declared));
+    let sizes: Vec<_> = declared.iter().flatten().map(size_in_spec).collect();
     let is_array = |part: &&Term| Kind::of(part, schema, &None).is_ok_and(|kind| kind.rank() > 0);
     match (*joining, parts.iter().filter(is_array).count()) {
         (Joining::Flat, arrays @ 1..)
@@ -62,7 +63,7 @@ pub fn settle_axes(term: &mut Term, declared: &Shape, schema: &SchemaRef) -> Res
                  {shown}. For one series a column, as [steps, columns], write stack in place of \
                  concat. If the values are already in the input's order, say so with \
                  reshape(concat(...), {}).",
-                declared.iter().flatten().map(size_in_spec).collect::<Vec<_>>().join(", ")
+                sizes.join(", ").replacen("SIZE", "-1", 1)
             ))
         }
         (Joining::Flat, 1..) => {
@@ -78,7 +79,7 @@ pub fn settle_axes(term: &mut Term, declared: &Shape, schema: &SchemaRef) -> Res
 }
 
 fn size_in_spec(size: &Option<usize>) -> String {
-    size.map_or("-1".to_owned(), |size| size.to_string())
+    size.map_or("SIZE".to_owned(), |size| size.to_string())
 }
 
 pub fn evaluate(

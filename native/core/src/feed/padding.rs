@@ -13,6 +13,7 @@ use super::term::Term;
 use super::text::TokenPart;
 use crate::base::tensor::DType;
 use crate::fetch::Padding;
+use crate::{Error, Result};
 
 /// The ends of the names of masks that are 1 for content and 0 for padding.
 const MASKS: [&str; 5] = ["attention_mask", "att_mask", "attn_mask", "input_mask", "padding_mask"];
@@ -46,25 +47,39 @@ impl Feed {
 }
 
 impl Fed {
-    /// The content of `rows` by the first of `inputs` that shows it for an axis of `width`.
+    /// The content of `rows` on an axis of `width`, by the masks among `inputs`, or else by the
+    /// first that was filled up.
     ///
     /// Each input comes with whether it is a stored mask.
-    pub fn padding(
+    pub fn padding<'a>(
         &self,
-        inputs: &[(String, bool)],
+        inputs: &'a [(String, bool)],
         rows: &[usize],
         width: usize,
-    ) -> Option<Padding> {
-        let of_input = |(key, is_mask): &(String, bool)| {
-            let (_, input) = self.inputs.iter().find(|(port, _)| port.key == *key)?;
-            let Input::Dense { rows: dense, .. } = input else { return None };
-            let by_mask = || rows.iter().map(|row| unmasked(dense, *row, width)).collect();
-            is_mask.then(by_mask).flatten().or_else(|| {
-                let filled = dense.filled.as_ref().filter(|filled| filled.width == width)?;
-                Some(rows.iter().map(|row| filled.content[*row].clone().collect()).collect())
-            })
+    ) -> Result<Option<Padding>> {
+        let dense = |key: &String| match self.inputs.iter().find(|(port, _)| port.key == *key)? {
+            (_, Input::Dense { rows, .. }) => Some(rows),
+            _ => None,
         };
-        inputs.iter().find_map(of_input).map(|content| Padding { width, content })
+        let by_mask = |(key, is_mask): &'a (String, bool)| {
+            let mask = dense(key).filter(|_| *is_mask)?;
+            Some((key, rows.iter().map(|row| unmasked(mask, *row, width)).collect::<Option<_>>()?))
+        };
+        let mut masks = inputs.iter().filter_map(by_mask);
+        if let Some((first, content)) = masks.next() {
+            return match masks.find(|(_, other): &(_, Vec<_>)| *other != content) {
+                None => Ok(Some(Padding { width, content })),
+                Some((other, _)) => Err(Error::Rejected(format!(
+                    "a pooled output depends on the masks '{first}' and '{other}', which differ; \
+                     fetch it whole, or pool it in the model"
+                ))),
+            };
+        }
+        let mut all_filled = inputs.iter().filter_map(|(key, _)| dense(key)?.filled.as_ref());
+        Ok(all_filled.find(|filled| filled.width == width).map(|filled| {
+            let content = rows.iter().map(|row| filled.content[*row].clone().collect()).collect();
+            Padding { width, content }
+        }))
     }
 }
 

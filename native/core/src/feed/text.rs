@@ -85,8 +85,7 @@ impl Text {
         match (self.stated, self.declared.into_iter().chain(settings.longest).min()) {
             (Some(stated), _) => Length::Cut(stated),
             (None, None) => Length::Any,
-            (None, Some(most)) if self.is_truncated => Length::Cut(most),
-            (None, most @ Some(at)) if settings.cuts && most == settings.longest => Length::Cut(at),
+            (None, Some(most)) if self.is_truncated || settings.cuts => Length::Cut(most),
             (None, Some(most)) => Length::Refused(most),
         }
     }

@@ -19,6 +19,9 @@ const PREPROCESSOR: &str = "preprocessor_config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
+/// Early releases of sentence-transformers named that file after the model.
+const OLDER_SENTENCE_KINDS: [&str; 6] =
+    ["albert", "camembert", "distilbert", "roberta", "xlm-roberta", "xlnet"];
 const SPECIAL_TOKENS: &str = "special_tokens_map.json";
 const ADDED_TOKENS: &str = "added_tokens.json";
 const PROMPTS: &str = "config_sentence_transformers.json";
@@ -55,6 +58,12 @@ pub(super) fn add(
         model.preprocessor = Some(with_model_type(without_bom(&file), &config));
     }
     let Some(path) = model.companions.get(TOKENIZER).cloned() else { return Ok(()) };
+    if !model.companions.contains_key(SENTENCE_CONFIG) && model.companions.contains_key(MODULES) {
+        let names = OLDER_SENTENCE_KINDS.map(|kind| format!("sentence_{kind}_config.json"));
+        let mut older = BTreeMap::new();
+        look(storage, parent(&path), &names.each_ref().map(String::as_str), &mut older);
+        model.companions.extend(older.pop_first().map(|(_, at)| (SENTENCE_CONFIG.to_owned(), at)));
+    }
     let pooling = pooling_config(&read(storage, model, MODULES).unwrap_or_default());
     let beside = model.companions.get(MODULES).unwrap_or(&path).clone();
     look(storage, parent(&beside), &[&pooling], &mut model.companions);

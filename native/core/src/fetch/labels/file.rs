@@ -113,6 +113,7 @@ mod tests {
             (b"0,a\nn/a,b\n2,c", "without a number, at line 2"),
             (b"'a'\n'it's'", "quotes inside quotes at line 2"),
             (b"0,n01,a\n1,n02,b", "several columns at line 1"),
+            (b"n01,tench\nn02,goldfish", "several columns at line 1"),
             (b"n01\ta\nn02\tb", "several columns at line 1"),
             (b"\"a\nb\"\nc", "quote at line 1"),
         ] {

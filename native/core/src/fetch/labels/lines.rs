@@ -40,6 +40,15 @@ pub fn names(text: &str) -> Result<Vec<String>, String> {
     if let Some(bare) = lines.iter().position(is_bare).filter(|_| is_mostly_numbered) {
         return Err(format!("has a header, or a name without a number, at line {}", bare + 1));
     }
+    // Within a name, a comma has a space after it, or is part of a number.
+    let has_columns = |line: &&str, mark: char| {
+        let mut after = line.split(mark).skip(1).filter_map(|cell| cell.chars().next());
+        unquoted(line).is_none() && after.any(char::is_alphabetic)
+    };
+    let is_table = |mark| lines.iter().all(|line| has_columns(line, mark));
+    if lines.len() > 1 && DELIMITERS.into_iter().any(is_table) {
+        return Err(several_columns(1));
+    }
     lines.into_iter().zip(1..).map(|(cell, line)| name(cell, line)).collect()
 }
 

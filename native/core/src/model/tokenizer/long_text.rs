@@ -1,6 +1,7 @@
 //! Tokenizing only as much of a long text as can be kept.
 
 use std::collections::{HashSet, VecDeque};
+use std::iter::from_fn;
 
 use tokenizers::Encoding;
 
@@ -12,6 +13,8 @@ const EDGE_TOKENS: usize = 128;
 const CHARACTERS_A_TOKEN: usize = 6;
 /// Tokenizing takes about a hundred bytes and a microsecond for each character.
 const MOST_CHARACTERS: usize = 1 << 20;
+/// How a word is divided may depend on all of it, so one of up to this length is read whole.
+const LONGEST_WORD: usize = 1 << 15;
 /// So much of a run of characters that adds no token is enough to tokenize it.
 const RUN: usize = 1024;
 
@@ -71,6 +74,8 @@ impl Tokenizer {
         let (mut rest, mut read) = (characters.peekable(), Vec::new());
         loop {
             read.extend(rest.by_ref().take(first_read.max(read.len())));
+            let rest_of_word = from_fn(|| rest.next_if(|at| !at.is_whitespace()));
+            read.extend(rest_of_word.take(LONGEST_WORD));
             let tokens = tokens_of(&read)?;
             let is_whole = rest.peek().is_none();
             if is_whole || tokens.len() > enough {

@@ -57,7 +57,8 @@ impl Settings {
     pub(super) fn new(files: &Files, saved: &Saved) -> Result<Self, String> {
         let stated = files.of_tokenizer_in_force();
         let class = Class::new(&stated, &files.config);
-        if class.has_own_code() || !stated["auto_map"].is_null() {
+        let code = &stated["auto_map"];
+        if class.has_own_code() || code.is_array() || !code["AutoTokenizer"].is_null() {
             return Err(format!("its class prepares a text with Python code. {AS_SAVED}"));
         }
         files.check_sentence_settings()?;
@@ -70,11 +71,14 @@ impl Settings {
             |name: &str| Some(stated["model_input_names"].as_array()?.contains(&name.into()));
         let gives_types = gives("token_type_ids").unwrap_or(class.gives_types());
         let pad_id = saved.padding["pad_id"].as_u64().or(files.config["pad_token_id"].as_u64());
+        // A stated length of sentence-transformers holds, whatever the positions.
+        let has_length = files.of_sentences["max_seq_length"].is_number();
+        let positions = if has_length { &Value::Null } else { &files.config };
         let prompt = files.prompts["default_prompt_name"].as_str();
         let prompt = prompt.and_then(|name| files.prompts["prompts"][name].as_str());
         Ok(Self {
-            longest: longest(&files.config, &stated),
-            cuts: files.has_modules || !files.of_sentences["max_seq_length"].is_null(),
+            longest: longest(positions, &stated),
+            cuts: files.has_modules || has_length,
             cuts_start: is_left("truncation_side", &saved.truncation, false)?,
             pads_start: is_left("padding_side", &saved.padding, class.pads_start())?,
             gives_mask: gives("attention_mask").unwrap_or(class.gives_mask()),
@@ -95,6 +99,10 @@ impl Files {
         let entries = |file: &Value| file.as_object().cloned().unwrap_or_default();
         if !all.contains_key("added_tokens_decoder") {
             all.extend(entries(&self.special_tokens));
+            const MORE: &str = "additional_special_tokens";
+            let lists =
+                [&self.of_tokenizer, &self.special_tokens].map(|file| file[MORE].as_array());
+            all.insert(MORE.to_owned(), lists.into_iter().flatten().flatten().cloned().collect());
         }
         if let length @ Value::Number(_) = &self.of_sentences["max_seq_length"] {
             all.insert("model_max_length".to_owned(), length.clone());

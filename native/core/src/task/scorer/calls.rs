@@ -318,7 +318,7 @@ impl<'a> Calls<'a> {
         let column = match &trim {
             Some(trim) => trim.column(fetch, &tensors[0])?,
             None => {
-                let padding = self.fixed_padding(fetch, &tensors[0], rows);
+                let padding = self.fixed_padding(fetch, &tensors[0], rows)?;
                 fetch.column_of_padded(&tensors, rows.len(), padding.as_ref())?
             }
         };
@@ -326,8 +326,16 @@ impl<'a> Calls<'a> {
     }
 
     /// The padding of `rows` that the feeds show, on the axis that a fetch pools.
-    fn fixed_padding(&self, fetch: &Fetch, output: &Tensor, rows: &[usize]) -> Option<Padding> {
-        let width = *output.shape.get(usize::from(fetch.batched))?;
-        self.fed.padding(self.scoring.pooled_from.get(&fetch.column)?, rows, width)
+    fn fixed_padding(
+        &self,
+        fetch: &Fetch,
+        output: &Tensor,
+        rows: &[usize],
+    ) -> Result<Option<Padding>> {
+        let width = output.shape.get(usize::from(fetch.batched));
+        match self.scoring.pooled_from.get(&fetch.column).zip(width) {
+            Some((inputs, width)) => self.fed.padding(inputs, rows, *width),
+            None => Ok(None),
+        }
     }
 }

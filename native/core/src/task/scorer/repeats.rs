@@ -99,7 +99,7 @@ impl Calls<'_> {
         Err(usage!(
             "The output '{key}' changed when the same rows ran twice: the model {effects}. If that \
              is dropout or augmentation, export the model with training=False, as \
-             tfscore.from_keras does. If it is intended, load the model with allow_random=true."
+             tfscore.from_keras does unless the model's own code says otherwise. If it is intended, load the model with allow_random=true."
         ))
     }
 }

@@ -7,7 +7,7 @@ import java.util.Locale
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.analysis.{TempResolvedColumn, UnresolvedAttribute}
 import org.apache.spark.sql.catalyst.expressions._
-import org.apache.spark.sql.types.{BinaryType, StringType, StructField, StructType}
+import org.apache.spark.sql.types.{BooleanType, NumericType, StructField, StructType}
 
 import bridge.{End, ModelRef, OptionValues, Parameters, Request, Usage}
 import hadoop.{Environment, Failures, Shipping}
@@ -24,7 +24,7 @@ private[tfscore] final case class ScalarFunction(
     arguments match {
       case Seq() => throw Usage(s"It needs arguments: ${usage(name)}.")
       case Seq(lone) if !lone.isInstanceOf[NamedArgumentExpression] => callOnLone(name, lone)
-      case _ => callOnSeveral(name, arguments)
+      case _ => joinedOrNamed(name, arguments)(bound(name, arguments.map(named(name, _))))
     }
   }
 
@@ -42,19 +42,19 @@ private[tfscore] final case class ScalarFunction(
           field -> GetStructField(value, at, Some(field))
         }
         try whole
-        catch { case Usage(_) => orJoined(name, fields.map(_._2))(bound(name, fields)) }
+        catch { case Usage(_) => joinedOrNamed(name, fields.map(_._2))(bound(name, fields)) }
       case _ => whole
     }
   }
 
   /** By name, an input x would take one of the numbers x, y and z, and drop the others. */
-  private def callOnSeveral(name: String, values: Seq[Expression]): Expression = {
-    def byName = bound(name, values.map(named(name, _)))
-    def isText(value: Expression) =
-      value.dataType.isInstanceOf[StringType] || value.dataType == BinaryType
-    if (canJoin(values) && !values.exists(isText)) {
+  private def joinedOrNamed(name: String, values: Seq[Expression])(
+      byName: => Expression): Expression = {
+    def isNumber(value: Expression) =
+      value.dataType.isInstanceOf[NumericType] || value.dataType == BooleanType
+    if (canJoin(values) && values.exists(value => namesParameter(value) && isNumber(value))) {
       try joined(name, values)
-      catch { case Usage(_) if values.exists(namesParameter) => byName }
+      catch { case Usage(_) => byName }
     } else orJoined(name, values)(byName)
   }
 
