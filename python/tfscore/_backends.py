@@ -5,6 +5,7 @@ A process has only one backend, so that takes another: `python -m tfscore._backe
 
 from __future__ import annotations
 
+import builtins
 import inspect
 import pickle
 import sys
@@ -17,8 +18,8 @@ from tfscore._errors import TfScoreError, cause
 
 _MODEL, _EXTRAS, _SAMPLES = "model.keras", "extras.pickle", "samples.pickle"
 _PORTABLE = (
-    "Write your own layers as classes that use keras.ops alone and have get_config, and move a "
-    "predict_step of your own into call."
+    "Write your own layers, and any Lambda, as classes that use keras.ops alone and have "
+    "get_config, and move a predict_step of your own into call."
 )
 
 
@@ -41,7 +42,7 @@ def export(model: Any, folder: str) -> None:
         try:
             keras.saving.save_model(model, str(work / _MODEL))
             states = [state.numpy() for state in _states(model)]
-            extras = cloudpickle.dumps((_own_objects(keras, model), states))  # type: ignore[no-untyped-call]
+            extras = cloudpickle.dumps((_own_objects(keras, model), _modules(model), states))  # type: ignore[no-untyped-call]
             (work / _EXTRAS).write_bytes(extras)
         except Exception as error:  # It comes from the model's own code.
             raise TfScoreError(f"Cannot save {name}: {cause(error)} {_PORTABLE}") from None
@@ -85,6 +86,17 @@ def _own_objects(keras: Any, model: Any) -> dict[str, Any]:
     return {name: each for name, each in named.items() if repr(name) in config}
 
 
+def _modules(model: Any) -> dict[str, Any]:
+    """Those that its lambdas use, by their names there. The file has only a lambda's code."""
+    held = [value for layer in model._flatten_layers() for value in vars(layer).values()]
+    return {
+        name: each.__globals__[name]
+        for each in filter(inspect.isfunction, held)
+        for name in each.__code__.co_names
+        if each.__name__ == "<lambda>" and inspect.ismodule(each.__globals__.get(name))
+    }
+
+
 def _rebuild(work: Path, folder: str) -> None:
     _exporter.require_tensorflow()
     import keras
@@ -92,7 +104,9 @@ def _rebuild(work: Path, folder: str) -> None:
     from tfscore import _keras
 
     try:
-        objects, states = pickle.loads((work / _EXTRAS).read_bytes())
+        objects, modules, states = pickle.loads((work / _EXTRAS).read_bytes())
+        # Keras loads a lambda without its globals, so it finds only the builtins.
+        vars(builtins).update(modules | vars(builtins))
         # The code in the file is that of a model which the caller already runs.
         model = keras.saving.load_model(work / _MODEL, objects, compile=False, safe_mode=False)
         for state, value in zip(_states(model), states):

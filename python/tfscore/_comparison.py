@@ -35,13 +35,14 @@ def difference(
     found: Mapping[str, Any],
     predict_again: Callable[[], Any] | None,
     tolerance: float = TOLERANCE,
+    ties: float = 0.5,
 ) -> str | None:
     """Words for an output of `predict` that is none of the export's outputs, if there is one.
 
-    With `predict_again`, chance is excused: an output that it does not repeat, and up to half of
-    the rows, in which rounding may have decided a tie.
+    With `predict_again`, chance is excused: an output that it does not repeat, and the share
+    `ties` of the rows, in which rounding may have decided a tie.
     """
-    excused = 0.5 if predict_again else 0.0
+    excused = ties if predict_again else 0.0
     missing = {
         name: values
         for name, values in flat(expected).items()

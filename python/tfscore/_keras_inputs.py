@@ -17,8 +17,7 @@ def choices(model: Any) -> list[list[Any]]:
     """The ways to call the model, the best first. Each has nested specs for each argument."""
     if isinstance(model, tf.Module):
         return _choices(model, _keras_2(model))
-    # A subclass of Keras 3 remembers the shapes of its first call, and not the types.
-    dtypes = [model.input_dtype, *([] if getattr(model, "inputs", None) else ["int64", "string"])]
+    dtypes = [model.input_dtype, *(["int64", "string"] if has_unknown_types(model) else [])]
     return [each for dtype in dtypes for each in _choices(model, _keras_3(model, dtype))]
 
 
@@ -34,6 +33,20 @@ def _choices(model: Any, arguments: list[Any]) -> list[list[Any]]:
         return [loose]
     is_stateful = any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
     return [arguments] if is_stateful or _states_its_batch(model) else [loose, arguments]
+
+
+def has_unknown_types(model: Any) -> bool:
+    """A subclass of Keras 3 remembers the shapes of its first call, and not the types."""
+    return not (isinstance(model, tf.Module) or getattr(model, "inputs", None))
+
+
+def retyped(specs: Any, dtype: Any, only: int | None = None) -> Any:
+    """Nested specs with another type: all of them, or the one at a place in their flat order."""
+    flat = [
+        tf.TensorSpec(spec.shape, dtype, spec.name) if only in (None, at) else spec
+        for at, spec in enumerate(tf.nest.flatten(specs))
+    ]
+    return tf.nest.pack_sequence_as(specs, flat)
 
 
 def batch_size(specs: Any) -> int | None:

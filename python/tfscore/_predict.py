@@ -60,7 +60,7 @@ def require_rows(model: Any, samples: list[Any]) -> None:
 def check(model: Any, rows: Any, expected: Any, found: Mapping[str, Any], cure: str) -> None:
     """Refuses an export that gave `found` for `rows`, if that is not what `predict` gave."""
     again = None if is_own(model) else lambda: predict(model, _nudged(rows))
-    if words := _comparison.difference(expected, found, again, _tolerance(model)):
+    if words := _comparison.difference(expected, found, again, tolerance(model)):
         raise TfScoreError(
             f"The export of the Keras model '{model.name}' differs from its predict: on made-up "
             f"rows, {words}. {_OWN_PREDICT if is_own(model) else cure}"
@@ -76,7 +76,8 @@ def _nudged(rows: Any) -> Any:
     return (rows * (1 + 1e-6)).astype(rows.dtype) if rows.dtype.kind == "f" else rows
 
 
-def _tolerance(model: Any) -> float:
+def tolerance(model: Any) -> float:
+    """How far rounding may move the model's results, as a share of the largest."""
     policies = [layer.dtype_policy.name for layer in model._flatten_layers()]
     if any(re.search("float16|float8|int[48]", name) for name in policies):
         return _TOLERANCE_IN_FEW_BITS

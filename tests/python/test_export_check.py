@@ -192,6 +192,96 @@ def test_a_subclass_gets_the_type_of_input_that_it_takes(keras):
     assert_equals_predict(network, ["B", "c", "a"])
 
 
+def subclass_of(function, *layers):
+    """A Keras 3 model with no keras.Input, whose call is `function(x, *layers)`."""
+    import keras
+
+    class Network(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.parts = list(layers)
+
+        def call(self, x):
+            return function(x, *self.parts)
+
+    return Network()
+
+
+def assert_refused_until_types_are_stated(network, rows):
+    import keras
+
+    def stated(name, x):
+        return keras.Input(x.shape[1:], dtype=x.dtype.name, name=name)
+
+    named = rows if isinstance(rows, dict) else {"x": rows}
+    inputs = {name: stated(name, tf.constant(x)) for name, x in named.items()}
+    i = inputs if isinstance(rows, dict) else inputs["x"]
+    expected = network.predict(tf.nest.map_structure(tf.constant, rows), verbose=0)
+    with pytest.raises(tfscore.TfScoreError, match=r"keras\.Model\(i, model\(i\)\)"):
+        tfscore.from_keras(network)
+    assert_rows_equal(tfscore.from_keras(keras.Model(i, network(i))), named, expected)
+
+
+def bucket(ids):
+    return tf.cast(tf.strings.to_hash_bucket_fast(tf.strings.as_string(ids), 1000), tf.float32)
+
+
+PIXELS, IDS = np.array([[200, 3], [0, 255]], "uint8"), np.array([17, 4242])
+WEIGHTS = np.array([0.5, 2], "float32")
+AMBIGUOUS = {
+    "pixels": (lambda x: tf.image.convert_image_dtype(x, tf.float32), PIXELS),
+    "a branch on the type": (lambda x: x / 255 if x.dtype == tf.uint8 else x, PIXELS),
+    "hashed ids": (bucket, IDS),
+    "hashed ids and floats": (lambda x: bucket(x["id"]) * x["w"], {"id": IDS, "w": WEIGHTS}),
+}
+
+
+@pytest.mark.parametrize("name", AMBIGUOUS)
+def test_a_subclass_that_tells_types_apart_is_refused_until_they_are_stated(spark, name):
+    function, rows = AMBIGUOUS[name]
+    assert_refused_until_types_are_stated(subclass_of(function), rows)
+
+
+def test_a_subclass_of_text_and_numbers_is_refused_until_their_types_are_stated(spark):
+    from keras import layers
+
+    network = subclass_of(
+        lambda x, index, embed: embed(index(x["word"])) * x["w"][:, None],
+        layers.StringLookup(vocabulary=["a", "b"]),
+        layers.Embedding(3, 2),
+    )
+    rows = {"word": np.array(["b", "a"], object), "w": WEIGHTS}
+    assert_refused_until_types_are_stated(network, rows)
+
+
+ORDINARY = {
+    "scaled": lambda x: x / 255,
+    "wraps around in uint8": lambda x: tf.reduce_sum(x * 2 - 1, 1, keepdims=True),
+    "rounds down in integers": lambda x: x - tf.reduce_mean(x, 1, keepdims=True),
+    "wraps around, with an op that integers skip": lambda x: tf.round(x * 2),
+    "rounds down, with an op that integers skip": lambda x: tf.round(tf.reduce_mean([x, x * 2], 0)),
+    "a factor in the input's type": lambda x: x * tf.cast(0.5, x.dtype),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_a_subclass_that_merely_takes_integers_too_gets_floats(spark, name):
+    import keras
+
+    network = subclass_of(lambda x, dense: dense(ORDINARY[name](x)), keras.layers.Dense(2))
+    network(X)
+    assert assert_equals_predict(network, X).dtype == tf.float32
+
+
+def test_a_subclass_that_takes_no_made_up_rows_gets_the_type_that_can_run(spark):
+    import keras
+
+    index = keras.layers.StringLookup(vocabulary=["EUR", "USD"], num_oov_indices=0)
+    network = subclass_of(lambda x, index: index(x), index)
+    network(tf.constant(["EUR"]))
+    assert assert_equals_predict(network, ["USD", "EUR"]).dtype == tf.string
+
+
 def test_the_check_leaves_states_seeds_and_history_as_they_were(keras, tmp_path):
     def make():
         keras.utils.set_random_seed(0)
