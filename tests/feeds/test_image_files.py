@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import tfscore
 from tests.support import ROOT
@@ -143,6 +143,89 @@ def test_an_orientation_is_found_wherever_pillow_finds_it(fed, any_image):
     found = fed(any_image, "decode_image(c)", files)
     assert_pixels(found, list(map(decode, files)))
     assert {np.shape(each) for each in found} == {(15, 10, 3)}
+
+
+def exif(code, order="<", kind="H"):
+    """With the orientation as a SHORT, or as a LONG if `kind` is "I"."""
+    entry = struct.pack(f"{order}HHI{kind}", 274, {"H": 3, "I": 4}[kind], 1, code).ljust(16, b"\0")
+    return (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, 1) + entry
+
+
+def test_unusual_exif_turns_a_photo_as_it_does_in_pillow(fed, any_image):
+    photo = photograph(10, 15)
+
+    def jpeg(*parts, **options):
+        data = saved(photo, "JPEG", **options)
+        segments = (b"\xff\xe1" + struct.pack(">H", len(at) + 8) + b"Exif\0\0" + at for at in parts)
+        return data[:2] + b"".join(segments) + data[2:]
+
+    def png(add, **options):
+        info, digits = PngImagePlugin.PngInfo(), (b"Exif\0\0" + exif(6)).hex()
+        text = f"\nexif\n{len(digits) // 2:8}\n{digits[:20]}\n{digits[20:]}\n"
+        getattr(info, add)("Raw profile type exif", text, **options)
+        return saved(photo, pnginfo=info)
+
+    turned = [
+        jpeg(exif(6), exif(1)),
+        jpeg(exif(6), b"more"),
+        jpeg(exif(6)[:12], exif(6)[12:]),
+        jpeg(b"Exif\0\0" + exif(6)),
+        *(jpeg(exif(8, order, "I")) for order in "<>"),
+        *(png(add, zip=deflates) for add in ["add_text", "add_itxt"] for deflates in [False, True]),
+    ]
+    unturned = [jpeg(exif(1), exif(6)), jpeg(exif(0), xmp=b'<x tiff:Orientation="6"/>')]
+    found = fed(any_image, "decode_image(c)", turned + unturned)
+    assert_pixels(found, list(map(decode, turned + unturned)))
+    assert [len(each) for each in found] == [15] * len(turned) + [10] * len(unturned)
+
+
+def test_a_tiff_may_have_the_low_bit_of_each_byte_first(fed, any_image):
+    photo = photograph(20, 30)
+    kinds = [("1", "raw"), ("1", "group4"), ("L", "tiff_lzw"), ("P", "packbits"), ("RGB", "raw")]
+    files = [
+        saved(photo.convert(mode), "TIFF", compression=way, tiffinfo={266: 2, 278: 8})
+        for mode, way in kinds
+    ]
+    assert_pixels(fed(any_image, "decode_image(c, 3)", files), list(map(decode, files)))
+
+
+def test_associated_alpha_is_divided_out_of_a_tiff(fed, any_image):
+    straight, associated = (struct.pack("<HHIH", 338, 3, 1, code) for code in [2, 1])
+    colour, grey = (
+        encode(np.random.default_rng(0), "TIFF", mode, (40, 40)).replace(straight, associated)
+        for mode in ["RGBA", "LA"]
+    )
+    assert associated in colour
+    assert_pixels(fed(any_image, "decode_image(c)", [colour]), [decode(colour, 4)])
+    assert fed(any_image, "decode_image(c)", [grey]) == [Reason("associated alpha")]
+
+
+def tiled_planes(height):
+    """An RGB TIFF with one deflated 16x16 tile in each plane."""
+    tiles = [zlib.compress(np.random.default_rng(plane).bytes(256)) for plane in range(3)]
+    lengths = list(map(len, tiles))
+    tags = {256: 16, 257: height, 258: 8, 259: 8, 262: 2, 277: 3, 284: 2, 322: 16, 323: 16}
+    entries = [struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items()]
+    entries += [struct.pack("<HHII", tag, 4, 3, at) for tag, at in [(324, 8), (325, 20)]]
+    *offsets, directory = np.cumsum([32, *lengths])
+    start = b"II*\0" + struct.pack("<7I", directory, *offsets, *lengths)
+    return b"".join([start, *tiles, struct.pack("<H", len(entries)), *entries, bytes(4)])
+
+
+def test_a_sound_file_that_is_not_read_is_not_called_broken(fed, any_image):
+    flat = bytearray(saved(Image.new("RGB", (24, 8), (128, 128, 128)), "JPEG"))
+    flat[flat.index(b"\xff\xc0") + 11] = 0x31
+    # Three empty blocks of luma and two of chroma, in the standard codes.
+    flat[flat.index(b"\xff\xda") + 14 : -2] = int("001010" * 3 + "0000" * 2 + "1" * 6, 2).to_bytes(
+        4, "big"
+    )
+    files = [bytes(flat), tiled_planes(10)]
+    assert [decode(each).shape for each in files] == [(8, 24, 3), (10, 16, 3)]
+    found = fed(any_image, "decode_image(c)", files)
+    assert found == [Reason("sampling factor of 3"), Reason("tiles in separate planes")]
+    assert found == [Reason("convert it")] * 2
+    whole = tiled_planes(16)
+    assert_pixels(fed(any_image, "decode_image(c)", [whole]), [decode(whole)])
 
 
 def test_sixteen_bits_reach_an_input_that_is_known_to_take_them(fed, any_image, tmp_path):

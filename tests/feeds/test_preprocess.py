@@ -35,6 +35,12 @@ CONFIGS = [
     ("PoolFormer", {"size": SMALL, "crop_size": 9}),
     ("PoolFormer", {"size": {"height": 10, "width": 10}, "crop_size": 9}),
     ("PoolFormer", {"size": 10, "crop_size": 9, "crop_pct": None}),
+    ("MobileViT", {"size": 12, "crop_size": 9, "do_flip_channels": False}),
+    ("PoolFormer", {"size": 10, "crop_size": 9, "do_resize_and_center_crop": False}),
+    ("Blip", {"size": SMALL, "do_pad": True, "size_divisor": 32}),
+    ("CLIP", {"size": 10, "crop_size": 9, "use_square_size": False}),
+    ("CLIP", {"size": 10, "crop_size": 9, "use_square_size": True}),
+    ("ViT", {"size": 12, "do_center_crop": True, "crop_size": 9}),
 ]
 
 
@@ -150,12 +156,19 @@ def test_the_input_says_where_the_channels_go_and_whether_they_are_grey(photos, 
 
 
 def test_what_cannot_be_obeyed_is_refused_by_name(folder, photos):
-    with refused("no preprocessor_config.json", "resample("):
+    by_hand = (
+        "channels_first(normalize(center_crop(resample(decode_image(column, 3), 256, 'bicubic'), "
+        "224), 127.5, 127.5))"
+    )
+    with refused("no preprocessor_config.json", by_hand):
         ours(folder, photos)
     vit = {"image_processor_type": "ViTImageProcessor"}
     for config, words in [
         ({**vit, "do_sharpen": True}, "'do_sharpen'"),
-        ({**vit, "do_center_crop": True}, "'do_center_crop'"),
+        (
+            {"image_processor_type": "ViTImageProcessorFast", "do_center_crop": True},
+            "'do_center_crop'",
+        ),
         ({**vit, "crop_pct": 0.9}, "'crop_pct'"),
         ({**vit, "auto_map": {"AutoImageProcessor": "own.Code"}}, "'auto_map'"),
         ({**vit, "size": {"shortest_edge": 8, "longest_edge": 9}}, "longest_edge"),
@@ -170,11 +183,8 @@ def test_what_cannot_be_obeyed_is_refused_by_name(folder, photos):
             ours(folder, photos)
 
     configure(folder, {"image_processor_type": "MobileNetV1ImageProcessor", "resample": 3})
-    spec = (
-        "channels_first(normalize(center_crop(resample(decode_image(c), 256, 'bicubic'), 224), "
-        "127.5, 127.5))"
-    )
-    assert_pixels(ours(folder, photos[:1], spec), theirs(folder, photos[:1]), 1e-5)
+    spec = by_hand.replace("column", "c")
+    assert_pixels(ours(folder, photos[2:4], spec), theirs(folder, photos[2:4]), 1e-5)
 
 
 def test_errors_suggest_it_where_the_file_is(spark, folder):

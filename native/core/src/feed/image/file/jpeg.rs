@@ -1,7 +1,7 @@
 //! JPEG, by the `image` crate's own decoder in its strict mode. The crate itself runs it in the
 //! lenient one, which paints what is missing of a cut or corrupt file grey.
 
-use image::error::{DecodingError, UnsupportedError, UnsupportedErrorKind};
+use image::error::DecodingError;
 use image::{ColorType, ImageDecoder, ImageError, ImageFormat, ImageResult};
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::errors::DecodeErrors;
@@ -9,7 +9,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::Decoder;
+use super::{Decoder, unread};
 
 struct Jpeg<'a>(JpegDecoder<ZCursor<&'a [u8]>>);
 
@@ -37,10 +37,6 @@ impl ImageDecoder for Jpeg<'_> {
         }
     }
 
-    fn exif_metadata(&mut self) -> ImageResult<Option<Vec<u8>>> {
-        Ok(self.0.exif().cloned())
-    }
-
     fn xmp_metadata(&mut self) -> ImageResult<Option<Vec<u8>>> {
         Ok(self.0.xmp().cloned())
     }
@@ -54,13 +50,35 @@ impl ImageDecoder for Jpeg<'_> {
     }
 }
 
+/// All Exif segments joined, as Pillow joins them. The decoder keeps only the last.
+pub fn exif(mut rest: &[u8]) -> Vec<u8> {
+    const APP1: u8 = 0xE1;
+    const START_OF_SCAN: u8 = 0xDA;
+    let mut exif = Vec::new();
+    loop {
+        rest = match *rest {
+            [] | [0xFF, START_OF_SCAN, ..] => return exif,
+            // The markers that have a length.
+            [0xFF, marker @ (0xC0..=0xCF | 0xDB..=0xFE), high, low, ref after @ ..] => {
+                let length = u16::from_be_bytes([high, low]).saturating_sub(2);
+                let (body, next) = after.split_at_checked(length.into()).unwrap_or_default();
+                if marker == APP1 {
+                    exif.extend(body.strip_prefix(b"Exif\0\0").unwrap_or_default());
+                }
+                next
+            }
+            [_, ref next @ ..] => next,
+        };
+    }
+}
+
 fn failed(error: DecodeErrors) -> ImageError {
-    let format = ImageFormat::Jpeg.into();
     match error {
-        DecodeErrors::Unsupported(scheme) => {
-            let kind = UnsupportedErrorKind::GenericFeature(format!("{scheme:?}"));
-            ImageError::Unsupported(UnsupportedError::from_format_and_kind(format, kind))
+        DecodeErrors::Unsupported(scheme) => unread(ImageFormat::Jpeg, format!("{scheme:?}")),
+        // The standard allows it, but the decoder takes it for damage.
+        DecodeErrors::Format(text) if text.contains("not a power of two(3)") => {
+            unread(ImageFormat::Jpeg, "a horizontal sampling factor of 3")
         }
-        other => ImageError::Decoding(DecodingError::new(format, other)),
+        other => ImageError::Decoding(DecodingError::new(ImageFormat::Jpeg.into(), other)),
     }
 }

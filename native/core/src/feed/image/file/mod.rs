@@ -8,6 +8,7 @@ mod tiff;
 use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use image::error::{UnsupportedError, UnsupportedErrorKind};
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult};
 
@@ -109,6 +110,12 @@ fn read_by_library<'a>(
     let mut reader = ImageReader::with_format(bytes, format);
     reader.limits(limits);
     Ok(Box::new(reader.into_decoder()?))
+}
+
+/// The error for a sound file of a kind that is not read.
+fn unread(format: ImageFormat, kind: impl Into<String>) -> ImageError {
+    let kind = UnsupportedErrorKind::GenericFeature(kind.into());
+    ImageError::Unsupported(UnsupportedError::from_format_and_kind(format.into(), kind))
 }
 
 /// Runs a decoder, which may panic on damaged bytes.

@@ -1,18 +1,19 @@
 //! TIFF. The `image` crate leaves out some usual colour models, which are made here from the
 //! samples that its own decoder gives.
 
+use std::borrow::Cow;
 use std::io::Cursor;
 
 use image::error::{DecodingError, LimitError, LimitErrorKind};
 use image::metadata::Orientation;
 use image::{ColorType, ImageDecoder, ImageError, ImageFormat, ImageResult};
 use memchr::memmem;
-use tiff::ColorType::{Gray, Multiband, YCbCr};
+use tiff::ColorType::{Gray, Multiband, RGBA, YCbCr};
 use tiff::decoder::{DecodingResult, Limits};
 use tiff::tags::Tag;
 use tiff::{TiffError, TiffFormatError, TiffResult};
 
-use super::{Decoder, read_by_library};
+use super::{Decoder, read_by_library, unread};
 use crate::base::settings::Limit;
 
 // Values of tags, from the TIFF specification.
@@ -20,12 +21,17 @@ const GREY: u8 = 1;
 const PALETTE: u8 = 3;
 const UNSIGNED: u16 = 1;
 const IN_PLANES: u16 = 2;
+const ASSOCIATED_ALPHA: u16 = 1;
 const ALPHA: u16 = 2;
+const LOW_BIT_FIRST: u16 = 2;
+const JPEG: u16 = 7;
 
 enum Model {
     /// Samples of so many bits, each of which stands for a colour.
     Indexed(u8, Vec<[u8; 3]>),
     GreyAlpha,
+    /// RGBA whose colours are stored multiplied by alpha.
+    Premultiplied,
     YCbCr,
 }
 
@@ -36,14 +42,80 @@ struct Tiff {
     model: Model,
 }
 
+/// What the decoder overlooks, or misreads.
+struct Layout {
+    /// The offset and length of each strip or tile whose bytes have their low bit first.
+    reversed: Vec<(usize, usize)>,
+    is_premultiplied: bool,
+    /// The decoder writes the last row of tiles beyond the end of its plane.
+    overruns_planes: bool,
+}
+
 pub fn open(bytes: &[u8], limit: Limit) -> ImageResult<Decoder<'_>> {
-    match read_by_library(Cursor::new(bytes), ImageFormat::Tiff, limit) {
-        Err(refusal @ ImageError::Unsupported(_)) => match Tiff::open(bytes, limit) {
+    let by_library = |bytes| read_by_library(Cursor::new(bytes), ImageFormat::Tiff, limit);
+    let layout = match Layout::of(bytes) {
+        Ok(layout) => layout,
+        // The library tells a broken file from one of an unread kind.
+        Err(error) => return by_library(Cow::Borrowed(bytes)).and(Err(failed(error))),
+    };
+    if layout.overruns_planes {
+        return Err(unread(ImageFormat::Tiff, "tiles in separate planes"));
+    }
+    let bytes = high_bit_first(bytes, layout.reversed);
+    let opened = match layout.is_premultiplied {
+        true => {
+            Err(unread(ImageFormat::Tiff, "associated alpha, except in interleaved 8-bit RGBA"))
+        }
+        false => by_library(bytes.clone()),
+    };
+    match opened {
+        Err(refusal @ ImageError::Unsupported(_)) => match Tiff::open(&bytes, limit) {
             Ok(Some(tiff)) => Ok(Box::new(tiff)),
             _ => Err(refusal),
         },
         opened => opened,
     }
+}
+
+impl Layout {
+    fn of(bytes: &[u8]) -> TiffResult<Self> {
+        let mut tags = tiff::decoder::Decoder::new(Cursor::new(bytes))?;
+        let extras = tags.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples)?.unwrap_or_default();
+        let tile_height = tags.find_tag_unsigned::<u32>(Tag::TileLength)?;
+        let height = tags.dimensions()?.1;
+        let overruns_planes = tile_height.is_some_and(|tile| !height.is_multiple_of(tile))
+            && tags.find_tag_unsigned(Tag::PlanarConfiguration)? == Some(IN_PLANES)
+            && tags.find_tag_unsigned::<u16>(Tag::SamplesPerPixel)? > Some(1);
+        let mut reversed = Vec::new();
+        // JPEG has a bit order of its own.
+        if matches!(tags.find_tag_unsigned(Tag::FillOrder), Ok(Some(LOW_BIT_FIRST)))
+            && tags.find_tag_unsigned(Tag::Compression)? != Some(JPEG)
+        {
+            let (offsets, lengths) = match tile_height {
+                Some(_) => (Tag::TileOffsets, Tag::TileByteCounts),
+                None => (Tag::StripOffsets, Tag::StripByteCounts),
+            };
+            let offsets = tags.get_tag_u64_vec(offsets)?.into_iter();
+            let strips = offsets.zip(tags.get_tag_u64_vec(lengths)?);
+            reversed.extend(strips.map(|(at, length)| (at as usize, length as usize)));
+        }
+        let is_premultiplied = extras.first() == Some(&ASSOCIATED_ALPHA);
+        Ok(Self { reversed, is_premultiplied, overruns_planes })
+    }
+}
+
+fn high_bit_first(bytes: &[u8], mut strips: Vec<(usize, usize)>) -> Cow<'_, [u8]> {
+    let (mut bytes, mut done) = (Cow::Borrowed(bytes), 0);
+    // Strips may share bytes, which must be reversed only once.
+    strips.sort_unstable();
+    for (at, length) in strips {
+        let start = at.clamp(done, bytes.len());
+        done = at.saturating_add(length).clamp(start, bytes.len());
+        for byte in &mut bytes.to_mut()[start..done] {
+            *byte = byte.reverse_bits();
+        }
+    }
+    bytes
 }
 
 impl Tiff {
@@ -63,7 +135,7 @@ impl Tiff {
             return Ok(None);
         }
         let has_planes = tags.find_tag_unsigned(Tag::PlanarConfiguration)? == Some(IN_PLANES);
-        let has_alpha = tags.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples)? == Some(vec![ALPHA]);
+        let extras = tags.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples)?.unwrap_or_default();
         let mut decoder = tiff::decoder::Decoder::new(Cursor::new(bytes))?.with_limits(limits);
         let (color, model) = match (decoder.colortype()?, palette) {
             (Gray(bits @ (1 | 2 | 4 | 8)), Some(map)) if map.len() == 3 << bits => {
@@ -75,8 +147,13 @@ impl Tiff {
                 let levels = (0..=top).map(|at| [at * (255 / top); 3]);
                 (ColorType::L8, Model::Indexed(bits, levels.collect()))
             }
-            (Multiband { bit_depth: 8, num_samples: 2 }, None) if has_alpha && !has_planes => {
+            (Multiband { bit_depth: 8, num_samples: 2 }, None)
+                if extras == [ALPHA] && !has_planes =>
+            {
                 (ColorType::La8, Model::GreyAlpha)
+            }
+            (RGBA(8), None) if extras == [ASSOCIATED_ALPHA] && !has_planes => {
+                (ColorType::Rgba8, Model::Premultiplied)
             }
             (YCbCr(8), None) if !has_planes => (ColorType::Rgb8, Model::YCbCr),
             _ => return Ok(None),
@@ -130,6 +207,15 @@ impl ImageDecoder for Tiff {
                 }
             }
             Model::GreyAlpha => pixels.copy_from_slice(&samples),
+            Model::Premultiplied => {
+                pixels.copy_from_slice(&samples);
+                for [colors @ .., alpha] in pixels.as_chunks_mut::<4>().0 {
+                    for color in colors {
+                        let level = (u16::from(*color) * 255).checked_div(u16::from(*alpha));
+                        *color = level.unwrap_or(0).min(255) as u8;
+                    }
+                }
+            }
             Model::YCbCr => {
                 for (pixel, stored) in
                     pixels.as_chunks_mut().0.iter_mut().zip(samples.as_chunks().0)
@@ -157,6 +243,7 @@ fn failed(error: TiffError) -> ImageError {
         TiffError::LimitsExceeded => {
             ImageError::Limits(LimitError::from_kind(LimitErrorKind::InsufficientMemory))
         }
+        TiffError::UnsupportedError(kind) => unread(ImageFormat::Tiff, kind.to_string()),
         other => ImageError::Decoding(DecodingError::new(ImageFormat::Tiff.into(), other)),
     }
 }

@@ -15,6 +15,8 @@ const CLIP: Statistics =
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quirk {
     None,
+    /// It may squeeze to a square of its shortest edge.
+    Clip,
     /// Below 384 it resizes to `size / crop_pct` and crops to `size`; from there on it squeezes.
     ConvNext,
     /// It may subtract 1 after rescaling, and may divide by the deviation twice.
@@ -41,6 +43,19 @@ pub struct Class {
     pub quirk: Quirk,
 }
 
+impl Class {
+    /// Keys that published files have, and that this class never reads.
+    pub fn ignored_keys(&self) -> &'static [&'static str] {
+        match self.name {
+            "Blip" => &["do_pad", "size_divisor"],
+            "MobileViT" => &["do_flip_channels"],
+            "PoolFormer" => &["do_resize_and_center_crop"],
+            "ViT" => &["do_center_crop"],
+            _ => &[],
+        }
+    }
+}
+
 const fn class(
     name: &'static str,
     models: &'static [&'static str],
@@ -60,7 +75,7 @@ pub const CLASSES: [Class; 15] = [
     class("Blip", &["blip", "blip-2"],
         (Exact([384; 2]), Bicubic, None), CLIP, Quirk::None),
     class("CLIP", &["clip", "git", "groupvit"],
-        (Shorter(224), Bicubic, Some(224)), CLIP, Quirk::None),
+        (Shorter(224), Bicubic, Some(224)), CLIP, Quirk::Clip),
     class("ConvNext", &["convnext", "convnextv2", "cvt", "regnet", "resnet", "van"],
         (Shorter(384), Bilinear, None), HALVES, Quirk::ConvNext),
     class("DeiT", &["deit"],

@@ -17,7 +17,7 @@ use crate::feed::term::{Step, Term};
 use crate::{Result, usage};
 
 const BY_HAND: &str = "write the steps out, as in channels_first(normalize(center_crop(resample(\
-                       decode_image(column), 256, 'bicubic'), 224), 127.5, 127.5))";
+                       decode_image(column, 3), 256, 'bicubic'), 224), 127.5, 127.5))";
 
 /// `arguments` are those after the column, and `config` is the text of the file.
 pub fn term(
@@ -72,7 +72,13 @@ struct Steps {
 
 impl Steps {
     fn read(mut settings: Settings, takes_grey: bool) -> Result<Self, String> {
+        let named = settings.0.get("image_processor_type").and_then(Value::as_str);
+        let is_fast = named.is_some_and(|name| name.ends_with("Fast"));
         let class = class(&mut settings)?;
+        // A fast class crops and pads where its twin does not, so there these keys are refused.
+        if !is_fast {
+            settings.0.retain(|key, _| !class.ignored_keys().contains(&key.as_str()));
+        }
         // Without this key the pipelines of `transformers` still convert, as they load the file.
         let is_grey = !settings.flag("do_convert_rgb", false)? && takes_grey;
         let channels = if is_grey { 1 } else { 3 };
@@ -114,7 +120,12 @@ fn resizing(class: &Class, settings: &mut Settings) -> Result<Vec<Edit>, String>
         // It only says how to read a lone number.
         settings.0.remove("default_to_square");
     }
-    let size = settings.size("size", class.size)?;
+    let is_square = class.quirk == Quirk::Clip && settings.flag("use_square_size", false)?;
+    let size = match settings.size("size", class.size)? {
+        Size::Shorter(side) if is_square => Size::Exact([side; 2]),
+        Size::Exact(_) if is_square => return Err("its 'size' has no shortest_edge".to_owned()),
+        size => size,
+    };
     let filter = settings.filter()?.unwrap_or(class.filter);
     let is_unset = settings.0.get("crop_pct").is_some_and(Value::is_null);
     let share = match class.quirk {
