@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.scoring import Reason
+from tests.support.scoring import Reason, identity
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +13,13 @@ def fed(spark):
         return [Reason(row["_error"]) if row["_error"] else row["y"] for row in scored]
 
     return given
+
+
+@pytest.fixture(scope="module")
+def any_image(spark, tmp_path_factory):
+    return identity(tmp_path_factory.mktemp("any"), [None] * 4)
+
+
+@pytest.fixture(scope="module")
+def small_image(spark, tmp_path_factory):
+    return identity(tmp_path_factory.mktemp("small"), [None, 6, 8, 3])

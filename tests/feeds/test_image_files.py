@@ -48,16 +48,6 @@ def images():
     ]
 
 
-@pytest.fixture(scope="module")
-def any_image(spark, tmp_path_factory):
-    return identity(tmp_path_factory.mktemp("any"), [None] * 4)
-
-
-@pytest.fixture(scope="module")
-def small_image(spark, tmp_path_factory):
-    return identity(tmp_path_factory.mktemp("small"), [None, 6, 8, 3])
-
-
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_pixels_equal_pillows_in_every_format_and_mode(fed, any_image, images, channels):
     found = fed(any_image, f"decode_image(c, {channels})", images)

@@ -32,16 +32,6 @@ def images():
     return [encode(random, mode=mode, size=size) for size in sizes for mode in ["RGB", "RGBA", "L"]]
 
 
-@pytest.fixture(scope="module")
-def any_image(spark, tmp_path_factory):
-    return identity(tmp_path_factory.mktemp("any"), [None] * 4)
-
-
-@pytest.fixture(scope="module")
-def small_image(spark, tmp_path_factory):
-    return identity(tmp_path_factory.mktemp("small"), [None, 6, 8, 3])
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_resize_equals_tensorflows(fed, any_image, images, method):
     random = np.random.default_rng(METHODS.index(method))

@@ -21,7 +21,6 @@ const MASKS: [&str; 5] = ["attention_mask", "att_mask", "attn_mask", "input_mask
 const OTHER_MASKS: [&str; 2] = ["global_attention_mask", "key_padding_mask"];
 
 /// How a feed filled up the rows of a batch.
-#[derive(Clone)]
 pub struct Filled {
     /// The length of every row, once filled.
     pub width: usize,

@@ -88,18 +88,14 @@ fn dense_shape(port: &Port) -> &[Option<usize>] {
     port.shape.as_deref().filter(|_| is_dense).unwrap_or_default()
 }
 
-fn is_float(port: &Port) -> bool {
-    matches!(port.dtype, DType::Float32 | DType::Float64 | DType::Float16 | DType::BFloat16)
-}
-
 fn is_features(port: &Port) -> bool {
-    is_float(port) && matches!(dense_shape(port), [_, Some(2..)])
+    port.dtype.is_float() && matches!(dense_shape(port), [_, Some(2..)])
 }
 
 /// Models of sound have a `preprocessor_config.json` too, but inputs of fewer axes.
 fn takes_pixels(port: &Port) -> bool {
     let is_named = port.shape.is_none() && port.key == "pixel_values";
-    is_float(port) && (dense_shape(port).len() == 4 || is_named)
+    port.dtype.is_float() && (dense_shape(port).len() == 4 || is_named)
 }
 
 fn image_feed(port: &Port) -> Option<String> {
@@ -109,9 +105,9 @@ fn image_feed(port: &Port) -> Option<String> {
         return None;
     };
     let spec = match height.and(*width) {
-        _ if !is_float(port) && port.dtype != DType::UInt8 => return None,
+        _ if !port.dtype.is_float() && port.dtype != DType::UInt8 => return None,
         None => "decode_image(content)",
-        Some(_) if is_float(port) => "resize(decode_image(content))",
+        Some(_) if port.dtype.is_float() => "resize(decode_image(content))",
         Some(_) => "cast(resize(decode_image(content)))",
     };
     Some(spec.to_owned())

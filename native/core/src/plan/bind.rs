@@ -177,9 +177,7 @@ impl Binder<'_> {
         feeds: &[Feed],
         requests: &[(String, Request)],
     ) -> BTreeMap<String, Vec<(String, bool)>> {
-        let mut padded: Vec<_> =
-            feeds.iter().filter(|at| at.pads() || at.is_stored_mask()).collect();
-        padded.sort_by_key(|feed| !feed.is_stored_mask());
+        let padded: Vec<_> = feeds.iter().filter(|at| at.pads() || at.is_stored_mask()).collect();
         let has_rivals =
             padded.iter().map(|feed| feed.columns()).collect::<BTreeSet<_>>().len() > 1;
         let inputs_of = |(column, request): &(String, Request)| {
