@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use serde_json::json;
-use tfscore_core::backend::{CallContext, Callable, Threads};
 use tfscore_core::base::settings::{Limits, Runtime};
 use tfscore_core::base::storage::LocalFiles;
 use tfscore_core::base::tensor::{Port, Tensor};
 use tfscore_core::codec::proto;
+use tfscore_core::engine::{CallContext, Callable, Threads};
 use tfscore_core::model::{self, LoadOptions};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -38,7 +38,7 @@ fn main() -> Result<()> {
     let [feeds, fetches] = [&inputs, &outputs]
         .map(|ports| ports.iter().flat_map(|port| port.layout.tensors()).collect::<Vec<_>>());
     let prepared = model.prepare(&feeds, &fetches)?;
-    let model = &*prepared.callable;
+    let model = &*prepared;
 
     let mut trials = Vec::new();
     for folder in fs::read_dir(calls)? {

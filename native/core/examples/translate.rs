@@ -11,12 +11,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::Message;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tfscore_core::backend::onnx::Options;
-use tfscore_core::backend::{CallContext, Threads};
 use tfscore_core::base::settings::{Limits, Runtime};
 use tfscore_core::base::storage::LocalFiles;
 use tfscore_core::base::tensor::Tensor;
 use tfscore_core::codec::proto::tensor;
+use tfscore_core::compile::Target;
+use tfscore_core::engine::onnx::host_target;
+use tfscore_core::engine::{CallContext, Threads, Translation};
 use tfscore_core::model::{self, LoadOptions};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -50,16 +51,13 @@ fn answer(request: &Request, runtime: &Runtime) -> Result<Value> {
     let model = model::acquire(&LocalFiles, description.model_ref(), runtime)?;
     let [feeds, fetches] = [&request.feeds, &request.fetches]
         .map(|names| names.iter().map(String::as_str).collect::<Vec<_>>());
-    let options = Options {
-        must_pay: request.must_pay.unwrap_or(true),
-        is_blocked: request.is_blocked.unwrap_or(true),
-        ..Options::default()
-    };
+    let is_blocked = request.is_blocked.unwrap_or(true);
+    let target = if is_blocked { host_target(runtime) } else { Target::PORTABLE };
     let (context, start) = (CallContext::detached(Threads::Caller), Instant::now());
-    let plan = model.plan(&feeds, &fetches, options)?;
-    let (stages, planned) = (plan.describe(), start.elapsed());
-    let callable = plan.build(&context).map_err(|error| format!("{error}; {}", json!(stages)))?;
-    let translation = [planned, start.elapsed() - planned].map(|time| time.as_secs_f64());
+    let Translation { stages, callable } =
+        model.translate(&feeds, &fetches, target, request.must_pay.unwrap_or(true))?;
+    let callable = callable.map_err(|error| format!("{error}; {}", json!(stages)))?;
+    let translation = start.elapsed().as_secs_f64();
 
     let calls = request.calls.iter().map(|call| call.iter().map(|text| decode(text)).collect());
     let calls: Vec<Vec<Tensor>> = calls.collect::<Result<_>>()?;

@@ -3,15 +3,17 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 12] = [
     &["base"],
     &["codec"],
     &["graph"],
-    &["backend"],
+    &["compile"],
+    &["engine"],
     &["model"],
     &["fetch", "source", "sink"],
     &["feed"],
     &["plan"],
+    &["score"],
     &["task"],
     &["api"],
 ];

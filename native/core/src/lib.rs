@@ -4,9 +4,10 @@
 //! `layers.rs` has their order.
 
 pub mod api;
-pub mod backend;
 pub mod base;
 pub mod codec;
+pub mod compile;
+pub mod engine;
 mod feed;
 mod fetch;
 mod graph;
@@ -14,6 +15,7 @@ mod graph;
 mod layers;
 pub mod model;
 mod plan;
+mod score;
 pub mod sink;
 pub mod source;
 pub mod task;

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::backend::serving;
 use crate::base::{memory, names};
+use crate::engine::serving;
 use crate::plan::options::Method;
 use crate::task::Counters;
 

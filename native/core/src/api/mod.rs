@@ -19,12 +19,12 @@ pub use self::lookup::Lookup;
 use self::replies::{
     DescribedFiles, Inspection, LoadedModel, PlanSummary, Planned, TensorFlowInfo,
 };
-use crate::backend::tensorflow::{self, gpu};
-use crate::backend::{onnx, serving};
 use crate::base::names::listed;
 use crate::base::schema;
 use crate::base::settings::Runtime;
 use crate::base::storage::Entry;
+use crate::engine::tensorflow::{self, gpu};
+use crate::engine::{onnx, serving};
 use crate::model::{self, LoadOptions, ModelRef};
 use crate::plan::options::{LOADING, Options};
 use crate::plan::rewrite::{HeldLabels, join_columns};
@@ -243,7 +243,7 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
             let library = tensorflow::load(&runtime)?;
             json!(TensorFlowInfo { library, cpu_features: cpu_features() })
         }
-        Request::LoadOnnxRuntime {} => json!(onnx::runtime::version(&runtime)?),
+        Request::LoadOnnxRuntime {} => json!(onnx::version(&runtime)?),
         Request::CheckGpu {} => json!(gpu::check(&runtime)?),
         Request::GpuWarning {} => json!(gpu::warning(&runtime)),
         Request::Preload { model } => json!(drop(model::acquire(storage, &model, &runtime)?)),

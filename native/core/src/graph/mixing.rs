@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::passes::FlatGraph;
+use super::FlatGraph;
 use super::{attribute, integers, is_control, split};
 use crate::codec::proto::attr_value::Value;
 use crate::codec::proto::{DataType, NodeDef};

@@ -1,14 +1,17 @@
 //! TensorFlow's graphs as data: what they hold, and rewrites of them. Nothing here runs one.
 
+mod flatten;
 mod index;
+mod inline;
 pub mod mixing;
-pub mod net;
 mod node;
-pub mod passes;
 pub mod purity;
+mod saver;
 pub mod signature;
 pub mod tensor_type;
 pub mod uses;
 
+pub use flatten::{FlatGraph, flatten};
 pub use index::{Graph, Walk, downstream};
 pub use node::*;
+pub use saver::add_saver;

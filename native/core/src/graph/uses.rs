@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::passes::FlatGraph;
+use super::FlatGraph;
 use super::{Graph, downstream, split};
 use crate::codec::proto::NodeDef;
 

@@ -10,11 +10,11 @@ use super::description::remember;
 use super::loaded::Model;
 use super::pin::ModelRef;
 use crate::Result;
-use crate::backend::serving::Settings;
-use crate::backend::tensorflow::{self, Config, gpu};
 use crate::base::settings::Runtime;
 use crate::base::storage::Storage;
 use crate::base::sync::lock;
+use crate::engine::serving::Settings;
+use crate::engine::tensorflow::{self, Config, gpu};
 
 const SETTING: &str = "spark.tfscore.cache.models";
 const DEFAULT_MODELS: u64 = 4;

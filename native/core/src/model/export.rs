@@ -8,11 +8,11 @@ use super::local_copy::LocalCopy;
 use super::pin::join;
 use super::{assets, read};
 use crate::Result;
-use crate::backend::tensorflow::{Export, Setup};
 use crate::base::storage::LocalFiles;
 use crate::codec::proto::MetaGraphDef;
+use crate::engine::tensorflow::{Export, Setup};
 use crate::graph::Graph;
-use crate::graph::passes::add_saver;
+use crate::graph::add_saver;
 
 pub(super) struct LocalExport {
     pub name: String,

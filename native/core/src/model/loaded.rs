@@ -10,15 +10,14 @@ use super::description::{Description, recall, remember, remembered};
 use super::export::LocalExport;
 use super::local_copy::LocalCopy;
 use super::pin::ModelRef;
-use super::prepared::Prepared;
 use super::{read, warmup};
 use crate::Result;
-use crate::backend::onnx::{Options, Plan};
-use crate::backend::tensorflow::{self, Config, Library, TensorFlow};
-use crate::backend::{Backend, LocalBackend};
 use crate::base::settings::Runtime;
 use crate::base::storage::{LocalFiles, Storage};
 use crate::base::sync::lock;
+use crate::compile::Target;
+use crate::engine::tensorflow::{self, Config, Library, TensorFlow};
+use crate::engine::{Backend, Callable, LocalBackend, Translation};
 
 /// A prepared call may hold its own copy of the weights, so few idle ones are kept.
 const MOST_IDLE_CALLS: usize = 3;
@@ -27,7 +26,7 @@ const MOST_IDLE_CALLS: usize = 3;
 struct Slot {
     feeds: Vec<String>,
     fetches: Vec<String>,
-    prepared: OnceCell<Arc<Prepared>>,
+    prepared: OnceCell<Arc<dyn Callable>>,
 }
 
 /// A loaded model. Any number of threads may use it at once.
@@ -100,8 +99,8 @@ impl Model {
     }
 
     /// The call that computes the tensors `fetches` from `feeds`, each named `op` or `op:index`.
-    pub fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<Prepared>> {
-        let prepare = || Ok(Arc::new(Prepared::new(self.backend.prepare(feeds, fetches)?)));
+    pub fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>> {
+        let prepare = || self.backend.prepare(feeds, fetches);
         self.slot(feeds, fetches).prepared.get_or_try_init(prepare).cloned()
     }
 
@@ -120,9 +119,15 @@ impl Model {
         self.backend.explain(&feeds, &fetches)
     }
 
-    /// Which parts of such a call ONNX Runtime would run.
-    pub fn plan(&self, feeds: &[&str], fetches: &[&str], options: Options) -> Result<Plan> {
-        self.backend.plan(feeds, fetches, options)
+    /// The bare translation of such a call, for tests and for profiling.
+    pub fn translate(
+        &self,
+        feeds: &[&str],
+        fetches: &[&str],
+        target: Target,
+        must_pay: bool,
+    ) -> Result<Translation> {
+        self.backend.translate(feeds, fetches, target, must_pay)
     }
 
     fn slot(&self, feeds: &[&str], fetches: &[&str]) -> Arc<Slot> {

@@ -7,7 +7,6 @@ mod assets;
 mod cache;
 mod companions;
 mod description;
-pub(crate) mod evidence;
 mod export;
 mod find;
 mod loaded;
@@ -15,16 +14,13 @@ mod local_copy;
 mod mlflow;
 mod origin;
 mod pin;
-mod prepared;
 mod read;
 mod report;
 mod root_call;
 mod sentences;
 mod served;
-mod sizer;
 mod suggestion;
 mod tokenizer;
-pub(crate) mod tuner;
 mod warmup;
 
 pub use cache::{acquire, cache_stats, explain, release_idle};
@@ -33,11 +29,8 @@ pub use find::unexported;
 pub use loaded::Model;
 pub use origin::{Origin, StatedOrigin, Unexported};
 pub use pin::{Format, LoadOptions, ModelRef, digest};
-pub(crate) use prepared::Learned;
-pub use prepared::Prepared;
 pub use report::{inspect, inspect_served};
 pub use served::{Served, describe_served};
-pub(crate) use sizer::Sizer;
 pub use tokenizer::{Length, Tokenizer, TokenizerRef, Tokens};
 
 #[cfg(test)]

@@ -10,9 +10,10 @@ use sha2::{Digest, Sha256};
 use super::origin::{Origin, StatedOrigin};
 use super::served::Served;
 use super::tokenizer::TokenizerRef;
-use crate::backend::{EngineChoice, Precision};
 use crate::base::names::redact;
 use crate::base::storage::{FileReader, Storage};
+use crate::compile::Precision;
+use crate::engine::EngineChoice;
 use crate::{Error, Result, usage};
 
 /// The options of `load`.

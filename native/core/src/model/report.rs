@@ -10,12 +10,12 @@ use super::pin::{LoadOptions, ModelRef};
 use super::read;
 use super::suggestion::{Companions, Suggestion, TOKEN_VECTORS, suggest};
 use crate::Result;
-use crate::backend::EngineChoice;
 use crate::base::names::{listed, redact};
 use crate::base::schema;
 use crate::base::storage::Storage;
 use crate::base::tensor::{Layout, Port, show_shape};
 use crate::codec::proto::{SignatureDef, TensorInfo, dtype_name};
+use crate::engine::EngineChoice;
 use crate::graph::signature;
 
 /// One line of a table.

@@ -12,12 +12,13 @@ use super::companions;
 use super::description::{Description, Reach, remember};
 use super::origin::Origin;
 use super::pin::{Format, LoadOptions, ModelRef, digest};
-use crate::backend::serving::{Address, Client, ServingBackend, Settings, Version, read_roots};
-use crate::backend::{EngineChoice, Precision};
 use crate::base::settings::Runtime;
 use crate::base::storage::{LocalFiles, Storage};
 use crate::base::tensor::{Layout, Port};
 use crate::codec::proto::{GraphDef, MetaGraphDef, NodeDef, SignatureDefMap, TensorInfo};
+use crate::compile::Precision;
+use crate::engine::EngineChoice;
+use crate::engine::serving::{Address, Client, ServingBackend, Settings, Version, read_roots};
 use crate::graph::{full_name, signature, split};
 use crate::{Error, Result, usage};
 

@@ -9,12 +9,12 @@ use prost::Message;
 use super::description::Description;
 use super::find::WARMUP;
 use super::pin::join;
-use crate::backend::{Backend, CallContext, Threads};
 use crate::base::settings::Limits;
 use crate::base::tensor::{DType, Elements, Tensor};
 use crate::codec::proto::prediction_log::LogType;
 use crate::codec::proto::{self, ExampleRequest, ModelSpec, PredictionLog};
 use crate::codec::tfrecord;
+use crate::engine::{Backend, CallContext, Threads};
 use crate::graph::signature::DEFAULT;
 use crate::{Error, Result, usage};
 

@@ -1,4 +1,4 @@
-//! The process around a task, and meters on what passes to and from it.
+//! Meters on what passes between a task and the process around it.
 
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
@@ -7,29 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use crate::base::storage::{Entry, Storage};
+use crate::score::{Channel, Host};
 
 const WRITE_BYTES: usize = 1 << 20;
-
-/// One of the files that a task writes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Channel {
-    /// The part file.
-    Part = 0,
-    /// The list of skipped rows.
-    Errors = 1,
-}
-
-/// What a task needs from Spark.
-pub trait Host: Storage {
-    /// Appends to a file of the task.
-    fn write(&self, channel: Channel, bytes: &[u8]) -> io::Result<()>;
-
-    /// Whether Spark killed the task.
-    fn is_cancelled(&self) -> io::Result<bool>;
-
-    /// Reports the totals so far.
-    fn progress(&self, rows: u64, bytes_read: u64) -> io::Result<()>;
-}
 
 /// A sum that the parts of a task share.
 #[derive(Default)]

@@ -1,13 +1,11 @@
 //! One Spark task's run of the line, a batch at a time, on the task's own thread.
 
-mod counters;
 mod folders;
 mod host;
 mod ipc;
 mod output;
 mod pace;
 mod parsed;
-mod scorer;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,20 +14,20 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use serde::Deserialize;
 
-pub use self::counters::Counters;
-use self::counters::NullColumn;
-use self::counters::timed;
 use self::folders::{Folders, TaskSplit};
 use self::host::Metered;
-pub use self::host::{Channel, Host};
 use self::output::Output;
 use self::pace::Pace;
 use self::parsed::Parsed;
-use self::scorer::{Scorer, Started};
 use crate::base::batch::{Batch, Origins, bytes_of};
 use crate::base::faults::Faults;
 use crate::base::settings::Runtime;
 use crate::plan::{Plan, Scoring};
+pub use crate::score::counters::Counters;
+use crate::score::counters::NullColumn;
+use crate::score::counters::timed;
+pub use crate::score::{Channel, Host};
+use crate::score::{Scorer, Started};
 use crate::source::{self, Source};
 use crate::{Error, Result};
 
@@ -78,7 +76,7 @@ struct Begun {
 impl Task {
     /// Opens the source and the sink. The model is loaded when a row needs it.
     pub fn open(spec: TaskSpec, host: Arc<dyn Host>) -> Result<Self> {
-        crate::backend::tensorflow::keep_freed_buffers();
+        crate::engine::tensorflow::keep_freed_buffers();
         let TaskSpec { plan, runtime, partition, splits, .. } = spec;
         let (columns, limits) = (plan.stored_columns()?, runtime.limits()?);
         let folders = Folders::new(&plan, splits.as_deref().unwrap_or_default())?;

@@ -8,12 +8,13 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use serde_json::json;
 
-use super::host::{Channel, Metered, Outlet};
+use super::host::{Metered, Outlet};
 use crate::base::batch::{Batch, Origins};
 use crate::base::faults::Faults;
 use crate::base::names::redact;
 use crate::plan::options::{OnError, Tolerance};
 use crate::plan::{Plan, Stamp};
+use crate::score::Channel;
 use crate::sink::{self, Sink};
 use crate::{Error, Result};
 

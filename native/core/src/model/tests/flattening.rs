@@ -1,7 +1,7 @@
 use super::*;
-use crate::backend::Backend;
-use crate::backend::fake::values;
-use crate::graph::passes::FlatGraph;
+use crate::engine::Backend;
+use crate::engine::fake::values;
+use crate::graph::FlatGraph;
 
 #[test]
 fn a_flat_graph_has_no_calls_and_gives_the_results_of_the_python_api() {

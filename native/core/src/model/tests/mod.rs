@@ -18,13 +18,13 @@ use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::Result;
-use crate::backend::fake::floats;
-use crate::backend::tensorflow::{Config, Library, TensorFlow};
-use crate::backend::{CallContext, Threads};
 use crate::base::settings::{Limits, Runtime};
 use crate::base::storage::LocalFiles;
 use crate::base::tensor::{DType, Elements, Layout, Port, Tensor};
 use crate::codec::proto::{self, PredictLog, TensorProto};
+use crate::engine::fake::floats;
+use crate::engine::tensorflow::{Config, Library, TensorFlow};
+use crate::engine::{CallContext, Threads};
 
 const SCRIPT: &str = include_str!("export_models.py");
 
@@ -42,7 +42,7 @@ fn runtime() -> Runtime {
 fn exported(name: &str) -> String {
     static FOLDER: Lazy<PathBuf> = Lazy::new(|| {
         let runtime = runtime();
-        let tensorflow = crate::backend::tensorflow::load(&runtime).unwrap()["version"].to_string();
+        let tensorflow = crate::engine::tensorflow::load(&runtime).unwrap()["version"].to_string();
         let digest = Sha256::new_with_prefix(SCRIPT).chain_update(tensorflow).finalize();
         let parent = repository().join("target/test-models");
         let folder = parent.join(&format!("{digest:x}")[..16]);
@@ -105,7 +105,7 @@ impl Model {
     ) -> Result<Vec<Tensor>> {
         let (names, values): (Vec<_>, Vec<_>) =
             feeds.iter().map(|(name, value)| (*name, (*value).clone())).unzip();
-        self.prepare(&names, fetches)?.callable.call(&values, &CallContext::detached(threads))
+        self.prepare(&names, fetches)?.call(&values, &CallContext::detached(threads))
     }
 }
 

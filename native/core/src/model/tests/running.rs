@@ -52,7 +52,7 @@ fn a_bad_value_is_blamed_on_the_rows_and_a_bad_call_is_not() {
 
 #[test]
 fn a_missing_op_is_named_with_the_version_of_tensorflow() {
-    let version = crate::backend::tensorflow::load(&runtime()).unwrap()["version"]
+    let version = crate::engine::tensorflow::load(&runtime()).unwrap()["version"]
         .as_str()
         .unwrap()
         .to_owned();
@@ -63,7 +63,7 @@ fn a_missing_op_is_named_with_the_version_of_tensorflow() {
 #[test]
 fn two_copies_of_an_op_library_are_registered_once() {
     let tensorflow =
-        crate::backend::tensorflow::load(&runtime()).unwrap()["path"].as_str().map(PathBuf::from);
+        crate::engine::tensorflow::load(&runtime()).unwrap()["path"].as_str().map(PathBuf::from);
     let name = "../tensorflow_text/python/ops/_whitespace_tokenizer.so";
     let (library, folder) =
         (tensorflow.unwrap().with_file_name(name), tempfile::tempdir().unwrap());
@@ -74,7 +74,7 @@ fn two_copies_of_an_op_library_are_registered_once() {
     };
     with(vec![library, copy]).unwrap();
     assert!(
-        crate::backend::tensorflow::Library::get(&runtime())
+        crate::engine::tensorflow::Library::get(&runtime())
             .unwrap()
             .op("WhitespaceTokenizeWithOffsets")
             .is_some()

@@ -1,0 +1,103 @@
+//! What runs where, and why, for the user.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Plan;
+use super::partition::{Runner, Turn, work};
+use crate::base::names::listed;
+
+/// One stage of a call.
+#[derive(Clone, Debug, Serialize)]
+pub struct StageDescription {
+    /// What runs it.
+    pub engine: Runner,
+    /// How many ops of each kind it runs, after folding and fusion.
+    pub ops: BTreeMap<String, usize>,
+    /// Its estimated share of the call's multiplications, from 0 to 1.
+    pub share: f64,
+    /// The ops that keep it on TensorFlow. Its other ops do too little to be worth moving.
+    pub cuts: Vec<Cut>,
+}
+
+/// The nodes of one op that are not translated, for one reason.
+#[derive(Clone, Debug, Serialize)]
+pub struct Cut {
+    /// Their op.
+    pub op: String,
+    /// The name of the first.
+    pub node: String,
+    /// How many there are.
+    pub count: usize,
+    /// Why.
+    pub reason: &'static str,
+}
+
+impl Plan {
+    /// The stages, in the order that they run.
+    pub fn describe(&self) -> Vec<StageDescription> {
+        let total = self.work(self.stages.0.keys()).max(1.0);
+        let describe = |(turn, nodes): (Turn, Vec<usize>)| {
+            let (mut ops, mut cuts) = (BTreeMap::new(), Vec::<Cut>::new());
+            for position in &nodes {
+                let node = &self.fused.nodes[*position];
+                let op = node.shown_op().to_owned();
+                *ops.entry(op.clone()).or_default() += 1;
+                let Some(&reason) = self.declined.get(position) else { continue };
+                match cuts.iter_mut().find(|cut| cut.op == op && cut.reason == reason) {
+                    Some(cut) => cut.count += 1,
+                    None => {
+                        cuts.push(Cut { op, node: node.shown_name().to_owned(), count: 1, reason })
+                    }
+                }
+            }
+            StageDescription { engine: turn.runner, ops, share: self.work(&nodes) / total, cuts }
+        };
+        self.stages.members().into_iter().map(describe).collect()
+    }
+
+    /// The stages as text, a line each, with the ops that keep one on TensorFlow.
+    pub fn explain(&self) -> String {
+        let stage = |(number, stage): (usize, StageDescription)| {
+            let mut ops: Vec<_> = stage.ops.into_iter().collect();
+            ops.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+            let ops = listed(ops.iter().map(|(op, count)| format!("{count} {op}")));
+            let cut = |Cut { op, node, count, reason }: &Cut| {
+                let more =
+                    if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+                format!("\n   {op} '{node}'{more}: {reason}")
+            };
+            let (share, cuts) =
+                (stage.share * 100.0, stage.cuts.iter().map(cut).collect::<String>());
+            let engine = match stage.engine {
+                Runner::TensorFlow => "TensorFlow",
+                Runner::OnnxRuntime => "ONNX Runtime",
+            };
+            format!("{number}. {engine}, {share:.0}% of the multiplications: {ops}{cuts}")
+        };
+        (1..).zip(self.describe()).map(stage).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The reason, if no stage is ONNX Runtime's.
+    pub fn why_nothing_moves(&self) -> Option<String> {
+        if self.stages.translated().next().is_some() {
+            return None;
+        }
+        let mut ops: Vec<String> =
+            self.declined.keys().map(|at| self.fused.nodes[*at].shown_op().to_owned()).collect();
+        ops.sort_unstable();
+        ops.dedup();
+        Some(match ops.is_empty() {
+            true => "it computes nothing from its inputs".to_owned(),
+            false => format!(
+                "too little arithmetic lies between the ops that only TensorFlow runs: {}",
+                listed(ops)
+            ),
+        })
+    }
+
+    fn work<'a>(&self, nodes: impl IntoIterator<Item = &'a usize>) -> f64 {
+        nodes.into_iter().map(|position| work(&self.fused, &self.fused.nodes[*position])).sum()
+    }
+}

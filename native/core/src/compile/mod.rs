@@ -1,0 +1,20 @@
+//! From a frozen net to a program. Nothing here opens a session.
+//!
+//! ```text
+//! frozen net -> fusions -> stages -> Program
+//!    net/       passes/   partition.rs   onnx/, program.rs
+//! ```
+
+mod description;
+pub(crate) mod net;
+pub(crate) mod onnx;
+mod partition;
+pub(crate) mod passes;
+mod plan;
+mod program;
+
+pub use description::{Cut, StageDescription};
+pub use partition::Runner;
+pub use plan::Plan;
+pub(crate) use program::{Code, Program, Stage};
+pub use program::{Precision, Target, Vectors};

@@ -1,0 +1,202 @@
+//! A flat graph whose edges are typed values: the form that is folded, fused and partitioned.
+//!
+//! Nothing is ever removed from a [`Net`]. A pass gives a value another producer, or a constant,
+//! and what the fetches no longer need is left out of [`Net::live`]. So a value has one [`Id`] and
+//! one meaning before and after fusion, and TensorFlow can be given the unfused form of any part.
+
+mod node;
+mod read;
+mod sizes;
+mod write;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use node::{Activation, Epilogue, Node};
+pub use read::{Types, without_weights};
+pub use sizes::Size;
+pub use write::Fragment;
+
+use crate::base::tensor::{DType, Shape, Tensor};
+use crate::codec::proto::{FunctionDefLibrary, VersionDef};
+
+/// The position of a value in [`Net::values`].
+pub type Id = usize;
+
+/// An output of a node, or a feed.
+#[derive(Clone, Debug, Default)]
+pub struct Value {
+    /// `None` for a resource or a variant.
+    pub dtype: Option<DType>,
+    pub shape: Shape,
+    /// Its value in every call. That of a variable's handle is the variable's.
+    pub constant: Option<Tensor>,
+    /// The position of its node; `None` for a feed.
+    pub producer: Option<usize>,
+    /// Whether it lies inside a TensorFlow 1 loop or branch, where it cannot be fed or fetched.
+    pub is_inner: bool,
+}
+
+/// Two vectors of one length.
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub keys: Tensor,
+    pub values: Tensor,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Net {
+    /// Each comes after those it reads, a loop's back edges apart.
+    pub nodes: Vec<Node>,
+    pub values: Vec<Value>,
+    pub feeds: Vec<Id>,
+    pub fetches: Vec<Id>,
+    /// The nodes that must run though nothing may read them, such as assertions.
+    pub checks: Vec<usize>,
+    /// The content of the lookup tables that never change, by their handles.
+    pub tables: BTreeMap<Id, Table>,
+    pub library: Option<FunctionDefLibrary>,
+    pub versions: Option<VersionDef>,
+}
+
+impl Net {
+    /// The node that computes a value in each call: none does for a feed or a constant.
+    pub fn producer(&self, value: Id) -> Option<&Node> {
+        self.position(value).map(|position| &self.nodes[position])
+    }
+
+    /// The position of [`Net::producer`].
+    pub fn position(&self, value: Id) -> Option<usize> {
+        self.values[value].producer.filter(|_| self.values[value].constant.is_none())
+    }
+
+    /// The producer, if it is one of `ops` and `value` is its first output.
+    pub fn made_by(&self, value: Id, ops: &[&str]) -> Option<&Node> {
+        self.producer(value).filter(|node| node.is(ops) && node.outputs[0] == value)
+    }
+
+    pub fn constant(&self, value: Id) -> Option<&Tensor> {
+        self.values[value].constant.as_ref()
+    }
+
+    /// The elements of a float32 constant.
+    pub fn floats(&self, value: Id) -> Option<&[f32]> {
+        self.constant(value)?.floats()
+    }
+
+    /// The elements of an int32 or int64 constant.
+    pub fn integers(&self, value: Id) -> Option<Vec<i64>> {
+        self.constant(value)?.integers()
+    }
+
+    /// A float32 constant of rank 0, or of rank 1 with one element.
+    pub fn scalar(&self, value: Id) -> Option<f32> {
+        match self.floats(value)? {
+            [only] if self.rank(value)? <= 1 => Some(*only),
+            _ => None,
+        }
+    }
+
+    pub fn shape(&self, value: Id) -> Option<&[Option<usize>]> {
+        self.values[value].shape.as_deref()
+    }
+
+    pub fn rank(&self, value: Id) -> Option<usize> {
+        self.shape(value).map(<[_]>::len)
+    }
+
+    /// The size of the last axis.
+    pub fn channels(&self, value: Id) -> Option<usize> {
+        *self.shape(value)?.last()?
+    }
+
+    pub fn is_float(&self, value: Id) -> bool {
+        self.values[value].dtype == Some(DType::Float32)
+    }
+
+    /// Whether a value can pass from one stage to another.
+    pub fn can_cross(&self, value: Id) -> bool {
+        self.values[value].dtype.is_some() && !self.values[value].is_inner
+    }
+
+    /// The constant axes in `axes` of a tensor of `rank`, counted from the front.
+    pub fn axes(&self, axes: Id, rank: usize) -> Option<Vec<usize>> {
+        self.integers(axes)?.into_iter().map(|axis| from_front(axis, rank)).collect()
+    }
+
+    pub fn set_constant(&mut self, value: Id, tensor: Tensor) {
+        let value = &mut self.values[value];
+        if value.dtype.is_some() {
+            value.shape = Some(tensor.shape.iter().copied().map(Some).collect());
+        }
+        value.constant = Some(tensor);
+    }
+
+    /// Puts `node` in the place of another, and makes it the producer of its outputs. It must come
+    /// after the producers of its inputs, and before the readers of its outputs.
+    pub fn replace(&mut self, position: usize, node: Node) {
+        for output in &node.outputs {
+            self.values[*output].producer = Some(position);
+        }
+        self.nodes[position] = node;
+    }
+
+    /// The positions of the nodes that a call runs, in order.
+    pub fn live(&self) -> Vec<usize> {
+        let fetched = self.fetches.iter().filter_map(|fetch| self.position(*fetch));
+        self.needed(fetched.chain(self.checks.iter().copied()), |value| self.position(value))
+    }
+
+    /// `roots` and the nodes behind them, in order. `source` gives the node to run for a value.
+    pub fn needed(
+        &self,
+        roots: impl IntoIterator<Item = usize>,
+        mut source: impl FnMut(Id) -> Option<usize>,
+    ) -> Vec<usize> {
+        let mut is_needed = vec![false; self.nodes.len()];
+        let mut pending: Vec<usize> = roots.into_iter().collect();
+        while let Some(position) = pending.pop() {
+            if !std::mem::replace(&mut is_needed[position], true) {
+                let node = &self.nodes[position];
+                pending.extend(node.inputs.iter().filter_map(|input| source(*input)));
+                pending.extend(&node.after);
+            }
+        }
+        (0..self.nodes.len()).filter(|position| is_needed[*position]).collect()
+    }
+
+    pub fn readers(&self) -> Readers {
+        let mut readers: HashMap<Id, Vec<Option<usize>>> = HashMap::new();
+        for position in self.live() {
+            for input in &self.nodes[position].inputs {
+                readers.entry(*input).or_default().push(Some(position));
+            }
+        }
+        for fetch in &self.fetches {
+            readers.entry(*fetch).or_default().push(None);
+        }
+        Readers(readers)
+    }
+}
+
+/// The live nodes that read each value, with `None` for a fetch.
+pub struct Readers(HashMap<Id, Vec<Option<usize>>>);
+
+impl Readers {
+    /// The position of the node that alone reads `value`, once.
+    pub fn only(&self, value: Id) -> Option<usize> {
+        match self.0.get(&value)?.as_slice() {
+            [only] => *only,
+            _ => None,
+        }
+    }
+
+    pub fn any(&self, value: Id) -> bool {
+        self.0.contains_key(&value)
+    }
+}
+
+/// An axis that may be counted from the back, if a tensor of `rank` has it.
+pub fn from_front(axis: i64, rank: usize) -> Option<usize> {
+    let axis = if axis < 0 { axis + rank as i64 } else { axis };
+    usize::try_from(axis).ok().filter(|axis| *axis < rank)
+}

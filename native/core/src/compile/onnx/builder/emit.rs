@@ -1,0 +1,133 @@
+//! Adding ONNX nodes.
+
+use super::model::name;
+use super::{Builder, Wire};
+use crate::base::tensor::DType;
+use crate::codec::proto::onnx::attribute_proto::AttributeType as Kind;
+use crate::codec::proto::onnx::{AttributeProto, NodeProto, type_code};
+
+/// A node that is being given its attributes.
+#[must_use]
+pub struct Draft<'b, 'a> {
+    builder: &'b mut Builder<'a>,
+    node: NodeProto,
+}
+
+impl<'a> Builder<'a> {
+    /// Starts a node. An op outside the standard has its domain in front: `com.microsoft.Gelu`.
+    pub fn node(&mut self, op: &str, inputs: &[Wire]) -> Draft<'_, 'a> {
+        let (domain, op) = op.rsplit_once('.').unwrap_or(("", op));
+        let node = NodeProto {
+            name: format!("{}#{}", self.scope.map_or("", |node| &node.name), self.nodes.len()),
+            input: inputs.iter().copied().map(name).collect(),
+            op_type: op.to_owned(),
+            domain: domain.to_owned(),
+            ..NodeProto::default()
+        };
+        Draft { builder: self, node }
+    }
+
+    /// Adds a node with one output and no attributes.
+    pub fn op(&mut self, op: &str, inputs: &[Wire]) -> Wire {
+        self.node(op, inputs).out()
+    }
+
+    /// Adds an op whose second input is a constant list, as that of `Reshape` or `Squeeze` is.
+    pub fn op_with(&mut self, op: &str, x: Wire, list: &[i64]) -> Wire {
+        let list = self.longs(list);
+        self.op(op, &[x, list])
+    }
+
+    pub fn cast(&mut self, x: Wire, to: DType) -> Wire {
+        self.node("Cast", &[x]).int("to", type_code(to).unwrap_or(0).into()).out()
+    }
+
+    pub fn concat(&mut self, parts: &[Wire], axis: i64) -> Wire {
+        self.node("Concat", parts).int("axis", axis).out()
+    }
+
+    /// `x`, through an op that fails the call if an axis is shorter than `least` says. A requirement
+    /// comes too late for a kernel that would divide by a size of 0, and end the process.
+    pub fn at_least(&mut self, x: Wire, least: &[i64]) -> Wire {
+        let sizes = self.op("Shape", &[x]);
+        let sizes = self.op_with("Max", sizes, least);
+        self.op("Reshape", &[x, sizes])
+    }
+
+    /// The same, if it has no elements.
+    pub fn nonempty(&mut self, x: Wire) -> Wire {
+        self.at_least(x, &[1])
+    }
+
+    /// `Max` or `Min`. For int64, ONNX Runtime's own compare the low 32 bits as if they had a sign.
+    pub fn extreme(&mut self, op: &str, [x, y]: [Wire; 2], dtype: DType) -> Wire {
+        if dtype != DType::Int64 {
+            return self.op(op, &[x, y]);
+        }
+        let is_first = self.op(if op == "Max" { "Greater" } else { "Less" }, &[x, y]);
+        self.op("Where", &[is_first, x, y])
+    }
+
+    pub fn transpose(&mut self, x: Wire, order: &[i64]) -> Wire {
+        if order.is_sorted() { x } else { self.node("Transpose", &[x]).ints("perm", order).out() }
+    }
+
+    /// Moves the last axis of a tensor of `rank` to second place, where ONNX has the channels.
+    pub fn channels_first(&mut self, x: Wire, rank: usize) -> Wire {
+        let last = rank as i64 - 1;
+        self.transpose(x, &[0, last].into_iter().chain(1..last).collect::<Vec<_>>())
+    }
+
+    /// Undoes [`Builder::channels_first`].
+    pub fn channels_last(&mut self, x: Wire, rank: usize) -> Wire {
+        self.transpose(x, &[0].into_iter().chain(2..rank as i64).chain([1]).collect::<Vec<_>>())
+    }
+}
+
+impl Draft<'_, '_> {
+    fn with(mut self, name: &str, kind: Kind, set: impl FnOnce(&mut AttributeProto)) -> Self {
+        let mut attribute =
+            AttributeProto { name: name.to_owned(), r#type: kind.into(), ..Default::default() };
+        set(&mut attribute);
+        self.node.attribute.push(attribute);
+        self
+    }
+
+    pub fn int(self, name: &str, value: i64) -> Self {
+        self.with(name, Kind::Int, |attribute| attribute.i = Some(value))
+    }
+
+    pub fn ints(self, name: &str, values: &[i64]) -> Self {
+        self.with(name, Kind::Ints, |attribute| attribute.ints = values.to_vec())
+    }
+
+    pub fn float(self, name: &str, value: f32) -> Self {
+        self.with(name, Kind::Float, |attribute| attribute.f = Some(value))
+    }
+
+    pub fn floats(self, name: &str, values: &[f32]) -> Self {
+        self.with(name, Kind::Floats, |attribute| attribute.floats = values.to_vec())
+    }
+
+    pub fn text(self, name: &str, value: &str) -> Self {
+        self.with(name, Kind::String, |attribute| attribute.s = Some(value.into()))
+    }
+
+    pub fn texts(self, name: &str, values: &[&str]) -> Self {
+        let strings = values.iter().map(|value| (*value).into()).collect();
+        self.with(name, Kind::Strings, |attribute| attribute.strings = strings)
+    }
+
+    /// Adds the node with one output.
+    pub fn out(self) -> Wire {
+        self.outs(1)[0]
+    }
+
+    /// Adds the node with `count` outputs.
+    pub fn outs(mut self, count: usize) -> Vec<Wire> {
+        let outputs: Vec<Wire> = (0..count).map(|_| self.builder.wire()).collect();
+        self.node.output = outputs.iter().copied().map(name).collect();
+        self.builder.nodes.push(self.node);
+        outputs
+    }
+}

@@ -1,0 +1,108 @@
+//! The finished graph as a `ModelProto`.
+
+use std::collections::{BTreeMap, HashSet};
+
+use prost::Message;
+
+use super::{Builder, Wire};
+use crate::base::tensor::{DType, Tensor};
+use crate::codec::proto::onnx::{
+    GraphProto, ModelProto, OperatorSetIdProto, TensorProto, ValueInfoProto,
+};
+use crate::compile::net::Id;
+use crate::{Error, Result};
+
+/// The version of the standard ops. Each other domain has only one.
+const OPSET: i64 = 18;
+const IR_VERSION: i64 = 8;
+/// A larger constant is handed over by reference. Shape inference can read only the smaller ones.
+const LARGEST_INLINE: usize = 1024;
+
+/// A stage that ONNX Runtime can open.
+pub struct OnnxGraph {
+    /// The serialized model. Its outputs are those asked for, then the requirements.
+    pub model: Vec<u8>,
+    /// Its external constants.
+    pub weights: Vec<(String, Tensor)>,
+    /// For each requirement, why a call that breaks it is declined.
+    pub causes: Vec<String>,
+}
+
+impl Builder<'_> {
+    /// The graph, and the value that each of its inputs is.
+    pub fn finish(self, outputs: &[Id]) -> Result<(OnnxGraph, Vec<Id>)> {
+        self.encode(outputs).ok_or_else(|| Error::Model("a type has no translation".into()))
+    }
+
+    fn encode(mut self, outputs: &[Id]) -> Option<(OnnxGraph, Vec<Id>)> {
+        let mut results: Vec<_> =
+            outputs.iter().map(|id| (self.plain(*id), self.dtype(*id))).collect();
+        results.extend(self.requirements.iter().map(|(wire, _)| (*wire, DType::Bool)));
+        // An output needs a name of its own, though it may be an input or another output.
+        let copy = |(wire, dtype)| {
+            ValueInfoProto::tensor(&name(self.op("Identity", &[wire])), dtype, &None)
+        };
+        let output: Vec<_> = results.into_iter().map(copy).collect::<Option<_>>()?;
+        let input =
+            self.inputs.iter().map(|(id, wire)| self.declare(*id, *wire)).collect::<Option<_>>()?;
+        self.prune(&output);
+        let value_info = self.known_shapes();
+
+        let (mut initializer, mut weights) = (Vec::new(), Vec::new());
+        for (wire, value) in self.constants {
+            if value.bytes() <= LARGEST_INLINE {
+                initializer.push(TensorProto::inline(&name(wire), &value)?);
+            } else {
+                initializer.push(TensorProto::external(&name(wire), &value)?);
+                weights.push((name(wire), value));
+            }
+        }
+        let mut versions: BTreeMap<_, _> =
+            self.nodes.iter().map(|node| (node.domain.clone(), 1)).collect();
+        versions.insert(String::new(), OPSET);
+        let opsets =
+            versions.into_iter().map(|(domain, version)| OperatorSetIdProto { domain, version });
+        let (node, name) = (self.nodes, "tfscore".to_owned());
+        let model = ModelProto {
+            ir_version: IR_VERSION,
+            producer_name: name.clone(),
+            graph: Some(GraphProto { node, name, initializer, input, output, value_info }),
+            opset_import: opsets.collect(),
+        };
+        let inputs = self.inputs.into_iter().map(|(value, _)| value).collect();
+        let causes = self.requirements.into_iter().map(|(_, cause)| cause).collect();
+        Some((OnnxGraph { model: model.encode_to_vec(), weights, causes }, inputs))
+    }
+
+    /// Drops what no output needs, such as a computed shape that a constant has replaced.
+    fn prune(&mut self, outputs: &[ValueInfoProto]) {
+        let mut needed: HashSet<String> = outputs.iter().map(|port| port.name.clone()).collect();
+        self.nodes.reverse();
+        self.nodes.retain(|node| {
+            let is_needed = node.output.iter().any(|output| needed.contains(output));
+            needed.extend(node.input.iter().filter(|_| is_needed).cloned());
+            is_needed
+        });
+        self.nodes.reverse();
+        self.constants.retain(|(wire, _)| needed.contains(&name(*wire)));
+    }
+
+    fn declare(&self, value: Id, wire: Wire) -> Option<ValueInfoProto> {
+        let shape =
+            self.net.constant(value).map(|table| table.shape.iter().copied().map(Some).collect());
+        let shape = shape.or_else(|| self.net.values[value].shape.clone());
+        ValueInfoProto::tensor(&name(wire), self.dtype(value), &shape)
+    }
+
+    /// TensorFlow knows more of the shapes than ONNX Runtime can infer, and its fusions need them.
+    fn known_shapes(&self) -> Vec<ValueInfoProto> {
+        let mut computed: HashSet<&String> = self.nodes.iter().flat_map(|at| &at.output).collect();
+        let plain = self.forms.iter().filter_map(|(value, forms)| Some((*value, forms.plain?)));
+        let first = plain.filter(|(_, wire)| computed.remove(&name(*wire)));
+        first.filter_map(|(value, wire)| self.declare(value, wire)).collect()
+    }
+}
+
+pub(super) fn name(wire: Wire) -> String {
+    if wire == Wire::NONE { String::new() } else { format!("t{}", wire.0) }
+}

@@ -1,0 +1,49 @@
+//! Writes a stage as an ONNX graph.
+
+mod builder;
+mod finite;
+mod ops;
+
+use self::builder::Builder;
+pub use self::builder::{Covered, OnnxGraph};
+use super::net::{Id, Net, Node, Readers, Value};
+use super::{Precision, Target};
+use crate::base::tensor::DType;
+use crate::{Error, Result};
+
+/// The graph that runs `nodes` for `outputs`, and the values that it must be given.
+pub fn stage(
+    net: &Net,
+    nodes: &[usize],
+    outputs: &[Id],
+    (target, precision): (Target, Precision),
+) -> Result<(OnnxGraph, Vec<Id>)> {
+    let mut b = Builder::new(net, target, precision);
+    let nodes: Vec<&Node> = nodes.iter().map(|position| &net.nodes[*position]).collect();
+    for node in &nodes {
+        let failed = |reason| Error::Model(format!("{}: {reason}", node.shown()));
+        ops::translate(&mut b, node).map_err(failed)?;
+    }
+    finite::require(&mut b, &nodes);
+    b.finish(outputs)
+}
+
+/// Whether a node can be translated. It is written on its own, and the result thrown away.
+pub fn covers(net: &Net, readers: &Readers, node: &Node) -> Covered {
+    let mut b = Builder::new(net, Target::PORTABLE, Precision::Float32);
+    b.is_trial = true;
+    ops::translate(&mut b, node)?;
+    let is_given = |id: &Id| b.has(*id) || !readers.any(*id) || net.constant(*id).is_some();
+    if node.outputs.iter().all(is_given) { Ok(()) } else { Err("an output of it is not covered") }
+}
+
+/// A graph that pads one pixel of four channels to a whole block, and so shows the block's size.
+pub fn block_probe() -> Result<OnnxGraph> {
+    let value = |shape| Value { dtype: Some(DType::Float32), shape, ..Value::default() };
+    let values = vec![value(Some([1, 1, 1, 4].map(Some).into())), value(None)];
+    let net = Net { values, ..Net::default() };
+    let mut b = Builder::new(&net, Target::PORTABLE, Precision::Float32);
+    let blocked = b.blocked(0);
+    b.set(1, blocked);
+    Ok(b.finish(&[1])?.0)
+}

@@ -1,0 +1,76 @@
+//! Functions of one element that keep a finite number finite, and so work in either layout.
+
+use super::{Translate, Types};
+use crate::base::tensor::DType;
+use crate::compile::net::{Activation, Node};
+use crate::compile::onnx::builder::{Builder, Covered, Wire};
+
+pub(super) fn find(op: &str) -> Option<(Types, Translate)> {
+    Some(match op {
+        "Relu" | "Relu6" | "LeakyRelu" | "Tanh" | "Sigmoid" | "Elu" | "Selu" | "Softplus"
+        | "Softsign" | "Erf" | "Floor" | "Ceil" | "Round" | "Rint" | "Sin" | "Cos" | "Atan"
+        | "_HardSigmoid" | "_HardSwish" | "_Swish" | "_Gelu" | "_TanhGelu" => (Types::Float, unary),
+        "Abs" | "Neg" | "Sign" | "Square" => (Types::Number, unary),
+        _ => return None,
+    })
+}
+
+fn unary(b: &mut Builder, node: &Node) -> Covered {
+    let input = node.inputs[0];
+    if b.is_blocked(input) {
+        let x = b.blocked(input);
+        let result = function(b, node, x);
+        b.set_blocked(node.outputs[0], result);
+        return Ok(());
+    }
+    let x = b.plain(input);
+    let result = function(b, node, x);
+    b.give(node, result)
+}
+
+fn function(b: &mut Builder, node: &Node, x: Wire) -> Wire {
+    match node.op.as_str() {
+        _ if node.activation().is_some() => activate(b, x, node.activation()),
+        // ONNX Runtime's own is off by up to 1e-7, which is much of a small probability.
+        "Sigmoid" => {
+            let (negated, one) = (b.op("Neg", &[x]), b.float(1.0));
+            let power = b.op("Exp", &[negated]);
+            let sum = b.op("Add", &[power, one]);
+            b.op("Reciprocal", &[sum])
+        }
+        "_HardSwish" => {
+            let gate = activate(b, x, Some(Activation::HardSigmoid));
+            b.op("Mul", &[x, gate])
+        }
+        "_Swish" => {
+            let alpha = node.float("alpha").unwrap_or(1.0);
+            b.node("com.microsoft.QuickGelu", &[x]).float("alpha", alpha).out()
+        }
+        "_Gelu" => b.op("com.microsoft.Gelu", &[x]),
+        "_TanhGelu" => b.op("com.microsoft.FastGelu", &[x]),
+        "Sign" if b.dtype(node.inputs[0]) == DType::Int64 => {
+            let [low, high] = [-1, 1].map(|bound| b.number(bound, DType::Int64));
+            let capped = b.extreme("Min", [x, high], DType::Int64);
+            b.extreme("Max", [capped, low], DType::Int64)
+        }
+        "Square" => b.op("Mul", &[x, x]),
+        "Rint" => b.op("Round", &[x]),
+        same => b.op(same, &[x]),
+    }
+}
+
+pub(super) fn activate(b: &mut Builder, x: Wire, activation: Option<Activation>) -> Wire {
+    match activation {
+        None => x,
+        Some(Activation::Relu) => b.op("Relu", &[x]),
+        Some(Activation::Tanh) => b.op("Tanh", &[x]),
+        Some(Activation::LeakyRelu(alpha)) => b.node("LeakyRelu", &[x]).float("alpha", alpha).out(),
+        Some(Activation::Relu6) => {
+            let (low, high) = (b.float(0.0), b.float(6.0));
+            b.op("Clip", &[x, low, high])
+        }
+        Some(Activation::HardSigmoid) => {
+            b.node("HardSigmoid", &[x]).float("alpha", 1.0 / 6.0).float("beta", 0.5).out()
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Ops that pick elements by index.
+
+use super::logic::choose;
+use super::{Translate, Types, is_usable};
+use crate::base::tensor::DType;
+use crate::compile::net::{Node, from_front};
+use crate::compile::onnx::builder::{ATTRIBUTES, Builder, Covered, NOT_CONSTANT, Wire};
+
+/// A larger table is read where TensorFlow loaded it.
+const LARGEST_COPIED: usize = 1 << 20;
+
+pub(super) fn find(op: &str) -> Option<(Types, Translate)> {
+    Some(match op {
+        "Gather" | "GatherV2" => (Types::Any, gather),
+        "ResourceGather" => (Types::Own, gather_from_variable),
+        "GatherNd" => (Types::Any, gather_nd),
+        "OneHot" => (Types::Any, one_hot),
+        "MatrixBandPart" => (Types::Any, band),
+        _ => return None,
+    })
+}
+
+/// The table and the indices of a gather. ONNX would count a negative index from the back.
+fn operands(b: &mut Builder, node: &Node) -> (Wire, Wire) {
+    let (table, indices) = (node.inputs[0], node.inputs[1]);
+    let wire = b.plain(indices);
+    if !b.net.integers(indices).is_some_and(|all| all.iter().all(|index| *index >= 0)) {
+        let zero = b.number(0, b.dtype(indices));
+        b.require_that(wire, "GreaterOrEqual", zero);
+    }
+    let is_large = b.net.constant(table).is_some_and(|table| table.bytes() > LARGEST_COPIED);
+    (if is_large { b.lent(table) } else { b.plain(table) }, wire)
+}
+
+fn gather_from_variable(b: &mut Builder, node: &Node) -> Covered {
+    b.net.constant(node.inputs[0]).ok_or("a large table is not copied")?;
+    is_usable(b, node.inputs[1])?;
+    is_usable(b, node.outputs[0])?;
+    gather(b, node)
+}
+
+fn gather(b: &mut Builder, node: &Node) -> Covered {
+    let batch_dims = node.int("batch_dims").unwrap_or(0);
+    let axis = match node.inputs.get(2) {
+        Some(axis) => b.net.axes(*axis, b.rank(node.inputs[0])).ok_or(NOT_CONSTANT)?[0] as i64,
+        None => batch_dims,
+    };
+    let (table, indices) = operands(b, node);
+    let result = match batch_dims {
+        0 => b.node("Gather", &[table, indices]).int("axis", axis).out(),
+        1.. if axis == batch_dims => {
+            let indices = b.cast(indices, DType::Int64);
+            let indices = b.op_with("Unsqueeze", indices, &[-1]);
+            b.node("GatherND", &[table, indices]).int("batch_dims", batch_dims).out()
+        }
+        _ => return Err(ATTRIBUTES),
+    };
+    b.give(node, result)
+}
+
+fn gather_nd(b: &mut Builder, node: &Node) -> Covered {
+    let (table, indices) = operands(b, node);
+    let indices = b.cast(indices, DType::Int64);
+    b.give_op(node, "GatherND", &[table, indices])
+}
+
+/// 0, 1 and so on, up to the one-element `count`.
+fn positions(b: &mut Builder, count: Wire) -> Wire {
+    let (zero, one) = (b.number(0, DType::Int64), b.number(1, DType::Int64));
+    let count = b.op_with("Reshape", count, &[]);
+    b.op("Range", &[zero, count, one])
+}
+
+/// A comparison, since ONNX's own op would count a negative index from the back.
+fn one_hot(b: &mut Builder, node: &Node) -> Covered {
+    let &[indices, depth, on, off] = &node.inputs[..] else { return Err(ATTRIBUTES) };
+    let rank = b.rank(node.outputs[0]);
+    let axis = from_front(node.int("axis").unwrap_or(-1), rank).ok_or(ATTRIBUTES)?;
+    let (indices, depth) = (b.long(indices), super::shapes::counts(b, depth));
+    let (indices, classes) = (b.op_with("Unsqueeze", indices, &[axis as i64]), positions(b, depth));
+    let classes = b.op_with("Reshape", classes, &[vec![-1], vec![1; rank - 1 - axis]].concat());
+    let (is_on, on, off) = (b.op("Equal", &[indices, classes]), b.plain(on), b.plain(off));
+    let result = choose(b, is_on, on, off, b.dtype(node.outputs[0]));
+    b.give(node, result)
+}
+
+/// A triangle or a diagonal, as an attention mask has.
+fn band(b: &mut Builder, node: &Node) -> Covered {
+    let (input, [mut x]) = (node.inputs[0], b.inputs(node));
+    let (rank, dtype) = (b.rank(input), b.dtype(input));
+    let (height, width) = (b.size(input, rank - 2), b.size(input, rank - 1));
+    let (rows, columns) = (positions(b, height), positions(b, width));
+    let (rows, zero) = (b.op_with("Unsqueeze", rows, &[1]), b.number(0, dtype));
+    for (bound, op) in node.inputs[1..].iter().zip(["GreaterOrEqual", "LessOrEqual"]) {
+        match b.net.integers(*bound).ok_or(NOT_CONSTANT)?[..] {
+            [open] if open < 0 => {}
+            [0] => {
+                let is_kept = b.op(op, &[columns, rows]);
+                x = choose(b, is_kept, x, zero, dtype);
+            }
+            _ => return Err(ATTRIBUTES),
+        }
+    }
+    b.give(node, x)
+}

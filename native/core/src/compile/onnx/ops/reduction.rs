@@ -1,0 +1,93 @@
+//! Reductions and scans along axes.
+
+use super::{Translate, Types, signed};
+use crate::base::tensor::DType;
+use crate::compile::net::Node;
+use crate::compile::onnx::builder::{ATTRIBUTES, Builder, Covered, NOT_CONSTANT};
+
+pub(super) fn find(op: &str) -> Option<(Types, Translate)> {
+    Some(match op {
+        "Sum" => (Types::Number, |b, node| reduce(b, node, "ReduceSum")),
+        "Prod" => (Types::Number, |b, node| reduce(b, node, "ReduceProd")),
+        "Mean" => (Types::Float, |b, node| reduce(b, node, "ReduceMean")),
+        "Max" | "Any" => (Types::Any, |b, node| reduce(b, node, "ReduceMax")),
+        "Min" | "All" => (Types::Any, |b, node| reduce(b, node, "ReduceMin")),
+        "ArgMax" | "ArgMin" => (Types::Number, position),
+        "TopKV2" => (Types::Number, top),
+        "Cumsum" => (Types::Number, running_sum),
+        _ => return None,
+    })
+}
+
+/// The axes that a node reduces, none of which may be empty: the engines differ on what that gives.
+fn axes(b: &mut Builder, node: &Node) -> Covered<Vec<i64>> {
+    let input = node.inputs[0];
+    let mut axes = b.net.axes(node.inputs[1], b.rank(input)).ok_or(NOT_CONSTANT)?;
+    axes.sort_unstable();
+    if axes.windows(2).any(|pair| pair[0] == pair[1]) {
+        return Err(ATTRIBUTES);
+    }
+    for axis in &axes {
+        if b.shape(input)[*axis].is_none() {
+            let (size, zero) = (b.size(input, *axis), b.longs(&[0]));
+            b.require_that(size, "Greater", zero);
+        }
+    }
+    Ok(signed(&axes))
+}
+
+fn reduce(b: &mut Builder, node: &Node, op: &str) -> Covered {
+    let (input, output, axes) = (node.inputs[0], node.outputs[0], axes(b, node)?);
+    let is_spatial = axes.iter().copied().eq(1..b.rank(input) as i64 - 1);
+    if b.is_blocked(input) && is_spatial && node.is(&["Mean", "Max"]) {
+        let pool = if node.op == "Mean" { "GlobalAveragePool" } else { "GlobalMaxPool" };
+        let x = b.blocked(input);
+        let pooled = b.op(&format!("com.microsoft.nchwc.{pool}"), &[x]);
+        let pooled = b.unblock(output, pooled);
+        return b.give(node, pooled);
+    }
+    let ([mut x], is_bool) = (b.inputs(node), b.dtype(input) == DType::Bool);
+    if axes.is_empty() {
+        return b.give(node, x);
+    }
+    if is_bool {
+        x = b.cast(x, DType::Int32);
+    }
+    // ONNX Runtime misorders larger ones; see `Builder::extreme`.
+    if b.dtype(input) == DType::Int64 && node.is(&["Max", "Min"]) {
+        for (op, bound) in [("GreaterOrEqual", i32::MIN), ("LessOrEqual", i32::MAX)] {
+            let bound = b.number(bound, DType::Int64);
+            b.require_that(x, op, bound);
+        }
+    }
+    let axes = b.longs(&axes);
+    let result = b.node(op, &[x, axes]).int("keepdims", node.has("keep_dims").into()).out();
+    let result = if is_bool { b.cast(result, DType::Bool) } else { result };
+    b.give(node, result)
+}
+
+/// Both engines give the first of equal elements.
+fn position(b: &mut Builder, node: &Node) -> Covered {
+    let ([x], &[axis]) = (b.inputs(node), &axes(b, node)?[..]) else { return Err(ATTRIBUTES) };
+    let result = b.node(&node.op, &[x]).int("axis", axis).int("keepdims", 0).out();
+    b.give_long(node, result)
+}
+
+fn top(b: &mut Builder, node: &Node) -> Covered {
+    if node.flag("sorted") == Some(false) {
+        return Err(ATTRIBUTES);
+    }
+    let ([x], count) = (b.inputs(node), b.long(node.inputs[1]));
+    let (x, count) = (b.nonempty(x), b.op_with("Reshape", count, &[1]));
+    let results = b.node("TopK", &[x, count]).outs(2);
+    let positions = b.cast(results[1], b.dtype(node.outputs[1]));
+    b.set(node.outputs[1], positions);
+    b.give(node, results[0])
+}
+
+fn running_sum(b: &mut Builder, node: &Node) -> Covered {
+    let [x, axis] = b.inputs(node);
+    let sum = b.node("CumSum", &[x, axis]).int("exclusive", node.has("exclusive").into());
+    let result = sum.int("reverse", node.has("reverse").into()).out();
+    b.give(node, result)
+}

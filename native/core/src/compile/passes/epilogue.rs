@@ -1,0 +1,112 @@
+//! Folds biases, batch norms, residual sums and activations into the node before them.
+
+use super::windows::CONVOLUTIONS;
+use super::{ADDS, per_channel};
+use crate::compile::net::{Epilogue, Id, Net, Node, Readers};
+
+/// The ops of a batch norm.
+pub const BATCH_NORMS: [&str; 3] = ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"];
+/// An image with fewer channels is a model's input, whose offset may dwarf its spread.
+const FEWEST_CHANNELS: usize = 8;
+
+/// Fills in each node's [`Epilogue`]. Steps that follow no node that has one become `_ScaleShift`.
+pub fn fuse(net: &mut Net) {
+    let readers = net.readers();
+    let mut is_absorbed = vec![false; net.nodes.len()];
+    for first in net.live() {
+        let Some(mut fused) = start(net, &readers, first).filter(|_| !is_absorbed[first]) else {
+            continue;
+        };
+        let mut last = first;
+        while let Some(next) = readers.only(fused.outputs[0]) {
+            if is_absorbed[next] || absorb(net, &readers, &mut fused, &net.nodes[next]).is_none() {
+                break;
+            }
+            (fused.outputs[0], is_absorbed[next], last) = (net.nodes[next].outputs[0], true, next);
+        }
+        net.replace(last, fused);
+    }
+}
+
+fn start(net: &Net, readers: &Readers, position: usize) -> Option<Node> {
+    let node = &net.nodes[position];
+    let is_convolution =
+        node.is(&CONVOLUTIONS) && node.is_channels_last() && net.floats(node.inputs[1]).is_some();
+    if is_convolution || node.is(&["_Linear", "_LayerNorm"]) {
+        return Some(node.clone());
+    }
+    let x = *node.inputs.iter().find(|input| net.constant(**input).is_none())?;
+    let is_image = matches!(net.rank(x)?, 3 | 4) && net.channels(x)? >= FEWEST_CHANNELS;
+    // A sequence of raw features may be far from 0, and must then be centred before it is scaled.
+    let is_exact = node.op != "Sub" || net.rank(x)? == 4;
+    let has_vector = node.inputs.iter().any(|id| net.floats(*id).is_some_and(|all| all.len() > 1));
+    if !net.is_float(x) || !(node.is(&BATCH_NORMS) || (is_image && has_vector && is_exact)) {
+        return None;
+    }
+    let mut epilogue = Epilogue::default();
+    scale_or_shift(net, readers, &mut epilogue, node, x)?;
+    Some(Node { epilogue, ..node.fused("_ScaleShift", &[x]) })
+}
+
+/// Takes in `next`, the only reader of the output of `fused`.
+fn absorb(net: &Net, readers: &Readers, fused: &mut Node, next: &Node) -> Option<()> {
+    let x = fused.outputs[0];
+    if fused.epilogue.activation.is_some() {
+        return None;
+    }
+    if let Some(activation) = next.activation() {
+        fused.epilogue.activation = Some(activation);
+        return Some(());
+    }
+    if fused.epilogue.has_residual {
+        return None;
+    }
+    scale_or_shift(net, readers, &mut fused.epilogue, next, x).or_else(|| {
+        let (_, other) = next.either_way().find(|(first, _)| *first == x)?;
+        let is_residual = next.is(&ADDS)
+            && fused.is(&CONVOLUTIONS)
+            && net.constant(other).is_none()
+            && net.shape(other)? == net.shape(x)?;
+        is_residual.then(|| {
+            fused.inputs.push(other);
+            fused.epilogue.has_residual = true;
+        })
+    })
+}
+
+/// Adds `node` to `epilogue`, if all that it does is scale or shift each channel of `x`.
+fn scale_or_shift(
+    net: &Net,
+    readers: &Readers,
+    epilogue: &mut Epilogue,
+    node: &Node,
+    x: Id,
+) -> Option<()> {
+    let vector = |index: usize| per_channel(net, *node.inputs.get(index)?, x);
+    let mapped = |index: usize, map: &dyn Fn(f32) -> f32| -> Option<Vec<f32>> {
+        let mapped: Vec<f32> = vector(index)?.into_iter().map(map).collect();
+        mapped.iter().all(|value| value.is_finite()).then_some(mapped)
+    };
+    let is_first = *node.inputs.first()? == x && node.is_channels_last();
+    match node.op.as_str() {
+        "BiasAdd" if is_first => epilogue.add(&vector(1)?),
+        "Add" | "AddV2" => epilogue.add(&vector(usize::from(is_first))?),
+        "Sub" if is_first => epilogue.add(&mapped(1, &|term| -term)?),
+        "Mul" => epilogue.multiply(&vector(usize::from(is_first))?),
+        "RealDiv" if is_first => epilogue.multiply(&mapped(1, &f32::recip)?),
+        _ if node.is(&BATCH_NORMS) && is_first && node.flag("is_training") == Some(false) => {
+            if node.outputs[1..].iter().any(|output| readers.any(*output)) {
+                return None;
+            }
+            let epsilon = node.float("epsilon").unwrap_or(1e-4);
+            let inverse = mapped(4, &|variance| (variance + epsilon).sqrt().recip())?;
+            let (gain, offset, centre) = (vector(1)?, vector(2)?, mapped(3, &|mean| -mean)?);
+            epilogue.add(&centre);
+            epilogue.multiply(&inverse);
+            epilogue.multiply(&gain);
+            epilogue.add(&offset);
+        }
+        _ => return None,
+    }
+    Some(())
+}

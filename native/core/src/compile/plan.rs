@@ -1,0 +1,101 @@
+//! Decides what runs where, and writes the program.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::net::{Id, Net};
+use super::partition::{Runner, Stages, Turn};
+use super::{Code, Precision, Program, Stage, Target, onnx, passes};
+use crate::{Error, Result};
+
+/// A call, cut into stages. It suits any target.
+pub struct Plan {
+    /// As TensorFlow knows it. Its values have the same ids in `fused`.
+    unfused: Net,
+    pub(super) fused: Net,
+    pub(super) stages: Stages,
+    /// Why a node is not covered, by its position.
+    pub(super) declined: BTreeMap<usize, &'static str>,
+}
+
+impl Plan {
+    /// If `must_pay`, a region stays in TensorFlow if it does too little to pay for its edges.
+    pub(crate) fn new(unfused: Net, must_pay: bool) -> Self {
+        let mut fused = unfused.clone();
+        passes::fuse(&mut fused);
+        let (readers, mut declined, mut runners) =
+            (fused.readers(), BTreeMap::new(), BTreeMap::new());
+        for position in fused.live() {
+            let runner = match onnx::covers(&fused, &readers, &fused.nodes[position]) {
+                Ok(()) => Runner::OnnxRuntime,
+                Err(reason) => {
+                    declined.insert(position, reason);
+                    Runner::TensorFlow
+                }
+            };
+            runners.insert(position, runner);
+        }
+        let stages = Stages::new(&fused, runners, must_pay);
+        Self { unfused, fused, stages, declined }
+    }
+
+    /// The size of the constants that the translated stages hold.
+    pub(crate) fn weight_bytes(&self) -> u64 {
+        let net = &self.fused;
+        let inputs: BTreeSet<Id> =
+            self.stages.translated().flat_map(|at| net.nodes[at].inputs.clone()).collect();
+        inputs.into_iter().filter_map(|id| net.constant(id)).map(|at| at.bytes() as u64).sum()
+    }
+
+    /// Lays the stages out for `target`. The program holds no more of the net than it uses.
+    pub(crate) fn program(self, target: Target, precision: Precision) -> Result<Program> {
+        if let Some(reason) = self.why_nothing_moves() {
+            return Err(Error::Model(reason));
+        }
+        let net = &self.fused;
+        let (mut needed, mut stages) =
+            (BTreeSet::from_iter(net.fetches.iter().copied()), Vec::new());
+        // From the last to the first, since each stage finds out what it needs of the earlier ones.
+        for (turn, nodes) in self.stages.members().into_iter().rev() {
+            let is_own = |value: &Id| self.stages.of(net, *value) == Some(turn);
+            let outputs: Vec<Id> = needed.iter().copied().filter(is_own).collect();
+            if outputs.is_empty() && !net.checks.iter().any(|check| nodes.contains(check)) {
+                continue;
+            }
+            let (code, inputs) = match turn.runner {
+                Runner::OnnxRuntime => {
+                    let (graph, inputs) = onnx::stage(net, &nodes, &outputs, (target, precision))?;
+                    (Code::Onnx(graph), inputs)
+                }
+                Runner::TensorFlow => self.fragment(turn, &nodes, &outputs),
+            };
+            needed.extend(&inputs);
+            stages.push(Stage { code, inputs, outputs });
+        }
+        needed.extend(&net.feeds);
+        let slots: HashMap<Id, usize> = needed.iter().copied().zip(0..).collect();
+        let slots_of = |values: &[Id]| values.iter().map(|value| slots[value]).collect();
+        let stages = stages.into_iter().rev().map(|Stage { code, inputs, outputs }| Stage {
+            code,
+            inputs: slots_of(&inputs),
+            outputs: slots_of(&outputs),
+        });
+        Ok(Program {
+            feeds: net.feeds.iter().map(|id| (slots[id], net.values[*id].shape.clone())).collect(),
+            slots: needed.iter().map(|value| net.constant(*value).cloned()).collect(),
+            stages: stages.collect(),
+            fetches: slots_of(&net.fetches),
+        })
+    }
+
+    /// A stage of TensorFlow's. It computes again whatever cannot cross from an earlier one.
+    fn fragment(&self, turn: Turn, nodes: &[usize], outputs: &[Id]) -> (Code, Vec<Id>) {
+        let net = &self.fused;
+        let checks: Vec<usize> =
+            net.checks.iter().copied().filter(|at| nodes.contains(at)).collect();
+        let is_earlier = |value: Id| self.stages.of(net, value).is_some_and(|other| other < turn);
+        let is_given = |value| net.can_cross(value) && is_earlier(value);
+        let fragment = self.unfused.fragment(outputs, &checks, is_given);
+        let inputs = fragment.feeds.iter().map(|(value, _)| *value).collect();
+        (Code::TensorFlow(fragment), inputs)
+    }
+}

@@ -1,0 +1,72 @@
+//! A compiled call as plain data, and what it was compiled for.
+
+use serde::{Deserialize, Serialize};
+
+use super::net::Fragment;
+use super::onnx::OnnxGraph;
+use crate::base::tensor::{Shape, Tensor};
+
+/// The hardware that a program is laid out for.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Target {
+    /// A processor.
+    Cpu(Vectors),
+}
+
+/// The vector instructions of a processor, as far as the layout of images depends on them.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Vectors {
+    /// ONNX Runtime has no blocked layout for it, as on aarch64.
+    Other,
+    /// Eight floats wide.
+    Avx2,
+    /// Sixteen floats wide.
+    Avx512,
+}
+
+impl Target {
+    /// Needs nothing of the processor.
+    pub const PORTABLE: Self = Self::Cpu(Vectors::Other);
+
+    /// How many channels of an image make a block; 1 if there is no blocked layout.
+    pub(crate) fn block(self) -> usize {
+        match self {
+            Self::Cpu(Vectors::Other) => 1,
+            Self::Cpu(Vectors::Avx2) => 8,
+            Self::Cpu(Vectors::Avx512) => 16,
+        }
+    }
+}
+
+/// The option `precision`.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    /// The model's own types.
+    Float32,
+    /// Matrix products in 8-bit integers.
+    Int8,
+}
+
+/// Stages that hand tensors on through numbered slots.
+pub(crate) struct Program {
+    /// The slot of each feed, and the shape that the stages were made for.
+    pub feeds: Vec<(usize, Shape)>,
+    /// What each slot holds as a call starts.
+    pub slots: Vec<Option<Tensor>>,
+    pub stages: Vec<Stage<Code>>,
+    pub fetches: Vec<usize>,
+}
+
+/// Something to run, and the slots that it reads and writes.
+pub(crate) struct Stage<T> {
+    pub code: T,
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+}
+
+/// A stage's graph and weights, in the form that its engine takes.
+pub(crate) enum Code {
+    Onnx(OnnxGraph),
+    TensorFlow(Fragment),
+}

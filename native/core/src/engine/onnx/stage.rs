@@ -1,0 +1,58 @@
+//! A stage that ONNX Runtime runs.
+
+use once_cell::sync::OnceCell;
+
+use super::Session;
+use crate::base::settings::Runtime;
+use crate::base::tensor::Tensor;
+use crate::compile::onnx::{OnnxGraph, block_probe};
+use crate::compile::{Target, Vectors};
+use crate::engine::{CallContext, Callable, Engine, Status};
+use crate::{Error, Result};
+
+pub(crate) struct OnnxStage {
+    session: Session,
+    /// The session's last outputs are requirements. These say what it means to break each.
+    causes: Vec<String>,
+}
+
+impl OnnxStage {
+    pub fn open(graph: OnnxGraph, runtime: &Runtime) -> Result<Self> {
+        let session =
+            Session::new(runtime, &graph.model, &graph.weights, runtime.intra_op_threads())?;
+        Ok(Self { session, causes: graph.causes })
+    }
+}
+
+/// This processor, as ONNX Runtime sees it.
+pub fn host_target(runtime: &Runtime) -> Target {
+    static BLOCK: OnceCell<usize> = OnceCell::new();
+    let measure = || -> Result<usize> {
+        let pixel = Tensor::of(vec![1, 1, 1, 4], vec![0.0; 4]);
+        Ok(OnnxStage::open(block_probe()?, runtime)?.session.run(&[pixel])?[0].shape[1])
+    };
+    // Where there are no blocks, the op is missing or pads nothing.
+    let block = BLOCK.get_or_try_init(measure).ok();
+    let mut blocked = [Vectors::Avx2, Vectors::Avx512].map(Target::Cpu).into_iter();
+    blocked.find(|target| block == Some(&target.block())).unwrap_or(Target::PORTABLE)
+}
+
+impl Callable for OnnxStage {
+    fn call(&self, inputs: &[Tensor], _: &CallContext) -> Result<Vec<Tensor>> {
+        // The engines differ on what pools, reductions and reshapes make of nothing.
+        if inputs.iter().any(|input| input.shape.contains(&0)) {
+            return Err(Error::Failed("a tensor is empty".to_owned()));
+        }
+        let mut outputs = self.session.run(inputs)?;
+        let conditions = outputs.split_off(outputs.len() - self.causes.len());
+        let is_broken = |condition: &Tensor| condition.flags().is_none_or(|all| all.contains(&0));
+        match conditions.iter().position(is_broken) {
+            Some(broken) => Err(Error::Failed(self.causes[broken].clone())),
+            None => Ok(outputs),
+        }
+    }
+
+    fn status(&self) -> Status {
+        Status::of(Engine::OnnxRuntime)
+    }
+}

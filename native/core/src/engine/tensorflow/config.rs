@@ -1,0 +1,126 @@
+//! The threads and the device of a session.
+
+use once_cell::sync::Lazy;
+use prost::Message;
+
+use super::gpu;
+use crate::Result;
+use crate::base::settings::Runtime;
+use crate::codec::proto::{
+    ConfigProto, GpuOptions, GraphOptions, RunOptions, ThreadPoolOptionProto, config_proto,
+};
+use crate::engine::Threads;
+
+impl Threads {
+    pub(super) fn run_options(self) -> Option<&'static [u8]> {
+        static ON_CALLER: Lazy<Vec<u8>> =
+            Lazy::new(|| RunOptions { inter_op_thread_pool: -1 }.encode_to_vec());
+        (self == Self::Caller).then(|| ON_CALLER.as_slice())
+    }
+}
+
+/// What a task may use of the machine.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Config {
+    intra_op_threads: i32,
+    inter_op_threads: i32,
+    /// CUDA's numbers of the GPUs that TensorFlow may see. The last is the task's own.
+    gpus: Vec<usize>,
+    /// Whether ops that a call does not need may lack a kernel. It costs a copy of the graph.
+    pub places_pruned_graph: bool,
+    /// Whether nodes may be added to share its variables and tables. That costs a copy too.
+    pub may_grow: bool,
+}
+
+impl Config {
+    /// For the task's model. If the task asks for a GPU, this loads TensorFlow and tries it.
+    pub fn new(runtime: &Runtime) -> Result<Self> {
+        Ok(Self::with_gpus(runtime, gpu::choose(runtime)?))
+    }
+
+    pub fn on_cpu(runtime: &Runtime) -> Self {
+        Self::with_gpus(runtime, Vec::new())
+    }
+
+    pub(super) fn with_gpus(runtime: &Runtime, gpus: Vec<usize>) -> Self {
+        let cores = runtime.executor_cores.max(runtime.task_cpus).clamp(1, 4096) as i32;
+        let intra_op_threads = runtime.intra_op_threads() as i32;
+        Self {
+            intra_op_threads,
+            inter_op_threads: cores,
+            gpus,
+            places_pruned_graph: false,
+            may_grow: false,
+        }
+    }
+
+    pub fn has_gpu(&self) -> bool {
+        !self.gpus.is_empty()
+    }
+
+    /// The device for an op that was exported for `pinned`: never another machine or GPU.
+    pub fn device(&self, pinned: &str) -> String {
+        match self.gpus.len() {
+            0 => String::new(),
+            _ if pinned.to_lowercase().contains("cpu") => "/device:CPU:0".to_owned(),
+            count => format!("/device:GPU:{}", count - 1),
+        }
+    }
+
+    pub fn to_proto(&self) -> ConfigProto {
+        let gpus: Vec<String> = self.gpus.iter().map(usize::to_string).collect();
+        ConfigProto {
+            device_count: [("GPU".to_owned(), gpus.len() as i32)].into(),
+            gpu_options: Some(GpuOptions {
+                allow_growth: true,
+                visible_device_list: gpus.join(","),
+            }),
+            allow_soft_placement: true,
+            graph_options: Some(GraphOptions { place_pruned_graph: self.places_pruned_graph }),
+            intra_op_parallelism_threads: self.intra_op_threads,
+            inter_op_parallelism_threads: self.inter_op_threads,
+            session_inter_op_thread_pool: vec![ThreadPoolOptionProto {
+                num_threads: self.inter_op_threads,
+                global_name: format!("tfscore-{}", self.inter_op_threads),
+            }],
+            // Each spares the session a copy of the graph, and with it of every frozen weight.
+            experimental: Some(config_proto::Experimental {
+                optimize_for_static_graph: !self.places_pruned_graph && !self.may_grow,
+                disable_output_partition_graphs: true,
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_with_no_gpu_sees_none() {
+        let config = Config::new(&Runtime::default()).unwrap();
+        assert_eq!(config.to_proto().device_count["GPU"], 0);
+        assert_eq!(config.device("/job:ps/task:1/device:GPU:3"), "");
+    }
+
+    #[test]
+    fn a_task_runs_on_the_last_gpu_that_it_sees() {
+        for (gpus, list, device) in [(vec![2], "2", 0), (vec![2, 0], "2,0", 1)] {
+            let config = Config::with_gpus(&Runtime::default(), gpus);
+            let options = config.to_proto().gpu_options.unwrap();
+            assert_eq!((options.visible_device_list.as_str(), options.allow_growth), (list, true));
+            assert_eq!(config.device("/gpu:7"), format!("/device:GPU:{device}"));
+            assert_eq!(config.device("/job:ps/cpu:0"), "/device:CPU:0");
+        }
+    }
+
+    #[test]
+    fn threads_follow_the_executor() {
+        let threads = |task_cpus| {
+            let runtime = Runtime { executor_cores: 6, task_cpus, ..Runtime::default() };
+            let config = Config::new(&runtime).unwrap();
+            (config.intra_op_threads, config.inter_op_threads)
+        };
+        assert_eq!([threads(1), threads(2)], [(1, 6), (6, 6)]);
+    }
+}
