@@ -78,9 +78,9 @@ def fetch(network):
     return {"score": f"squeeze({output})" if network.is_scalar else f"reshape({output}, -1)"}
 
 
-def with_tfscore(network, **options):
+def with_tfscore(network, path=None, **options):
     def score(_spark):
-        model = tfscore.load(network.model, **options)
+        model = tfscore.load(path or network.model, **options)
         return lambda df: model.predict(df, fetch=fetch(network)).select("id", "score")
 
     return score

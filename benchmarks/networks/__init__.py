@@ -35,6 +35,10 @@ class Network:
         return self.folder / "model"
 
     @property
+    def compiled(self):
+        return HOME / "compiled" / self.name
+
+    @property
     def data(self):
         return self.folder / "data"
 

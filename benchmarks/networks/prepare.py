@@ -1,6 +1,7 @@
 """Makes what a network's workload needs."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -26,6 +27,13 @@ def convert(network):
     variables = environment(PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION="python")
     command = [sys.executable, "-m", "benchmarks.networks.by_hand", network.name]
     subprocess.run(command, env=variables, check=True)
+
+
+def compile_anew(network):
+    """By this checkout, whatever an earlier one has left."""
+    shutil.rmtree(network.compiled, ignore_errors=True)
+    arguments = ["compile", network.model, "--output", network.compiled]
+    subprocess.run([sys.executable, "-m", "tfscore", *arguments], env=environment(), check=True)
 
 
 def prepare(network):

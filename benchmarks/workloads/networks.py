@@ -11,6 +11,7 @@ from benchmarks.workload import Contender, Host, Target, Workload
 ARROW, UDF, JAVA = "mapInArrow", "predict_batch_udf", "TensorFlow Java"
 TENSORFLOW_PEERS = [ARROW, UDF, JAVA]
 BY_HAND, INT8 = "ONNX Runtime, converted by hand", "tfscore, int8"
+COMPILED = "tfscore, compiled"
 FORCED = {engine: f"tfscore, engine={engine}" for engine in ("tensorflow", "onnxruntime")}
 
 EVERY_TARGET = [Target(TENSORFLOW_PEERS, 1.2), Target([BY_HAND], 1)]
@@ -18,13 +19,18 @@ MORE_TARGETS = {
     "mlp": [Target([UDF], 4), Target([ARROW], 3)],
     "distilbert": [Target(TENSORFLOW_PEERS, 2.5, contender=INT8)],
     "minilm": [Target(TENSORFLOW_PEERS, 1.8, contender=INT8)],
-    "resnet": [Target([ARROW, UDF, BY_HAND], 1, measure) for measure in ("memory", "cold start")],
+    "resnet": [
+        *(Target([ARROW, UDF, BY_HAND], 1, measure) for measure in ("memory", "cold start")),
+        Target([BY_HAND], 0.6, "cold start", COMPILED),
+    ],
 }
 
 
 def prepare(network):
     making.prepare(network)
     tuning.tune(network)
+    if network.name == "resnet":
+        making.compile_anew(network)
 
 
 def contenders(network):
@@ -52,6 +58,7 @@ def contenders(network):
     score = peers.with_map_in_arrow(network, "onnxruntime", onnx.batch)
     yield contender(BY_HAND, score, Host("ONNX Runtime", has_python_workers=True), str(onnx))
     if network.name == "resnet":
+        yield contender(COMPILED, peers.with_tfscore(network, network.compiled), Host(COMPILED))
         for engine, name in FORCED.items():
             score = peers.with_tfscore(network, engine=engine)
             yield contender(name, score, Host(name), is_cold_only=True)

@@ -26,8 +26,11 @@ class ClassicBackend:
         self._model = call(self._bridge.load, spark._jsparkSession, path, json.dumps(options))
         self.description: dict[str, Any] = self._ask("describe")
 
-    def explain(self) -> str:
-        return str(self._ask("explain"))
+    def explain(self) -> Any:
+        return self._ask("explain")
+
+    def compile(self, path: str, options: dict[str, Any]) -> None:
+        self._ask("compile", path, json.dumps(options))
 
     def predict(self, df: DataFrame, options: dict[str, Any]) -> DataFrame:
         from pyspark.sql import DataFrame

@@ -37,8 +37,11 @@ class ConnectBackend:
         self.description: dict[str, Any] = self._ask("load", path=path, load=options)
         self._model = self.description["model"]
 
-    def explain(self) -> str:
-        return str(self._ask("explain", model=self._model))
+    def explain(self) -> Any:
+        return self._ask("explain", model=self._model)
+
+    def compile(self, path: str, options: dict[str, Any]) -> None:
+        self._ask("compile", model=self._model, path=path, options=options)
 
     def predict(self, df: Any, options: dict[str, Any]) -> Any:
         return analysed(_transform(df, "predict", model=self._model, options=options))

@@ -23,7 +23,8 @@ class Backend(Protocol):
 
     description: dict[str, Any]
 
-    def explain(self) -> str: ...
+    def explain(self) -> Any: ...
+    def compile(self, path: str, options: dict[str, Any]) -> None: ...
     def predict(self, df: DataFrame, options: dict[str, Any]) -> DataFrame: ...
     def function(self, name: str, options: dict[str, Any]) -> ModelFunction: ...
     def predict_files(self, inputs: list[str], output: str, options: dict[str, Any]) -> Any: ...
@@ -299,6 +300,16 @@ class Model:
         reply = self._backend.predict_instances([_instances.encode(i) for i in instances], options)
         return [_instances.decode(row, reply["schema"]) for row in reply["rows"]]
 
+    def compile(self, path: PathLike, *, fetch: Names | Specs | None = None) -> None:
+        """Writes a new folder that loads as this model does, and scores with no TensorFlow.
+
+        `fetch` narrows it to some outputs: their names, or the fetches of a job.
+        """
+        given: Any = [fetch] if isinstance(fetch, str) else fetch
+        if isinstance(given, Iterable) and not isinstance(given, Mapping):
+            given = [(each, each) if isinstance(each, str) else each for each in given]
+        self._backend.compile(convert("path", path), encode(fetch=given))
+
     @property
     def uri(self) -> str:
         """What it was loaded from, as that was given, less any credentials."""
@@ -317,7 +328,7 @@ class Model:
 
     def explain(self) -> str:
         """Which ops run on which engine, and why. It loads the model on the driver, to find out."""
-        return self._backend.explain()
+        return str(self._backend.explain()["text"])
 
     def __repr__(self) -> str:
         return str(self._backend.description["table"])

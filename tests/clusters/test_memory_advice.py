@@ -1,4 +1,4 @@
-"""The memory that `load` advises, against what a real executor uses."""
+"""The memory that tfscore advises, against what a real executor uses."""
 
 import re
 import sys
@@ -42,3 +42,41 @@ def test_the_advice_covers_an_executors_peak_and_is_not_far_above_it(layers, tmp
     needed = int(re.search(r"needs up to (\d+) MiB", done.stderr)[1])
     print(f"used {used} MiB; the advice says {needed}")
     assert used <= needed <= 1.5 * used
+
+
+COMPILED = """
+    import json, pathlib, re, sys, psutil, tfscore
+    from pyspark.sql import SparkSession
+
+    builder = SparkSession.builder.master("local-cluster[1,2,1024]").config(map={
+        "spark.executor.defaultJavaOptions": "-Xms1g -XX:+AlwaysPreTouch",
+    })
+    spark = tfscore.configure(builder).getOrCreate()
+    df = spark.range(0, 64, 1, 2).selectExpr("array_repeat(float(id), 224 * 224 * 3) AS x")
+
+    def peak():
+        marker = "org.apache.spark.executor.CoarseGrainedExecutorBackend"
+        (executor,) = [p for p in psutil.process_iter(["cmdline"]) if marker in p.info["cmdline"]
+                       and psutil.Process() in p.parents()]
+        status = pathlib.Path(f"/proc/{executor.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\\s*(\\d+) kB", status)[1]) * 1024
+
+    df.write.format("noop").mode("append").save()
+    before = peak()
+    tfscore.load(sys.argv[1]).predict(df).write.format("noop").mode("append").save()
+    print(json.dumps(peak() - before))
+"""
+
+
+@pytest.mark.all
+def test_a_compiled_resnet_adds_little_more_than_twice_its_weights(tmp_path):
+    import keras
+
+    keras.applications.ResNet50(weights=None).export(tmp_path / "model", verbose=False)
+    commands.cli("compile", tmp_path / "model", "--output", tmp_path / "compiled")
+
+    added = commands.python(COMPILED, tmp_path / "compiled")
+
+    weights = (tmp_path / "compiled" / "weights.safetensors").stat().st_size
+    print(f"added {added / 1e6:.0f} MB for weights of {weights / 1e6:.0f} MB")
+    assert weights < added < 150e6 + 2 * weights

@@ -53,6 +53,21 @@ def test_explain_names_the_op_that_causes_a_cut(tmp_path):
     assert "ONNX" not in tfscore.load(path, engine="tensorflow").explain()
 
 
+@pytest.mark.parametrize("engine", ["tensorflow", "onnxruntime"])
+def test_an_output_that_is_not_fetched_makes_no_row_bad(tmp_path, engine):
+    table = tf.Variable([1.0, 2.0])
+
+    def score(x):
+        return {"y": 2 * x, "other": tf.gather(table, tf.cast(x, tf.int32))}
+
+    model = tfscore.load(
+        export(tmp_path / "model", score, [table], x=tf.TensorSpec([None])), engine=engine
+    )
+    assert model.predict_instances([7.0], fetch={"y": "y"}) == [{"y": 14.0}]
+    with refused("is not in [0, 2)"):
+        model.predict_instances([7.0])
+
+
 def test_options_that_cannot_work_are_refused(tmp_path, wide):
     with refused("onnx", "onnxruntime"):
         tfscore.load(wide, engine="onnx")

@@ -83,7 +83,7 @@ def test_the_readme_gives_tensorflows_digits(reader, demo):
 
 
 @pytest.mark.usefixtures("after_demo")
-@pytest.mark.parametrize("page", ["python.md", "function.md"])
+@pytest.mark.parametrize("page", ["python.md", "function.md", "compiled.md"])
 def test_the_examples_of_a_page_run(reader, page):
     reader.follow((ROOT / "docs" / page).read_text())
     assert "tfscore" in reader.names

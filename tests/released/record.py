@@ -3,6 +3,7 @@
 The tests of later releases open the files, so a folder is never rewritten.
 """
 
+import json
 import os
 import shutil
 import sys
@@ -51,12 +52,41 @@ def _write_pipeline():
     PipelineModel([stage]).save("pipeline")
 
 
+def _write_compiled():
+    """A model with each kind of constant, and TensorFlow's results for a few rows."""
+    import keras
+    import numpy as np
+    import tensorflow as tf
+
+    keras.utils.set_random_seed(0)
+    layers, random = keras.layers, np.random.default_rng(0)
+    image, words = (
+        keras.Input((6, 6, 3), name="image"),
+        keras.Input((4,), dtype="string", name="words"),
+    )
+    seen = layers.GlobalMaxPooling2D()(layers.BatchNormalization()(layers.Conv2D(8, 3)(image)))
+    read = layers.GRU(4)(layers.Embedding(4, 20)(layers.StringLookup(vocabulary=[*"abc"])(words)))
+    scores = layers.Dense(3, "softmax")(layers.Concatenate()([seen, read]))
+    network = keras.Model({"image": image, "words": words}, scores)
+    network.export("uncompiled", verbose=False)
+    tfscore.load("uncompiled").compile("compiled")
+    shutil.rmtree("uncompiled")
+    inputs = {
+        "image": random.random((3, 6, 6, 3)).round(2),
+        "words": random.choice([*"abcz"], (3, 4)),
+    }
+    outputs = network({name: tf.constant(value) for name, value in inputs.items()})
+    rows = {name: value.tolist() for name, value in inputs.items()}
+    Path("compiled.expected").write_text(json.dumps([rows, outputs.numpy().tolist()]))
+
+
 def main(folder):
     folder.mkdir()
     os.chdir(folder)
     _write_model_and_records()
     _write_half_a_job()
     _write_pipeline()
+    _write_compiled()
     for file in Path().rglob("*.crc"):
         file.unlink()
     shutil.rmtree("model/assets")

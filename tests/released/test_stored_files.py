@@ -13,8 +13,10 @@ import tfscore
 from tests.released import record
 from tests.support.models import reference
 from tests.support.records import part_lines
+from tests.support.scoring import assert_rows_equal
 
 RELEASES = [folder.parent for folder in Path(__file__).parent.glob("*/resume")]
+COMPILED = sorted(Path(__file__).parent.glob("*/compiled"))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -59,6 +61,15 @@ def test_a_saved_pipeline_scores_with_its_own_copy_of_the_model(spark, stored):
     np.testing.assert_allclose([good.score], expected)
     assert bad.score is None
     assert bad["_error"]
+
+
+@pytest.mark.parametrize("folder", COMPILED, ids=lambda folder: folder.parent.name)
+@pytest.mark.parametrize("engine", ["auto", "tensorflow"])
+def test_a_compiled_folder_gives_tensorflows_results(spark, conf, folder, engine):
+    if engine == "auto":
+        conf("spark.tfscore.tensorflow.path", "none")
+    columns, expected = json.loads(folder.with_suffix(".expected").read_text())
+    assert_rows_equal(tfscore.load(folder, engine=engine), columns, expected)
 
 
 @pytest.mark.parametrize(("optimize", "engine"), [(False, "tensorflow"), (True, "auto")])

@@ -12,12 +12,14 @@ TRIAL_CALLS = 4
 @contextlib.contextmanager
 def preferring_onnx_runtime():
     load, predict_instances = tfscore.load, tfscore.Model.predict_instances
+    moved = []
 
     def load_translated(path, **options):
         model = load(path, **options)
         # A model that cannot be run is for the test to find.
         with contextlib.suppress(tfscore.TfScoreError):
-            if "An executor runs these stages" in model.explain():
+            if model._backend.explain()["engine"] == "onnxruntime":
+                moved.append(path)
                 return load(path, engine="onnxruntime", **options)
         return model
 
@@ -29,3 +31,4 @@ def preferring_onnx_runtime():
         mock.patch.object(tfscore.Model, "predict_instances", predict_after_the_trial),
     ):
         yield
+    assert moved, "no model of this module was moved to ONNX Runtime"

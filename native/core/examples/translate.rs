@@ -55,7 +55,7 @@ fn answer(request: &Request, runtime: &Runtime) -> Result<Value> {
     let target = if is_blocked { host_target(runtime) } else { Target::PORTABLE };
     let (context, start) = (CallContext::detached(Threads::Caller), Instant::now());
     let Translation { stages, callable } =
-        model.translate(&feeds, &fetches, target, request.must_pay.unwrap_or(true))?;
+        model.backend.translate(&feeds, &fetches, target, request.must_pay.unwrap_or(true))?;
     let callable = callable.map_err(|error| format!("{error}; {}", json!(stages)))?;
     let translation = start.elapsed().as_secs_f64();
 

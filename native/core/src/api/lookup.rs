@@ -10,7 +10,7 @@ use crate::task::Counters;
 
 /// A question that needs no process and no file. Scala's `Lookup` has a method for each.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 #[allow(missing_docs, reason = "Scala's methods have the documentation")]
 pub enum Lookup {
     OptionsOf { call: Method },
@@ -18,7 +18,7 @@ pub enum Lookup {
     Redact { text: String },
     HasPassword { uri: String },
     IsServed { uri: String },
-    PeakMemory { bytes: u64 },
+    PeakMemory { bytes: u64, is_compiled: bool },
     UnknownName { kind: String, name: String, choices: Vec<String> },
 }
 
@@ -31,7 +31,10 @@ impl Lookup {
             Self::Redact { text } => json!(names::redact(&text)),
             Self::HasPassword { uri } => json!(names::has_password(&uri)),
             Self::IsServed { uri } => json!(serving::is_address(&uri)),
-            Self::PeakMemory { bytes } => json!(memory::peak_bytes(bytes)),
+            Self::PeakMemory { bytes, is_compiled: true } => {
+                json!(memory::compiled_peak_bytes(bytes))
+            }
+            Self::PeakMemory { bytes, .. } => json!(memory::peak_bytes(bytes)),
             Self::UnknownName { kind, name, choices } => {
                 json!(names::unknown(&kind, &name, choices).to_string())
             }

@@ -10,6 +10,7 @@ mod replies;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -28,7 +29,7 @@ use crate::engine::{onnx, serving};
 use crate::model::{self, LoadOptions, ModelRef};
 use crate::plan::options::{LOADING, Options};
 use crate::plan::rewrite::{HeldLabels, join_columns};
-use crate::plan::{End, Job, Parameters, Plan};
+use crate::plan::{self, End, Job, Parameters, Plan};
 use crate::source::{self, SourceSpec};
 use crate::task::{Counters, Host};
 use crate::{Error, Result};
@@ -141,7 +142,19 @@ pub enum Request {
     Explain {
         model: ModelRef,
     },
+    Compile {
+        model: ModelRef,
+        options: Options,
+        folder: PathBuf,
+    },
+    CompileForExecutors {
+        model: ModelRef,
+        folder: PathBuf,
+        #[serde(deserialize_with = "Option::deserialize")]
+        room: Option<u64>,
+    },
     BundleFiles {},
+    FindsTensorFlow {},
     LoadTensorFlow {},
     LoadOnnxRuntime {},
     CheckGpu {},
@@ -160,7 +173,7 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
         Request::Load { path, options } => {
             let options = loading(&options)?;
             let model = match serving::is_address(&path) {
-                true => model::describe_served(storage, &path, &options, &runtime)?,
+                true => Arc::new(model::describe_served(storage, &path, &options, &runtime)?),
                 false => model::describe(storage, &path, &options)?,
             };
             let (table, summary) = (model.table(), model.summary());
@@ -238,7 +251,17 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
             json!(instances::predict(&model, &instances, &options, runtime, host)?)
         }
         Request::Explain { model } => json!(model::explain(storage, &model, &runtime)?),
+        Request::Compile { model, options, folder } => {
+            let model = model::recall(storage, &model)?;
+            let outputs = plan::fetched_outputs(&model, &options, &limits)?;
+            json!(model::compile(storage, &model, outputs, &folder, &runtime)?)
+        }
+        Request::CompileForExecutors { model, folder, room } => {
+            let model = model::recall(storage, &model)?;
+            json!(model::compile_for_executors(storage, &model, &folder, room, &runtime)?)
+        }
         Request::BundleFiles {} => json!(tensorflow::bundle::files(&runtime)?),
+        Request::FindsTensorFlow {} => json!(tensorflow::is_found(&runtime)),
         Request::LoadTensorFlow {} => {
             let library = tensorflow::load(&runtime)?;
             json!(TensorFlowInfo { library, cpu_features: cpu_features() })

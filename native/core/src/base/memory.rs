@@ -7,7 +7,30 @@ const PEAK_COPIES: u64 = 3;
 /// Weights below this share of the overhead will not be what gets a container killed.
 const SLIGHT_SHARE: u64 = 16;
 
-/// The most that an executor needs with a model of this size.
+/// What a compiled model takes beside twice its weights.
+const COMPILED_FIXED_BYTES: u64 = 150 << 20;
+/// A driver compiles no larger model unasked, however much memory it may have.
+const MOST_COMPILED_BYTES: u64 = 1 << 30;
+
+/// Overrides the limits on what is translated and compiled unasked.
+pub const MOST_BYTES_SETTING: &str = "spark.tfscore.optimize.maxBytes";
+
+/// The most that an executor needs for a compiled model of this size, with no TensorFlow.
+pub fn compiled_peak_bytes(model_bytes: u64) -> u64 {
+    COMPILED_FIXED_BYTES + 2 * model_bytes
+}
+
+/// What an executor needs for a model of this size in TensorFlow alone.
+pub fn tensorflow_bytes(model_bytes: u64) -> u64 {
+    FIXED_BYTES + model_bytes
+}
+
+/// The largest model that a driver compiles unasked, with so much `room` outside its heap.
+pub fn most_compiled_bytes(room: Option<u64>) -> u64 {
+    (room.unwrap_or(u64::MAX).saturating_sub(FIXED_BYTES) / PEAK_COPIES).min(MOST_COMPILED_BYTES)
+}
+
+/// The most that an executor needs to translate a model of this size beside TensorFlow.
 pub fn peak_bytes(model_bytes: u64) -> u64 {
     FIXED_BYTES + PEAK_COPIES * model_bytes
 }

@@ -1,6 +1,7 @@
 //! What every layer speaks of: errors, tensors, rows, files and settings.
 
 pub mod batch;
+pub mod digest;
 pub mod error;
 pub mod faults;
 pub mod memory;

@@ -78,6 +78,15 @@ fn after_password(location: &str) -> Option<&str> {
     (!user.contains(['/', '[']) && !password.split_once('/').is_some_and(is_port)).then_some(host)
 }
 
+/// `word` as a shell reads it back.
+pub fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=,@+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -33,6 +33,9 @@ pub struct Runtime {
     /// This process's copy of a model that Spark shipped from the driver.
     #[serde(deserialize_with = "Option::deserialize")]
     pub shipped_model: Option<PathBuf>,
+    /// The same for what the driver has compiled of it.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub compiled_model: Option<PathBuf>,
     /// The same for its `tokenizer.json`.
     #[serde(deserialize_with = "Option::deserialize")]
     pub shipped_tokenizer: Option<PathBuf>,
@@ -56,6 +59,7 @@ impl Default for Runtime {
             pythons: Vec::new(),
             gpus: Vec::new(),
             shipped_model: None,
+            compiled_model: None,
             shipped_tokenizer: None,
             op_libraries: Vec::new(),
             onnx_runtime: onnx_runtime_of_checkout,

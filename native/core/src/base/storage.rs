@@ -1,7 +1,7 @@
 //! Access to users' files. In a job the JVM provides it, so that every Hadoop file system works.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -71,9 +71,41 @@ impl<S: std::ops::Deref<Target: Storage>> Read for FileReader<S> {
 /// The whole of a file.
 pub fn read_all(storage: &dyn Storage, path: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let mut reader = io::BufReader::with_capacity(1 << 20, FileReader::new(storage, path, 0));
+    let mut reader = BufReader::with_capacity(1 << 20, FileReader::new(storage, path, 0));
     io::copy(&mut reader, &mut bytes).map_err(Error::io(path))?;
     Ok(bytes)
+}
+
+/// The path of `name` in `folder`.
+pub fn join(folder: &str, name: &str) -> String {
+    format!("{}/{name}", folder.trim_end_matches('/'))
+}
+
+/// The name of `file` below `root`.
+pub fn relative<'a>(root: &str, file: &'a str) -> &'a str {
+    file.strip_prefix(root).unwrap_or(file).trim_start_matches('/')
+}
+
+/// Streams a file into `sink`, a megabyte at a time.
+pub fn copy_file(storage: &dyn Storage, path: &str, sink: &mut dyn Write) -> Result<()> {
+    let mut file = BufReader::with_capacity(1 << 20, FileReader::new(storage, path, 0));
+    loop {
+        let piece = file.fill_buf().map_err(Error::io(path))?;
+        let length = piece.len();
+        if length == 0 {
+            return Ok(());
+        }
+        sink.write_all(piece).map_err(Error::io(&format!("the local copy of {path}")))?;
+        file.consume(length);
+    }
+}
+
+/// The folder that holds `path`.
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or(".", |(parent, _)| match parent {
+        _ if parent.is_empty() || parent.ends_with(':') => &path[..=parent.len()],
+        _ => parent,
+    })
 }
 
 /// A text file's content, less the mark that some editors put before UTF-8.

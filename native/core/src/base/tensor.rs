@@ -164,6 +164,14 @@ pub struct Port {
     pub layout: Layout,
 }
 
+/// The graph tensors of `ports`, each once: two keys may stand for one.
+pub fn tensors_of(ports: &[Port]) -> Vec<&str> {
+    let mut all: Vec<&str> = ports.iter().flat_map(|port| port.layout.tensors()).collect();
+    all.sort_unstable();
+    all.dedup();
+    all
+}
+
 /// The graph tensors behind a [`Port`], each named as `op:index`.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[allow(missing_docs)]

@@ -6,12 +6,14 @@
 //! ```
 
 mod description;
+pub(crate) mod folder;
 pub(crate) mod net;
 pub(crate) mod onnx;
 mod partition;
 pub(crate) mod passes;
 mod plan;
 mod program;
+mod whole;
 
 pub use description::{Cut, StageDescription};
 pub use partition::Runner;

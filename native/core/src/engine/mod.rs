@@ -1,10 +1,13 @@
 //! What runs a model. The layers below this one know only [`Backend`] and [`Callable`].
 
+mod by_inputs;
+mod compiled;
+mod exported;
 #[cfg(test)]
 pub mod fake;
 mod fed_fetches;
-mod local;
 pub mod onnx;
+mod precompile;
 pub mod serving;
 mod staged;
 mod subnormals;
@@ -17,8 +20,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::local::LocalBackend;
+pub(crate) use self::compiled::CompiledBackend;
+pub(crate) use self::exported::ExportedBackend;
+pub(crate) use self::precompile::Precompiler;
 use crate::base::tensor::Tensor;
+use crate::compile::folder::public_name;
 use crate::compile::{StageDescription, Target};
 use crate::{Error, Result};
 
@@ -28,12 +34,45 @@ pub trait Backend: Send + Sync {
     fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>>;
 
     /// What would run such a call, and why, for the user.
-    fn explain(&self, feeds: &[&str], fetches: &[&str]) -> Result<String>;
+    fn explain(&self, feeds: &[&str], fetches: &[&str]) -> Result<Explanation>;
 
     /// The translation of such a call, with nothing that checks it or takes what it declines.
     fn translate(&self, _: &[&str], _: &[&str], _: Target, _must_pay: bool) -> Result<Translation> {
         Err(Error::Model("its graph is not at hand".to_owned()))
     }
+}
+
+/// The tensors that a call feeds and fetches.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Names {
+    feeds: Vec<String>,
+    fetches: Vec<String>,
+}
+
+impl Names {
+    pub fn new(feeds: &[&str], fetches: &[&str]) -> Self {
+        let owned = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect();
+        Self { feeds: owned(feeds), fetches: owned(fetches) }
+    }
+
+    fn both(&self) -> [Vec<&str>; 2] {
+        [&self.feeds, &self.fetches].map(|names| names.iter().map(String::as_str).collect())
+    }
+
+    /// As a compiled folder calls them.
+    fn public(&self) -> Self {
+        let public = |names: &[String]| names.iter().map(|name| public_name(name)).collect();
+        Self { feeds: public(&self.feeds), fetches: public(&self.fetches) }
+    }
+}
+
+/// What would run a call.
+#[derive(Serialize)]
+pub struct Explanation {
+    /// Its stages and the reasons for them, for the user.
+    pub text: String,
+    /// The engine that would do the bulk of the work.
+    pub engine: Engine,
 }
 
 /// A call's stages, and the callable that runs them.
@@ -149,6 +188,12 @@ pub enum Engine {
     TensorFlow,
     OnnxRuntime,
     Serving,
+}
+
+impl Engine {
+    pub(crate) fn because(self, text: impl Into<String>) -> Explanation {
+        Explanation { text: text.into(), engine: self }
+    }
 }
 
 impl fmt::Display for Engine {

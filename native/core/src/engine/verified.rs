@@ -11,6 +11,7 @@ mod tests;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub use self::trial::compare;
 use self::trial::{Distance, Trial, Verdict};
 use super::{CallContext, Callable, Status};
 use crate::base::sync::lock;
@@ -186,7 +187,7 @@ impl Verified {
                 (lock(&self.state).distance.add(&distance), found)
             }
             (goal, Ok(found)) => {
-                let agreement = trial::compare(&expected, &found);
+                let agreement = compare(&expected, &found);
                 (lock(&self.state).trial.add(agreement, times, goal != Goal::Equal), expected)
             }
         };

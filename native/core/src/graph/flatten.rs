@@ -63,6 +63,34 @@ pub fn flatten(graph: &Graph, ops: OpDefs, fed: &[&str], fetched: &[&str]) -> Re
     Ok(FlatGraph { def, feeds, fetches, checks })
 }
 
+/// Whether the functions of a call hold ops that [`flatten`] leaves out, and that may refuse a row.
+pub fn has_needless_ops(graph: &Graph, ops: OpDefs, fed: &[&str], fetched: &[&str]) -> bool {
+    const HARMLESS: [&str; 8] = [
+        "Const",
+        "Identity",
+        "IdentityN",
+        "NoOp",
+        "PrintV2",
+        "ReadVariableOp",
+        "Shape",
+        "StringFormat",
+    ];
+    let count = |nodes: &[NodeDef]| {
+        nodes
+            .iter()
+            .filter(|at| {
+                at.name.contains('>') && !at.input.is_empty() && !HARMLESS.contains(&&*at.op)
+            })
+            .count()
+    };
+    let walk = graph.walk(fed, fetched);
+    let all = || inline(graph, ops, walk.nodes.iter().copied().cloned().collect()).nodes;
+    // A TensorFlow 1 graph with branches is never inlined.
+    !walk.functions.is_empty()
+        && !walk.nodes.iter().any(|node| node.op.ends_with("Switch"))
+        && flatten(graph, ops, fed, fetched).is_ok_and(|flat| count(&flat.def.node) < count(&all()))
+}
+
 /// The placeholder that is fed, or a new one for any other tensor.
 fn placeholder(graph: &Graph, ops: OpDefs, name: &str) -> Result<NodeDef> {
     let (op, index) = split(name);

@@ -1,5 +1,6 @@
 //! TensorFlow's graphs as data: what they hold, and rewrites of them. Nothing here runs one.
 
+pub mod assumed;
 mod flatten;
 mod index;
 mod inline;
@@ -11,7 +12,7 @@ pub mod signature;
 pub mod tensor_type;
 pub mod uses;
 
-pub use flatten::{FlatGraph, flatten};
+pub use flatten::{FlatGraph, flatten, has_needless_ops};
 pub use index::{Graph, Walk, downstream};
 pub use node::*;
 pub use saver::add_saver;

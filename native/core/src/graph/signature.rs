@@ -113,6 +113,16 @@ pub fn tensors(info: &TensorInfo) -> Vec<&str> {
     }
 }
 
+/// A tensor of the graph, as a signature names it.
+pub fn info(port: &Port) -> TensorInfo {
+    TensorInfo {
+        name: port.layout.tensors().concat(),
+        dtype: port.dtype as i32,
+        tensor_shape: Some(TensorShapeProto::declaring(&port.shape)),
+        ..TensorInfo::default()
+    }
+}
+
 /// A signature of the graph tensors `inputs` and `outputs`. A key is the name less its `:0`.
 pub fn of_tensors(
     graph: &Graph,
@@ -123,13 +133,7 @@ pub fn of_tensors(
     let entry = |name: &String| {
         let port = tensor_type::port(graph, ops, name)?
             .ok_or_else(|| unknown("tensor", name, graph.def.node.iter().map(|node| &node.name)))?;
-        let info = TensorInfo {
-            name: full_name(name),
-            dtype: port.dtype as i32,
-            tensor_shape: Some(TensorShapeProto::declaring(&port.shape)),
-            ..TensorInfo::default()
-        };
-        Ok((name.strip_suffix(":0").unwrap_or(name).to_owned(), info))
+        Ok((name.strip_suffix(":0").unwrap_or(name).to_owned(), info(&port)))
     };
     Ok(SignatureDef {
         inputs: inputs.iter().map(entry).collect::<Result<_>>()?,

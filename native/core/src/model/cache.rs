@@ -1,20 +1,24 @@
 //! The loaded models of this process: each loaded once, and the idle ones bounded in number.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use once_cell::sync::OnceCell;
 use serde_json::{Value, json};
 
-use super::description::remember;
+use super::describe::recall;
 use super::loaded::Model;
-use super::pin::ModelRef;
+use super::open::{Access, open};
+use super::pin::{Format, ModelRef};
 use crate::Result;
 use crate::base::settings::Runtime;
-use crate::base::storage::Storage;
+use crate::base::storage::{LocalFiles, Storage};
 use crate::base::sync::lock;
-use crate::engine::serving::Settings;
-use crate::engine::tensorflow::{self, Config, gpu};
+use crate::base::tensor::tensors_of;
+use crate::compile::folder::Manifest;
+use crate::engine::tensorflow::{self, gpu};
+use crate::engine::{Engine, Explanation};
 
 const SETTING: &str = "spark.tfscore.cache.models";
 const DEFAULT_MODELS: u64 = 4;
@@ -26,13 +30,34 @@ pub fn acquire(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Re
     CACHE.acquire(storage, model, runtime)
 }
 
-/// Which ops of the model run on which engine. That takes loading it.
-pub fn explain(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<String> {
-    // The driver that asks may have no GPU of its own.
-    if model.served.is_none() && gpu::wanted(runtime)?.is_some_and(|wanted| wanted.is_required) {
-        return Ok("TensorFlow runs the whole graph, on a GPU.".to_owned());
+/// The same for one call, which what the driver has compiled may not cover.
+pub fn acquire_for(
+    storage: &dyn Storage,
+    model: &ModelRef,
+    [feeds, fetches]: [&[&str]; 2],
+    runtime: &Runtime,
+) -> Result<Arc<Model>> {
+    let read = |root: &Path| Manifest::read(&LocalFiles, &root.to_string_lossy(), &model.shown());
+    match runtime.compiled_model.as_deref().map(read).transpose()? {
+        Some(compiled) if !compiled.covers(feeds, fetches) => {
+            acquire(storage, model, &Runtime { compiled_model: None, ..runtime.clone() })
+        }
+        _ => acquire(storage, model, runtime),
     }
-    acquire(storage, model, runtime)?.explain()
+}
+
+/// Which ops of the model's signature run on which engine. That takes loading it.
+pub fn explain(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<Explanation> {
+    if model.format == Format::Served {
+        return acquire(storage, model, runtime)?.backend.explain(&[], &[]);
+    }
+    // The driver that asks may have no GPU of its own.
+    if gpu::wanted(runtime)?.is_some_and(|wanted| wanted.is_required) {
+        return Ok(Engine::TensorFlow.because("TensorFlow runs the whole graph, on a GPU."));
+    }
+    let description = recall(storage, model)?;
+    let (inputs, outputs) = (description.inputs()?, description.outputs()?);
+    acquire(storage, model, runtime)?.backend.explain(&tensors_of(&inputs), &tensors_of(&outputs))
 }
 
 /// Frees every model that no task is using.
@@ -48,9 +73,9 @@ pub fn cache_stats() -> Value {
 /// The place of one model. Tasks that race for it wait on the cell, not on the whole cache.
 struct Slot {
     model: ModelRef,
-    config: Config,
-    /// How a served model is called. A job with a new token must not get the old one.
-    serving: Option<Settings>,
+    access: Access,
+    /// Whether it was opened from what the driver compiled, which serves only some calls.
+    is_compiled: bool,
     loaded: OnceCell<Arc<Model>>,
 }
 
@@ -72,33 +97,33 @@ impl Cache {
         runtime: &Runtime,
     ) -> Result<Arc<Model>> {
         let bound = runtime.size(SETTING, DEFAULT_MODELS)? as usize;
-        let serving = model.served.as_ref().map(|_| Settings::new(runtime)).transpose()?;
-        // The server has the devices, and this process may have no TensorFlow.
-        let config =
-            if serving.is_some() { Config::on_cpu(runtime) } else { Config::new(runtime)? };
-        let slot = self.slot(model, config, serving);
+        let slot = self.slot(model, Access::new(model, runtime)?, runtime.compiled_model.is_some());
         // Before the load, so that the new model can have the memory of an old one.
         self.trim(bound.saturating_mul(gpu::in_use().max(1)));
         let loaded = slot.loaded.get_or_try_init(|| -> Result<_> {
-            let loaded = Model::load(storage, model, runtime, slot.config.clone())?;
+            let loaded = open(storage, model, runtime, slot.access.clone())?;
             self.loads.fetch_add(1, Ordering::Relaxed);
             Ok(Arc::new(loaded))
         })?;
-        // Where Spark shipped the model, this is the only way that `recall` can know it.
-        remember(Arc::clone(loaded.description()));
         Ok(Arc::clone(loaded))
     }
 
-    fn slot(&self, model: &ModelRef, config: Config, serving: Option<Settings>) -> Arc<Slot> {
+    fn slot(&self, model: &ModelRef, access: Access, is_compiled: bool) -> Arc<Slot> {
         let mut slots = lock(&self.slots);
+        // A model that was preloaded serves any call, and is not loaded a second time.
         let found = slots.iter().position(|slot| {
-            slot.model.runs_as(model) && slot.config == config && slot.serving == serving
+            slot.model.runs_as(model) && slot.access == access && (is_compiled || !slot.is_compiled)
         });
         let found = found.map(|index| slots.remove(index));
         let slot = found
             .filter(|slot| !slot.loaded.get().is_some_and(|loaded| loaded.is_orphaned()))
             .unwrap_or_else(|| {
-                Arc::new(Slot { model: model.clone(), config, serving, loaded: OnceCell::new() })
+                Arc::new(Slot {
+                    model: model.clone(),
+                    access,
+                    is_compiled,
+                    loaded: OnceCell::new(),
+                })
             });
         slots.push(Arc::clone(&slot));
         slot

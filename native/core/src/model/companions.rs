@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::find::parent;
-use super::pin::{ModelRef, join};
+use super::pin::ModelRef;
 use super::sentences;
 use super::tokenizer::{Files, Tokenizer, TokenizerRef};
 use crate::base::names::redact;
-use crate::base::storage::{Storage, read_all, without_bom};
+use crate::base::storage::{Storage, join, parent, read_all, without_bom};
 use crate::{Error, Result, usage};
 
 /// The folder of a `save_pretrained` folder that holds the versions of its SavedModel.
@@ -32,16 +31,16 @@ const OF_MODEL: [&str; 5] = [CONFIG, PREPROCESSOR, SENTENCE_CONFIG, PROMPTS, MOD
 /// Gives `model` its companions, and the tokenizer at `named` or else the one among them.
 ///
 /// A job may need none of those that lie beside a model, so no fault of theirs is an error here.
-/// `home` is the folder in which the model was found, which for an export is not its own.
+/// They are looked for in `homes`, in that order.
 pub(super) fn add(
     storage: &dyn Storage,
     model: &mut ModelRef,
-    home: &str,
+    homes: &[String],
     named: Option<&str>,
 ) -> Result<()> {
     let named = named.map(|path| named_file(storage, path)).transpose()?;
-    let (homes, mut found) = (homes(model, home), BTreeMap::new());
-    for folder in &homes {
+    let mut found = BTreeMap::new();
+    for folder in homes {
         look(storage, folder, &OF_MODEL, &mut found);
         if named.is_none() && !found.contains_key(TOKENIZER) {
             look(storage, folder, &OF_TOKENIZER, &mut found);
@@ -117,17 +116,14 @@ fn pooling_config(modules: &Value) -> String {
 }
 
 /// The model's folder, the folder of its versions, the `save_pretrained` folder around them, and
-/// `home`.
-fn homes<'a>(model: &'a ModelRef, home: &'a str) -> Vec<&'a str> {
-    if model.served.is_some() {
-        return Vec::new();
-    }
+/// `home`, in which the model was found. For an export, that is not its own folder.
+pub(super) fn homes(model: &ModelRef, home: &str) -> Vec<String> {
     let mut homes = vec![model.root.as_str()];
     homes.extend(model.version.map(|_| parent(&model.root)));
     let outermost = homes[homes.len() - 1];
     homes.extend((outermost.rsplit('/').next() == Some(EXPORTS)).then(|| parent(outermost)));
     homes.extend((!homes.contains(&home)).then_some(home));
-    homes
+    homes.into_iter().map(str::to_owned).collect()
 }
 
 fn named_file(storage: &dyn Storage, path: &str) -> Result<String> {

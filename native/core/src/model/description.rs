@@ -1,16 +1,13 @@
 //! What is known of a model without TensorFlow and without its weights.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 
-use super::find::{Search, ZOO_NAMES, find};
-use super::pin::{Format, LoadOptions, ModelRef, join};
-use super::{assets, read};
+use super::find::ZOO_NAMES;
+use super::pin::{Format, ModelRef};
 use crate::base::names::{listed, redact};
-use crate::base::storage::{Storage, read_all};
-use crate::base::sync::lock;
+use crate::base::storage::{Storage, join, read_all};
 use crate::base::tensor::Port;
 use crate::codec::proto::{MetaGraphDef, OpDef, SignatureDef, TensorInfo};
 use crate::graph::mixing::Mixing;
@@ -19,9 +16,6 @@ use crate::graph::{FlatGraph, flatten};
 use crate::graph::{Graph, Walk, drop_compilation, drop_constants};
 use crate::graph::{signature, tensor_type, uses};
 use crate::{Result, usage};
-
-const MOST_REMEMBERED: usize = 8;
-static RECENT: Mutex<Vec<Arc<Description>>> = Mutex::new(Vec::new());
 
 /// One meta graph of a model, less the values of its large constants.
 pub struct Description {
@@ -33,6 +27,31 @@ pub struct Description {
     /// What stands in for a signature where there is none.
     made_up: Option<SignatureDef>,
     ops: BTreeMap<String, OpDef>,
+    pub(super) access: &'static dyn TensorAccess,
+}
+
+/// Which tensors of a model a call may name, and which it must feed.
+pub(super) trait TensorAccess: Send + Sync {
+    fn tensor(&self, model: &Description, name: &str) -> Result<Option<Port>>;
+    fn reach(&self, model: &Description, fed: &[&str], fetched: &[&str]) -> Reach;
+    fn check_carried(&self, model: &Description, fed: &[&Port], fetched: &[&Port]) -> Result<()>;
+}
+
+/// A call may feed and fetch any tensor, and needs only what its fetches depend on.
+struct WholeGraph;
+
+impl TensorAccess for WholeGraph {
+    fn tensor(&self, model: &Description, name: &str) -> Result<Option<Port>> {
+        tensor_type::port(&model.graph, &|op| model.ops.get(op), name)
+    }
+
+    fn reach(&self, model: &Description, fed: &[&str], fetched: &[&str]) -> Reach {
+        Reach::of(&model.graph.walk(fed, fetched), fed)
+    }
+
+    fn check_carried(&self, _: &Description, _: &[&Port], _: &[&Port]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What some fetches depend on.
@@ -44,78 +63,6 @@ pub struct Reach {
     pub unfed_placeholders: Vec<String>,
     /// What makes them random, or changes state on the way.
     pub effect: Option<Effect>,
-}
-
-/// Finds the model at `path`, makes every choice that `options` leave open, and pins it.
-pub fn describe(
-    storage: &dyn Storage,
-    path: &str,
-    options: &LoadOptions,
-) -> Result<Arc<Description>> {
-    let (model, versions) = match find(storage, path, options)? {
-        Search::Found { model, versions } => (*model, versions),
-        Search::Absent(error) => return Err(error),
-    };
-    let (model, mut graphs) = pin(storage, model)?;
-    let meta = graphs.swap_remove(read::choose(&model, &graphs, model.wanted_tags(options))?);
-    let signature =
-        signature::choose(&meta, options.signature.as_deref().or(model.signature.as_deref()))?;
-    assets::check_present(&model, &meta)?;
-    let model = ModelRef { tags: read::tags(&meta), signature, ..model };
-    let description = Description::new(storage, &model.root.clone(), model, meta)?;
-    Ok(remember(Description { versions, ..description }))
-}
-
-/// Reads the graphs of a model that was found, and gives it its fingerprint.
-pub(super) fn pin(
-    storage: &dyn Storage,
-    mut model: ModelRef,
-) -> Result<(ModelRef, Vec<MetaGraphDef>)> {
-    let file = read::graph_file(storage, &model, &model.root)?;
-    let graphs = read::meta_graphs(&model, file.clone())?;
-    if model.format == Format::Checkpoint {
-        // A checkpoint has no place for assets, so they are looked for beside it.
-        for (_, name) in graphs.iter().flat_map(|meta| assets::named_by(meta, model.format)) {
-            let path = join(&model.root, &name);
-            let found = storage.status(&path).map_err(crate::Error::io(&path))?;
-            if let Some(file) = found.filter(|at| !at.is_directory && !model.files.contains(&path))
-            {
-                model.bytes += file.length;
-                model.files.push(path);
-            }
-        }
-    }
-    model.fingerprint = model.fingerprint_at(storage, &model.root, Some(&file))?;
-    if model.origin.fingerprint.is_empty() {
-        model.origin.fingerprint.clone_from(&model.fingerprint);
-    }
-    Ok((model, graphs))
-}
-
-/// The description of a pinned model, from memory if this process has lately had it.
-pub fn recall(storage: &dyn Storage, model: &ModelRef) -> Result<Arc<Description>> {
-    if let Some(description) = remembered(model) {
-        return Ok(description);
-    }
-    if let Some(served) = &model.served {
-        return served.describe(model);
-    }
-    let meta = read::pinned(storage, model, &model.root)?;
-    Ok(remember(Description::new(storage, &model.root, model.clone(), meta)?))
-}
-
-pub(super) fn remembered(model: &ModelRef) -> Option<Arc<Description>> {
-    let recent = lock(&RECENT);
-    recent.iter().find(|description| description.model == *model).cloned()
-}
-
-pub(super) fn remember(description: impl Into<Arc<Description>>) -> Arc<Description> {
-    let description = description.into();
-    let mut recent = lock(&RECENT);
-    recent.retain(|other| !Arc::ptr_eq(other, &description) && other.model != description.model);
-    recent.insert(0, Arc::clone(&description));
-    recent.truncate(MOST_REMEMBERED);
-    description
 }
 
 #[derive(Deserialize)]
@@ -155,7 +102,7 @@ impl Description {
                 .transpose()?
         };
         let versions = model.version.into_iter().collect();
-        Ok(Self { model, versions, graph, signatures, made_up, ops })
+        Ok(Self { model, versions, graph, signatures, made_up, ops, access: &WholeGraph })
     }
 
     /// What pins the model.
@@ -200,18 +147,17 @@ impl Description {
 
     /// The graph tensor `op` or `op:1`, or `None` if the graph has no such op.
     pub fn graph_tensor(&self, name: &str) -> Result<Option<Port>> {
-        if self.model.served.is_some() {
-            return self.served_tensor(name);
-        }
-        tensor_type::port(&self.graph, &|op| self.ops.get(op), name)
+        self.access.tensor(self, name)
+    }
+
+    /// Refuses feeds and fetches that cannot be carried to what runs the model.
+    pub(crate) fn check_carried(&self, fed: &[&Port], fetched: &[&Port]) -> Result<()> {
+        self.access.check_carried(self, fed, fetched)
     }
 
     /// Walks back from the tensors `fetched`, into functions too, stopping at the tensors `fed`.
     pub fn reach(&self, fed: &[&str], fetched: &[&str]) -> Reach {
-        if self.model.served.is_some() {
-            return self.served_reach(fed);
-        }
-        Reach::of(&self.graph.walk(fed, fetched), fed)
+        self.access.reach(self, fed, fetched)
     }
 
     /// The same, but through a function only to those of its inputs that the fetches need.
@@ -263,10 +209,8 @@ impl Description {
         }
     }
 
+    /// `None` if the call changes state, or if the graph does not say what its tensors are.
     fn flatten(&self, fed: &[&str], fetched: &[&str]) -> Option<FlatGraph> {
-        if self.model.served.is_some() {
-            return None;
-        }
         flatten(&self.graph, &|op| self.ops.get(op), fed, fetched).ok()
     }
 }

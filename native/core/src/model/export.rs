@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use super::description::Description;
 use super::local_copy::LocalCopy;
-use super::pin::join;
 use super::{assets, read};
 use crate::Result;
-use crate::base::storage::LocalFiles;
+use crate::base::storage::{LocalFiles, join};
 use crate::codec::proto::MetaGraphDef;
 use crate::engine::tensorflow::{Export, Setup};
-use crate::graph::Graph;
-use crate::graph::add_saver;
+use crate::graph::{Graph, add_saver};
 
 pub(super) struct LocalExport {
     pub name: String,

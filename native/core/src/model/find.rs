@@ -5,11 +5,12 @@ use prost::Message;
 use super::companions::{self, CONFIG, EXPORTS};
 use super::mlflow::{self, Flavor, MLMODEL, REGISTRATION};
 use super::origin::{Origin, Unexported};
-use super::pin::{Format, LoadOptions, ModelRef, join, relative};
+use super::pin::{Format, LoadOptions, ModelRef};
 use super::root_call;
 use crate::base::names::{listed, redact};
-use crate::base::storage::{Entry, Storage, read_all};
+use crate::base::storage::{Entry, Storage, join, parent, read_all, relative};
 use crate::codec::proto::{SavedModel, SavedObjects};
+use crate::compile::folder::{self, Manifest};
 use crate::graph::signature;
 use crate::{Error, Result, usage};
 
@@ -147,20 +148,14 @@ fn search(
         origin,
         served: None,
     };
-    companions::add(storage, &mut model, &home, options.tokenizer.as_deref())?;
+    let homes = companions::homes(&model, &home);
+    companions::add(storage, &mut model, &homes, options.tokenizer.as_deref())?;
     Ok(Ok(Search::Found { model: Box::new(model), versions }))
 }
 
 fn checkpoint_file(storage: &dyn Storage, prefix: &str) -> Result<Option<Entry>> {
     let status = |suffix| storage.status(&format!("{prefix}{suffix}")).map_err(Error::io(prefix));
     status(".index")?.map_or_else(|| status(".meta"), |index| Ok(Some(index)))
-}
-
-pub(super) fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map_or(".", |(parent, _)| match parent {
-        _ if parent.is_empty() || parent.ends_with(':') => &path[..=parent.len()],
-        _ => parent,
-    })
 }
 
 fn number(name: &str) -> Option<u64> {
@@ -230,7 +225,20 @@ impl<'a> Folder<'a> {
 
     fn holds_a_model(&self) -> bool {
         SAVED_MODEL.iter().chain([&ZOO_GRAPH]).any(|name| self.file(name).is_some())
+            || self.is_compiled()
             || !self.ending(".meta").is_empty()
+    }
+
+    /// Two of its files are enough, so that a copy which lacks one is called damaged.
+    fn is_compiled(&self) -> bool {
+        folder::FILES.iter().filter(|name| self.file(name).is_some()).count() >= 2
+    }
+
+    fn compiled(&self) -> Result<Parts> {
+        let manifest = Manifest::read(self.storage, &self.path, &redact(&self.path))?;
+        manifest.check(self.storage, &self.path)?;
+        let files = folder::FILES.iter().filter_map(|name| self.file(name)).collect();
+        Ok(Parts { format: Format::Compiled, files, weights: None })
     }
 
     /// Whether its model is further down, where Hugging Face's `save_pretrained` puts it.
@@ -332,6 +340,9 @@ impl<'a> Folder<'a> {
 
     /// The model that the file `name` is part of, or else the folder's.
     fn parts(&self, name: Option<&str>) -> Result<Option<Parts>> {
+        if self.is_compiled() && name.is_none_or(|name| folder::FILES.contains(&name)) {
+            return self.compiled().map(Some);
+        }
         if name.is_none() && self.has_only_pretrained_weights() {
             return Err(usage!(
                 "{} holds a Hugging Face model's weights, and no graph. Add one with \
@@ -456,7 +467,7 @@ impl<'a> Folder<'a> {
         };
         usage!(
             "{} Expected a SavedModel's folder (with saved_model.pb), a folder of numbered \
-             versions, an MLflow model, a Keras file, a frozen graph (.pb or .pbtxt), or a \
+             versions, a compiled folder, an MLflow model, a Keras file, a frozen graph (.pb or .pbtxt), or a \
              checkpoint with its .meta file.",
             redact(&found)
         )

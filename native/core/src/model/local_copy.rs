@@ -2,13 +2,13 @@
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::pin::{ModelRef, copy_file, join};
+use super::pin::ModelRef;
 use crate::base::settings::Runtime;
-use crate::base::storage::{LocalFiles, Storage};
+use crate::base::storage::{LocalFiles, Storage, copy_file, join};
 use crate::{Error, Result, usage};
 
 /// A folder of this machine that holds a model's files.
@@ -21,6 +21,11 @@ pub(super) struct LocalCopy {
 }
 
 impl LocalCopy {
+    /// Its folder, if that goes with the Spark session.
+    pub fn session_folder(&self) -> Option<PathBuf> {
+        (!self.is_original).then(|| self.root.clone().into())
+    }
+
     /// The copy that Spark shipped, a local model itself, or a new copy of a remote one.
     pub fn of(storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<Self> {
         let at = |root: &Path, is_original, staged: Option<TempDir>| {

@@ -6,12 +6,15 @@
 mod assets;
 mod cache;
 mod companions;
+mod compiling;
+mod describe;
 mod description;
 mod export;
 mod find;
 mod loaded;
 mod local_copy;
 mod mlflow;
+mod open;
 mod origin;
 mod pin;
 mod read;
@@ -23,14 +26,16 @@ mod suggestion;
 mod tokenizer;
 mod warmup;
 
-pub use cache::{acquire, cache_stats, explain, release_idle};
-pub use description::{Description, Reach, describe, recall};
+pub use cache::{acquire, acquire_for, cache_stats, explain, release_idle};
+pub use compiling::{compile, compile_for_executors};
+pub use describe::{describe, recall};
+pub use description::{Description, Reach};
 pub use find::unexported;
 pub use loaded::Model;
 pub use origin::{Origin, StatedOrigin, Unexported};
-pub use pin::{Format, LoadOptions, ModelRef, digest};
+pub use pin::{Format, LoadOptions, ModelRef, Served};
 pub use report::{inspect, inspect_served};
-pub use served::{Served, describe_served};
+pub use served::describe_served;
 pub use tokenizer::{Length, Tokenizer, TokenizerRef, Tokens};
 
 #[cfg(test)]

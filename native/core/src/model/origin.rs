@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::base::names::redact;
+use crate::base::names::{quoted, redact};
 
 /// The model that the user asked for.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -81,6 +81,6 @@ pub(super) fn needs_python(path: &str, reason: &str) -> Error {
     Error::Usage(format!(
         "{path} {reason}. Run `tfscore export {} --output DIR`, and load DIR. Python's \
          tfscore.load and the tfscore script take it as it is.",
-        super::report::quoted(&path)
+        quoted(&path)
     ))
 }

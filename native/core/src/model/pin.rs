@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::{BufRead, BufReader, Write};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::origin::{Origin, StatedOrigin};
-use super::served::Served;
 use super::tokenizer::TokenizerRef;
+use crate::base::digest::short_hex;
 use crate::base::names::redact;
-use crate::base::storage::{FileReader, Storage};
+use crate::base::storage::{Storage, copy_file, join, relative};
 use crate::compile::Precision;
+use crate::compile::folder::WEIGHTS;
 use crate::engine::EngineChoice;
+use crate::engine::serving::Address;
 use crate::{Error, Result, usage};
 
 /// The options of `load`.
@@ -66,6 +67,8 @@ pub enum Format {
     AnalyticsZoo,
     /// A TensorFlow 1 checkpoint with its `.meta` file.
     Checkpoint,
+    /// A folder that `compile` has written.
+    Compiled,
     /// On a server, which has the files.
     Served,
 }
@@ -77,9 +80,20 @@ impl fmt::Display for Format {
             Self::FrozenGraph => "frozen GraphDef",
             Self::AnalyticsZoo => "Analytics Zoo export",
             Self::Checkpoint => "TF1 checkpoint",
+            Self::Compiled => "compiled",
             Self::Served => "TensorFlow Serving",
         })
     }
+}
+
+/// What every process needs of a served model. Nothing in it is secret.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Served {
+    pub(super) address: Address,
+    /// The certificates to trust in place of the system's.
+    pub(super) roots: Option<String>,
+    /// Its `SignatureDefMap` in Base64, so that planning needs no server.
+    pub(super) signatures: String,
 }
 
 /// A model as the driver found it, with every choice made.
@@ -129,6 +143,18 @@ pub struct ModelRef {
 }
 
 impl ModelRef {
+    /// Its tokenizer, or the error for a job that needs one.
+    pub fn tokenizer(&self) -> Result<&TokenizerRef> {
+        self.tokenizer.as_ref().ok_or_else(|| {
+            usage!(
+                "There is no tokenizer.json beside the model {}. Save one there with \
+                 AutoTokenizer.from_pretrained(name).save_pretrained(folder), or name one with the \
+                 option tokenizer of load.",
+                self.shown()
+            )
+        })
+    }
+
     /// `files`, relative to `root`.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         let root = self.root.as_str();
@@ -155,15 +181,18 @@ impl ModelRef {
 
     /// The fingerprint of a copy under `root`; `graph` is its first file, if that is read already.
     ///
-    /// Shards of variables are not read: the index holds each variable's checksum, which
-    /// TensorFlow verifies as it restores them.
+    /// Weights are not read: their index or the manifest holds their checksums, which are verified
+    /// as they are loaded.
     pub(super) fn fingerprint_at(
         &self,
         storage: &dyn Storage,
         root: &str,
         graph: Option<&[u8]>,
     ) -> Result<String> {
-        let shards = self.weights.as_ref().map(|prefix| format!("{prefix}.data-"));
+        let shards = match self.format {
+            Format::Compiled => Some(WEIGHTS.to_owned()),
+            _ => self.weights.as_ref().map(|prefix| format!("{prefix}.data-")),
+        };
         let mut whole = Sha256::new_with_prefix("tfscore model 1");
         for (index, name) in self.names().enumerate() {
             let mut content = Sha256::new();
@@ -209,36 +238,5 @@ impl ModelRef {
             self.shown(),
             self.fingerprint
         )))
-    }
-}
-
-/// A fingerprint of `content`.
-pub fn digest(content: &[u8]) -> String {
-    short_hex(&Sha256::digest(content))
-}
-
-fn short_hex(hash: &[u8]) -> String {
-    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub(super) fn join(folder: &str, name: &str) -> String {
-    format!("{}/{name}", folder.trim_end_matches('/'))
-}
-
-pub(super) fn relative<'a>(root: &str, file: &'a str) -> &'a str {
-    file.strip_prefix(root).unwrap_or(file).trim_start_matches('/')
-}
-
-/// Streams a file into `sink`, a megabyte at a time.
-pub(super) fn copy_file(storage: &dyn Storage, path: &str, sink: &mut dyn Write) -> Result<()> {
-    let mut file = BufReader::with_capacity(1 << 20, FileReader::new(storage, path, 0));
-    loop {
-        let piece = file.fill_buf().map_err(Error::io(path))?;
-        let length = piece.len();
-        if length == 0 {
-            return Ok(());
-        }
-        sink.write_all(piece).map_err(Error::io(&format!("the local copy of {path}")))?;
-        file.consume(length);
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use prost::Message;
 
-use super::pin::{Format, ModelRef, copy_file, join};
+use super::pin::{Format, ModelRef};
 use crate::base::names::{listed, redact};
-use crate::base::storage::Storage;
+use crate::base::storage::{Storage, copy_file, join};
 use crate::codec::proto::text::{Unknown, from_text};
 use crate::codec::proto::{GraphDef, MetaGraphDef, SavedModel};
 use crate::{Error, Result, usage};
@@ -30,6 +30,9 @@ pub(super) fn meta_graphs(model: &ModelRef, file: Bytes) -> Result<Vec<MetaGraph
     let is_text = path.ends_with(".pbtxt");
     let graphs = match model.format {
         Format::SavedModel => parse("SavedModel", file, is_text).map(|m: SavedModel| m.meta_graphs),
+        // Its graphs differ only in what they assume of the inputs, so the first stands for all.
+        Format::Compiled => parse("SavedModel", file, false)
+            .map(|all: SavedModel| all.meta_graphs.into_iter().take(1).collect()),
         Format::Checkpoint => parse("MetaGraphDef", file, is_text).map(|graph| vec![graph]),
         Format::FrozenGraph | Format::AnalyticsZoo => {
             parse("GraphDef", file, is_text).map(|graph: GraphDef| {

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::description::{Description, pin};
+use super::describe::pin;
+use super::description::Description;
 use super::find::{Search, find};
-use super::pin::{LoadOptions, ModelRef};
+use super::pin::{Format, LoadOptions, ModelRef};
 use super::read;
 use super::suggestion::{Companions, Suggestion, TOKEN_VECTORS, suggest};
 use crate::Result;
-use crate::base::names::{listed, redact};
+use crate::base::names::{listed, quoted, redact};
 use crate::base::schema;
 use crate::base::storage::Storage;
 use crate::base::tensor::{Layout, Port, show_shape};
 use crate::codec::proto::{SignatureDef, TensorInfo, dtype_name};
-use crate::engine::EngineChoice;
+use crate::engine::{EngineChoice, Explanation};
 use crate::graph::signature;
 
 /// One line of a table.
@@ -149,22 +150,16 @@ impl Description {
     }
 
     /// A `predict` command for the chosen signature, or else the first, and notes on it.
+    /// `choices` are the flags that choose this model among those at `path`.
     fn command(
         &self,
         storage: &dyn Storage,
         path: &str,
-        name_tags: bool,
+        choices: Vec<String>,
         options: &LoadOptions,
     ) -> (String, Vec<String>) {
         let mut words = vec!["tfscore predict --model".to_owned(), quoted(path)];
-        if self.model.served.is_some() {
-            let label = options.version_label.as_deref().map(quoted);
-            words.extend(options.version.map(|number| format!("--model-version {number}")));
-            words.extend(label.map(|label| format!("--version-label {label}")));
-        }
-        if name_tags {
-            words.push(format!("--tags {}", quoted(&self.model.tags.join(","))));
-        }
+        words.extend(choices);
         words.extend(
             options.tokenizer.iter().map(|at| format!("--tokenizer {}", quoted(&redact(at)))),
         );
@@ -195,15 +190,6 @@ impl Description {
     }
 }
 
-/// `word` as a shell reads it back.
-pub(super) fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=,@+".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
-}
-
 /// Every signature of a served model, in the forms of [`inspect`].
 pub fn inspect_served(
     storage: &dyn Storage,
@@ -214,7 +200,11 @@ pub fn inspect_served(
     let version = version.unwrap_or_default();
     let mut text = format!("Model:    {path}\nFormat:   {format}\nVersion:  {version}\n");
     let signatures = model.list_signatures(&mut text);
-    let (command, notes) = model.command(storage, path, false, options);
+    let numbered = options.version.map(|number| format!("--model-version {number}"));
+    let labelled =
+        options.version_label.as_deref().map(|at| format!("--version-label {}", quoted(at)));
+    let choices = numbered.into_iter().chain(labelled).collect();
+    let (command, notes) = model.command(storage, path, choices, options);
     let mut json = model.summary();
     json["tagSets"] = json!([{"tags": [], "signatures": signatures}]);
     with_command(text, json, command, &notes)
@@ -239,7 +229,7 @@ pub fn inspect(
     storage: &dyn Storage,
     path: &str,
     options: &LoadOptions,
-    explain: impl Fn(&ModelRef) -> Result<String>,
+    explain: impl Fn(&ModelRef) -> Result<Explanation>,
 ) -> Result<Option<(String, Value)>> {
     let Search::Found { model, versions } = find(storage, path, options)? else { return Ok(None) };
     let (model, graphs) = pin(storage, *model)?;
@@ -282,15 +272,18 @@ pub fn inspect(
         tag_sets.push(json!({"tags": tags, "signatures": signatures}));
         if index == chosen {
             // A checkpoint's folder would stand for its latest, which may be another.
-            let is_checkpoint = model.format == super::Format::Checkpoint;
+            let is_checkpoint = model.format == Format::Checkpoint;
             let named = if is_checkpoint { path.to_owned() } else { model.shown() };
-            (command, notes) = description.command(storage, &redact(&named), several, options);
+            let choices = several.then(|| format!("--tags {}", quoted(&tags.join(","))));
+            (command, notes) =
+                description.command(storage, &redact(&named), Vec::from_iter(choices), options);
             json = description.summary();
             if description.model.engine != EngineChoice::TensorFlow
                 && description.signature().is_ok()
             {
                 let unknown = |error| format!("They cannot be told on this machine. {error}");
-                json["engines"] = explain(&description.model).unwrap_or_else(unknown).into();
+                json["engines"] =
+                    explain(&description.model).map_or_else(unknown, |at| at.text).into();
             }
         }
     }

@@ -1,17 +1,16 @@
 //! A model on a server: pinning its version, and binding to a signature with no graph behind it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use prost::Message;
-use serde::{Deserialize, Serialize};
 
 use super::companions;
-use super::description::{Description, Reach, remember};
+use super::description::{Description, Reach, TensorAccess};
 use super::origin::Origin;
-use super::pin::{Format, LoadOptions, ModelRef, digest};
+use super::pin::{Format, LoadOptions, ModelRef, Served};
+use crate::base::digest::digest;
 use crate::base::settings::Runtime;
 use crate::base::storage::{LocalFiles, Storage};
 use crate::base::tensor::{Layout, Port};
@@ -22,23 +21,13 @@ use crate::engine::serving::{Address, Client, ServingBackend, Settings, Version,
 use crate::graph::{full_name, signature, split};
 use crate::{Error, Result, usage};
 
-/// What every process needs of a served model. Nothing in it is secret.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Served {
-    address: Address,
-    /// The certificates to trust in place of the system's.
-    roots: Option<String>,
-    /// Its `SignatureDefMap` in Base64, so that planning needs no server.
-    signatures: String,
-}
-
 /// Asks the server at `uri` which version `options` come to, and pins that.
 pub fn describe_served(
     storage: &dyn Storage,
     uri: &str,
     options: &LoadOptions,
     runtime: &Runtime,
-) -> Result<Arc<Description>> {
+) -> Result<Description> {
     let (address, wanted) = (Address::parse(uri)?, wanted_version(options)?);
     refuse_local_options(options)?;
     let roots = if address.is_tls() { read_roots(storage, runtime)? } else { None };
@@ -79,10 +68,11 @@ pub fn describe_served(
         preprocessor: None,
         tokenizer: None,
         origin,
-        served: Some(Served { address, roots, signatures }),
+        served: None,
     };
-    companions::add(storage, &mut model, "", options.tokenizer.as_deref())?;
-    super::recall(storage, &model)
+    companions::add(storage, &mut model, &[], options.tokenizer.as_deref())?;
+    let served = Served { address, roots, signatures };
+    served.describe(&ModelRef { served: Some(served.clone()), ..model })
 }
 
 fn wanted_version(options: &LoadOptions) -> Result<Version<'_>> {
@@ -110,10 +100,10 @@ fn refuse_local_options(options: &LoadOptions) -> Result<()> {
 
 impl Served {
     /// The description of `model`, whose graph holds nothing but the names in its signatures.
-    pub(super) fn describe(&self, model: &ModelRef) -> Result<Arc<Description>> {
+    pub(super) fn describe(&self, model: &ModelRef) -> Result<Description> {
         let bytes = BASE64.decode(&self.signatures).ok();
         let map = bytes.and_then(|bytes| SignatureDefMap::decode(&bytes[..]).ok());
-        let map = map.ok_or_else(|| Error::Model("A model's reference is damaged.".to_owned()))?;
+        let map = map.ok_or_else(damaged)?;
         let all = map.signature_def.values();
         let infos = all.flat_map(|each| each.inputs.values().chain(each.outputs.values()));
         let node = |info: &TensorInfo| NodeDef {
@@ -123,32 +113,23 @@ impl Served {
         let graph_def = Some(GraphDef { node: infos.map(node).collect(), ..GraphDef::default() });
         let meta =
             MetaGraphDef { graph_def, signature_def: map.signature_def, ..Default::default() };
-        Ok(remember(Description::new(&LocalFiles, "", model.clone(), meta)?))
-    }
-
-    pub(super) fn backend(&self, model: &Description, runtime: &Runtime) -> Result<ServingBackend> {
-        let ModelRef { version, signature, .. } = model.model_ref();
-        Ok(ServingBackend {
-            client: Client::new(&self.address, self.roots.as_deref(), Settings::new(runtime)?),
-            version: version.unwrap_or_default(),
-            signature: signature.clone().zip(model.signature().ok().cloned()),
-            limits: runtime.limits()?,
-        })
+        let mut description = Description::new(&LocalFiles, "", model.clone(), meta)?;
+        description.access = &SignatureOnly;
+        Ok(description)
     }
 }
 
 impl Description {
-    /// Serving wants every input that has no default, whatever is fetched.
-    pub(super) fn served_reach(&self, fed: &[&str]) -> Reach {
-        let needed = self.signature().into_iter().flat_map(|signature| {
-            signature.inputs.iter().filter(|(key, _)| !signature.defaults.contains_key(*key))
-        });
-        let needed = needed.flat_map(|(_, info)| signature::tensors(info)).map(full_name);
-        Reach {
-            used_feeds: fed.iter().map(|name| (*name).to_owned()).collect(),
-            unfed_placeholders: needed.filter(|name| !fed.contains(&name.as_str())).collect(),
-            effect: None,
-        }
+    /// The way to its server.
+    pub(super) fn server(&self, settings: Settings, runtime: &Runtime) -> Result<ServingBackend> {
+        let ModelRef { version, signature, served, .. } = &self.model;
+        let served = served.as_ref().ok_or_else(damaged)?;
+        Ok(ServingBackend {
+            client: Client::new(&served.address, served.roots.as_deref(), settings),
+            version: version.unwrap_or_default(),
+            signature: signature.clone().zip(self.signature().ok().cloned()),
+            limits: runtime.limits()?,
+        })
     }
 
     /// Whether the signature's method or the input's names say that it takes serialized Examples.
@@ -161,19 +142,38 @@ impl Description {
                 ["examples", "example_tensor", "tf_example"].iter().any(|end| name.ends_with(end))
             })
     }
+}
+
+fn damaged() -> Error {
+    Error::Model("A model's reference is damaged.".to_owned())
+}
+
+/// A server shows a signature, and nothing behind it.
+struct SignatureOnly;
+
+impl TensorAccess for SignatureOnly {
+    /// Serving wants every input that has no default, whatever is fetched.
+    fn reach(&self, model: &Description, fed: &[&str], _: &[&str]) -> Reach {
+        let needed = model.signature().into_iter().flat_map(|signature| {
+            signature.inputs.iter().filter(|(key, _)| !signature.defaults.contains_key(*key))
+        });
+        let needed = needed.flat_map(|(_, info)| signature::tensors(info)).map(full_name);
+        Reach {
+            used_feeds: fed.iter().map(|name| (*name).to_owned()).collect(),
+            unfed_placeholders: needed.filter(|name| !fed.contains(&name.as_str())).collect(),
+            effect: None,
+        }
+    }
 
     /// Of a served graph's tensors, only those of the signature can be named.
-    pub(super) fn served_tensor(&self, name: &str) -> Result<Option<Port>> {
+    fn tensor(&self, model: &Description, name: &str) -> Result<Option<Port>> {
         let names = [name.to_owned(), format!("{name}:0")].map(Layout::Dense);
-        let mut ports = self.inputs()?.into_iter().chain(self.outputs()?);
+        let mut ports = model.inputs()?.into_iter().chain(model.outputs()?);
         Ok(ports.find(|port| names.contains(&port.layout)))
     }
 
     /// Refuses feeds and fetches that a server cannot carry.
-    pub(crate) fn check_carried(&self, fed: &[&Port], fetched: &[&Port]) -> Result<()> {
-        if self.model.served.is_none() {
-            return Ok(());
-        }
+    fn check_carried(&self, model: &Description, fed: &[&Port], fetched: &[&Port]) -> Result<()> {
         let mut ports = fed.iter().chain(fetched);
         if let Some(port) = ports.find(|port| !matches!(port.layout, Layout::Dense(_))) {
             return Err(usage!(
@@ -182,7 +182,7 @@ impl Description {
                 port.key
             ));
         }
-        let sides = [(fed, self.inputs()?, "input"), (fetched, self.outputs()?, "output")];
+        let sides = [(fed, model.inputs()?, "input"), (fetched, model.outputs()?, "output")];
         for (used, declared, side) in sides {
             if let Some(port) = used.iter().find(|port| !declared.contains(port)) {
                 return Err(usage!("'{}' is no {side} of the served signature.", port.key));

@@ -1,20 +1,20 @@
 //! Replays the warm-up requests that a model brings for TensorFlow Serving.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use arrow::array::BinaryArray;
 use prost::Message;
 
 use super::description::Description;
 use super::find::WARMUP;
-use super::pin::join;
 use crate::base::settings::Limits;
+use crate::base::storage::{LocalFiles, Storage, join, read_all};
 use crate::base::tensor::{DType, Elements, Tensor};
 use crate::codec::proto::prediction_log::LogType;
 use crate::codec::proto::{self, ExampleRequest, ModelSpec, PredictionLog};
 use crate::codec::tfrecord;
 use crate::engine::{Backend, CallContext, Threads};
+use crate::graph::full_name;
 use crate::graph::signature::DEFAULT;
 use crate::{Error, Result, usage};
 
@@ -41,26 +41,9 @@ pub(super) fn replay(
 ) -> Result<usize> {
     let Ok(signature) = description.signature() else { return Ok(0) };
     let outputs = signature.outputs.values().flat_map(crate::graph::signature::tensors);
-    let fetches: Vec<&str> = outputs.collect();
-    let length = fs::metadata(path).map_err(Error::io(path))?.len();
-    limits.record_bytes.check(length, || format!("the size of {WARMUP}"))?;
-    let file = fs::read(path).map_err(Error::io(path))?;
-    let (mut records, mut count) = (tfrecord::payloads(&file), 0);
-    while count < MOST_REQUESTS
-        && let Some(record) = records.next()
-    {
-        let log = record.and_then(|record| PredictionLog::decode(record).ok());
-        let log = log.ok_or_else(|| usage!("{WARMUP} is not a TFRecord file of PredictionLogs"))?;
-        let Some(Request { spec, inputs }) = request(log, limits)? else { continue };
-        let key = Some(spec.signature_name.as_str()).filter(|key| !key.is_empty());
-        if description.model.signature.as_deref() != Some(key.unwrap_or(DEFAULT)) {
-            continue;
-        }
-        let feeds = inputs.iter().map(|(key, value)| match signature.inputs.get(key) {
-            Some(input) => Ok((input.name.as_str(), value.clone())),
-            None => Err(crate::base::names::unknown("input", key, signature.inputs.keys())),
-        });
-        let (fed, values): (Vec<&str>, Vec<Tensor>) = feeds.collect::<Result<_>>()?;
+    let (fetches, mut count): (Vec<&str>, _) = (outputs.collect(), 0);
+    for call in calls(&LocalFiles, description, path, limits)? {
+        let (fed, values): (Vec<&str>, Vec<Tensor>) = call.into_iter().unzip();
         // A request that changed the model's state would change the scores.
         if description.reach(&fed, &fetches).effect.is_none() {
             backend
@@ -70,6 +53,54 @@ pub(super) fn replay(
         }
     }
     Ok(count)
+}
+
+/// The values of the tensors `feeds` in each request that has them all.
+pub(super) fn examples(
+    storage: &dyn Storage,
+    description: &Description,
+    feeds: &[&str],
+    limits: &Limits,
+) -> Vec<Vec<Tensor>> {
+    let Some(path) = description.model.files.iter().find(|file| file.ends_with(WARMUP)) else {
+        return Vec::new();
+    };
+    let values = |call: Vec<(&str, Tensor)>| {
+        let value = |feed: &&str| Some(call.iter().find(|at| full_name(at.0) == *feed)?.1.clone());
+        feeds.iter().map(value).collect()
+    };
+    calls(storage, description, path, limits).into_iter().flatten().filter_map(values).collect()
+}
+
+/// The requests for the chosen signature, each as the tensors that it feeds.
+fn calls<'a>(
+    storage: &dyn Storage,
+    description: &'a Description,
+    path: &str,
+    limits: &Limits,
+) -> Result<Vec<Vec<(&'a str, Tensor)>>> {
+    let signature = description.signature()?;
+    let length = storage.status(path).map_err(Error::io(path))?.map_or(0, |file| file.length);
+    limits.record_bytes.check(length, || format!("the size of {WARMUP}"))?;
+    let file = read_all(storage, path)?;
+    let (mut records, mut calls) = (tfrecord::payloads(&file), Vec::new());
+    while calls.len() < MOST_REQUESTS
+        && let Some(record) = records.next()
+    {
+        let log = record.and_then(|record| PredictionLog::decode(record).ok());
+        let log = log.ok_or_else(|| usage!("{WARMUP} is not a TFRecord file of PredictionLogs"))?;
+        let Some(Request { spec, inputs }) = request(log, limits)? else { continue };
+        let key = Some(spec.signature_name.as_str()).filter(|key| !key.is_empty());
+        if description.model.signature.as_deref() != Some(key.unwrap_or(DEFAULT)) {
+            continue;
+        }
+        let feeds = inputs.into_iter().map(|(key, value)| match signature.inputs.get(&key) {
+            Some(input) => Ok((input.name.as_str(), value)),
+            None => Err(crate::base::names::unknown("input", &key, signature.inputs.keys())),
+        });
+        calls.push(feeds.collect::<Result<_>>()?);
+    }
+    Ok(calls)
 }
 
 struct Request {

@@ -5,7 +5,7 @@ mod defaults;
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
-use arrow::datatypes::{Field, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::options::Options;
@@ -68,7 +68,7 @@ impl Scoring {
         if !self.tokenizes() {
             return Ok(());
         }
-        let tokenizer = Tokenizer::acquire(storage, &self.model, &Runtime::default())?;
+        let tokenizer = Tokenizer::acquire(storage, self.model.tokenizer()?, &Runtime::default())?;
         self.feeds.iter().try_for_each(|feed| feed.check_lengths(&tokenizer))
     }
 
@@ -90,6 +90,25 @@ pub struct Binder<'a> {
     /// The whole record, line or file, which a lone string input may take.
     pub raw_column: Option<&'a str>,
     pub limits: &'a Limits,
+}
+
+/// The outputs that the option `fetch` uses, if it names any.
+pub fn fetched_outputs(
+    model: &Description,
+    options: &Options,
+    limits: &Limits,
+) -> Result<Option<Vec<Port>>> {
+    let mut pairs = options.pairs("fetch")?;
+    Stamp::take(&mut pairs, &model.model_ref().origin);
+    if pairs.is_empty() {
+        return Ok(None);
+    }
+    let binder = Binder { model, schema: &Schema::empty().into(), raw_column: None, limits };
+    let ports = binder
+        .requests(pairs)?
+        .into_iter()
+        .map(|(_, request)| (request.port.key.clone(), request.port));
+    Ok(Some(BTreeMap::from_iter(ports).into_values().collect()))
 }
 
 impl Binder<'_> {

@@ -41,6 +41,7 @@ pub enum Method {
     PredictTable,
     Write,
     TfPredict,
+    Compile,
 }
 
 impl Method {
@@ -55,6 +56,7 @@ impl Method {
                 [SCORING, &of_files, TABLES].concat()
             }
             Self::Write => [SCORING, WRITING, SINK].concat(),
+            Self::Compile => vec!["fetch"],
             Self::TfPredict => [LOADING, SCORING].concat(),
         }
     }

@@ -144,7 +144,8 @@ impl Scorer {
         counters: &mut Counters,
     ) -> Result<Started> {
         if self.tokenizer.is_none() && self.scoring.tokenizes() {
-            let acquired = Tokenizer::acquire(&*self.host, &self.scoring.model, &self.runtime)?;
+            let acquired =
+                Tokenizer::acquire(&*self.host, self.scoring.model.tokenizer()?, &self.runtime)?;
             self.tokenizer = Some(acquired);
         }
         let slices = feed::slices(&self.scoring.feeds, batch, &self.tools())?;
@@ -257,11 +258,11 @@ impl Scorer {
 
     fn load(&self) -> Result<Loaded> {
         let Scoring { model, feeds, fetches, .. } = &self.scoring;
-        let model = model::acquire(&*self.host, model, &self.runtime)?;
         let fetched: Vec<_> =
             fetches.iter().flat_map(|fetch| fetch.port.layout.tensors()).collect();
-        let prepared =
-            Arc::new(Prepared::new(model.prepare(&feed::tensor_names(feeds), &fetched)?));
+        let fed = feed::tensor_names(feeds);
+        let model = model::acquire_for(&*self.host, model, [&fed, &fetched], &self.runtime)?;
+        let prepared = Arc::new(Prepared::new(model.prepare(&fed, &fetched)?));
         Ok(Loaded { _model: Some(model), ..self.use_of(prepared) })
     }
 

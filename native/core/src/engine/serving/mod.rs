@@ -26,7 +26,7 @@ use self::predict::Predict;
 pub(crate) use self::server::SERVER_MEMORY;
 use self::server::{Method, Server};
 pub(crate) use self::settings::{Settings, read_roots};
-use super::{Backend, CallContext, Callable, Threads};
+use super::{Backend, CallContext, Callable, Engine, Explanation, Threads};
 use crate::base::settings::Limits;
 use crate::codec::proto::{
     GetModelMetadataRequest, GetModelMetadataResponse, Int64Value, ModelSpec, SignatureDef,
@@ -128,13 +128,13 @@ impl Backend for ServingBackend {
     }
 
     /// It asks the server, so that the answer shows that this process can reach it.
-    fn explain(&self, _: &[&str], _: &[&str]) -> Result<String> {
+    fn explain(&self, _: &[&str], _: &[&str]) -> Result<Explanation> {
         self.client.metadata(Version::Number(self.version))?;
-        Ok(format!(
+        Ok(Engine::Serving.because(format!(
             "TensorFlow Serving runs version {} of {}. An executor keeps up to {} calls in flight.",
             self.version,
             self.client.address,
             self.client.server.settings().concurrency
-        ))
+        )))
     }
 }

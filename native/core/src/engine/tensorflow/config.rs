@@ -7,7 +7,8 @@ use super::gpu;
 use crate::Result;
 use crate::base::settings::Runtime;
 use crate::codec::proto::{
-    ConfigProto, GpuOptions, GraphOptions, RunOptions, ThreadPoolOptionProto, config_proto,
+    ConfigProto, GpuOptions, GraphOptions, RewriterConfig, RunOptions, ThreadPoolOptionProto,
+    config_proto,
 };
 use crate::engine::Threads;
 
@@ -30,6 +31,8 @@ pub(crate) struct Config {
     pub places_pruned_graph: bool,
     /// Whether nodes may be added to share its variables and tables. That costs a copy too.
     pub may_grow: bool,
+    /// Whether its graph is spared Grappler, which would take frozen variables for constants.
+    pub runs_as_written: bool,
 }
 
 impl Config {
@@ -51,6 +54,7 @@ impl Config {
             gpus,
             places_pruned_graph: false,
             may_grow: false,
+            runs_as_written: false,
         }
     }
 
@@ -76,7 +80,12 @@ impl Config {
                 visible_device_list: gpus.join(","),
             }),
             allow_soft_placement: true,
-            graph_options: Some(GraphOptions { place_pruned_graph: self.places_pruned_graph }),
+            graph_options: Some(GraphOptions {
+                place_pruned_graph: self.places_pruned_graph,
+                rewrite_options: self
+                    .runs_as_written
+                    .then_some(RewriterConfig { disable_meta_optimizer: true }),
+            }),
             intra_op_parallelism_threads: self.intra_op_threads,
             inter_op_parallelism_threads: self.inter_op_threads,
             session_inter_op_thread_pool: vec![ThreadPoolOptionProto {

@@ -9,23 +9,30 @@ use crate::compile::net::{Id, Net, Node, without_weights};
 use crate::compile::passes::fold;
 use crate::engine::tensorflow::TensorFlow;
 use crate::engine::{CallContext, Threads};
+use crate::graph::Graph;
+use crate::graph::assumed::Assumed;
 use crate::graph::purity::is_variable;
 use crate::{Error, Result};
 
 /// A constant condition decides a branch, which makes more constants, but never for long.
 const MOST_ROUNDS: usize = 4;
-/// TensorFlow hands out only copies of a variable that it has gathered from. Embedding tables past
-/// this total stay with it, so that they are not held twice.
-const MOST_TABLE_BYTES: usize = 128 << 20;
 
-/// The frozen net of a call.
-pub fn freeze(tensorflow: &TensorFlow, feeds: &[&str], fetches: &[&str]) -> Result<Net> {
-    let (flat, library) = (tensorflow.uncompiled_flat_graph(feeds, fetches)?, tensorflow.library);
+/// The frozen net of a call. Embedding tables past `most_table_bytes` in all stay variables.
+pub fn freeze(
+    tensorflow: &TensorFlow,
+    feeds: &[&str],
+    fetches: &[&str],
+    assumed: &[Assumed],
+    most_table_bytes: usize,
+) -> Result<Net> {
+    let (mut flat, library) =
+        (tensorflow.uncompiled_flat_graph(feeds, fetches)?, tensorflow.library);
+    flat.assume(assumed);
     let types = library.infer(&without_weights(&flat.def));
     let types = types
         .map_err(|failure| Error::Model(format!("its shapes cannot be inferred: {failure}")))?;
     let mut net = Net::read(flat, &types)?;
-    read_variables(tensorflow, &mut net)?;
+    read_variables(tensorflow, &mut net, most_table_bytes)?;
     fold::simplify(&mut net);
     let mut stateless = HashMap::new();
     for _ in 0..MOST_ROUNDS {
@@ -44,11 +51,21 @@ pub fn freeze(tensorflow: &TensorFlow, feeds: &[&str], fetches: &[&str]) -> Resu
             .for_each(|(value, constant)| net.set_constant(value, constant));
         fold::simplify(&mut net);
     }
-    Ok(net)
+    // Folding may have taken the randomness out, as with a dropout that is switched off.
+    let is_random = || {
+        Graph::new(net.fragment(&net.fetches, &net.checks, |_| false).def)
+            .whole()
+            .effect()
+            .is_some()
+    };
+    match tensorflow.outline().walk(feeds, fetches).effect().filter(|_| is_random()) {
+        Some(effect) => Err(Error::Model(format!("it {effect}"))),
+        None => Ok(net),
+    }
 }
 
 /// Makes constants of the variables of numbers, which share TensorFlow's memory.
-fn read_variables(tensorflow: &TensorFlow, net: &mut Net) -> Result<()> {
+fn read_variables(tensorflow: &TensorFlow, net: &mut Net, most_table_bytes: usize) -> Result<()> {
     let nodes: Vec<&Node> = net.live().into_iter().map(|position| &net.nodes[position]).collect();
     let gathers = nodes.iter().filter(|node| node.op.starts_with("ResourceGather"));
     let tables: HashSet<Id> = gathers.map(|gather| gather.inputs[0]).collect();
@@ -59,7 +76,7 @@ fn read_variables(tensorflow: &TensorFlow, net: &mut Net) -> Result<()> {
     variables.retain(|(bytes, node)| {
         let is_table = tables.contains(&node.outputs[0]);
         copied = copied.saturating_add(if is_table { *bytes } else { 0 });
-        !is_table || copied <= MOST_TABLE_BYTES
+        !is_table || copied <= most_table_bytes
     });
     let named = variables.iter().map(|(_, node)| (node.name.as_str(), node.outputs[0]));
     let (names, values): (Vec<&str>, Vec<Id>) = named.unzip();

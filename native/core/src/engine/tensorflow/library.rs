@@ -36,6 +36,7 @@ impl Library {
     /// The library, found and loaded by the first call that succeeds.
     pub fn get(runtime: &Runtime) -> Result<&'static Self> {
         static LIBRARY: OnceCell<Library> = OnceCell::new();
+        locate::check_turned_on(runtime)?;
         LIBRARY.get_or_try_init(|| {
             let location = locate::find(runtime)?;
             if matches!(gpu::wanted(runtime), Ok(Some(_))) {

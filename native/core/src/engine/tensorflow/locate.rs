@@ -36,6 +36,29 @@ impl Location {
     }
 }
 
+/// Whether the user has asked that TensorFlow not be looked for.
+pub(crate) fn is_turned_off(runtime: &Runtime) -> bool {
+    runtime.settings.get(SETTING).is_some_and(|path| path.trim().eq_ignore_ascii_case("none"))
+}
+
+/// The same process, as if they had not.
+pub(crate) fn turned_on(runtime: &Runtime) -> Runtime {
+    let mut changed = runtime.clone();
+    changed.settings.retain(|name, _| name != SETTING || !is_turned_off(runtime));
+    changed
+}
+
+/// Fails if TensorFlow is turned off, even in a process that has loaded it.
+pub(super) fn check_turned_on(runtime: &Runtime) -> Result<()> {
+    if !is_turned_off(runtime) {
+        return Ok(());
+    }
+    Err(Error::Model(format!(
+        "This needs TensorFlow, and {SETTING} is none. Unset that, or score with a folder that \
+         `tfscore compile` has written."
+    )))
+}
+
 /// The library to use. One that is in the process already comes first: a second would abort it.
 pub(super) fn find(runtime: &Runtime) -> Result<Location> {
     match mapped(&fs::read_to_string("/proc/self/maps").unwrap_or_default()) {
@@ -85,7 +108,8 @@ fn search(runtime: &Runtime, system: &[PathBuf]) -> Result<Location> {
         "TensorFlow was not found on this machine. Tried:\n  {}\nRun `pip install tensorflow-cpu` \
          (for a GPU, 'tensorflow[and-cuda]'; on aarch64, tensorflow) for the Python that Spark \
          uses here, or pass the archive that `tfscore bundle` writes to --archives, or set \
-         {SETTING} to a folder that holds {}.",
+         {SETTING} to a folder that holds {}. A folder that `tfscore compile` has written needs \
+         none.",
         tried.join("\n  "),
         NAMES[0]
     )))

@@ -27,6 +27,7 @@ use serde_json::{Value, json};
 pub(crate) use config::Config;
 pub(crate) use freeze::freeze;
 pub(crate) use library::{Library, keep_freed_buffers, return_freed_memory};
+pub(crate) use locate::{is_turned_off, turned_on};
 pub(crate) use model::{Export, TensorFlow};
 pub(crate) use session::{Call, Session};
 pub(crate) use setup::Setup;
@@ -34,6 +35,11 @@ pub(crate) use status::{Failure, is_never_a_row, one_line};
 
 use crate::Result;
 use crate::base::settings::Runtime;
+
+/// Whether there is a TensorFlow to load, be it sound or not.
+pub fn is_found(runtime: &Runtime) -> bool {
+    !is_turned_off(runtime) && locate::find(runtime).is_ok()
+}
 
 /// Loads TensorFlow if need be, and describes it as `{path, foundBy, version}`.
 pub fn load(runtime: &Runtime) -> Result<Value> {

@@ -8,10 +8,10 @@ use super::setup::{self, Setup};
 use super::{Config, Failure, Library, Session};
 use crate::base::sync::lock;
 use crate::codec::proto::{GraphDef, MetaGraphDef, OpDef};
-use crate::engine::{Backend, Callable};
+use crate::engine::{Backend, Callable, Engine, Explanation};
 use crate::graph::purity::is_placeholder;
 use crate::graph::{FlatGraph, flatten};
-use crate::graph::{Graph, Walk, drop_compilation, split};
+use crate::graph::{Graph, Walk, drop_compilation, has_needless_ops, split};
 use crate::{Error, Result};
 
 /// A model's files on this machine.
@@ -105,10 +105,29 @@ impl TensorFlow {
     fn flatten(&self, mut def: GraphDef, feeds: &[&str], fetches: &[&str]) -> Result<FlatGraph> {
         setup::make_portable(&mut def, &self.config);
         let graph = Graph::new(def);
+        let ops = self.ops(feeds, fetches);
+        flatten(&graph, &|op| ops.iter().find(|known| known.name == op), feeds, fetches)
+    }
+
+    /// The definitions of the ops that a call uses.
+    fn ops(&self, feeds: &[&str], fetches: &[&str]) -> Vec<OpDef> {
+        let graph = self.outline();
         let used = graph.ops(&graph.walk(feeds, fetches)).into_iter();
         let fed = feeds.iter().filter_map(|feed| Some(graph.node(split(feed).0)?.op.as_str()));
-        let ops: Vec<OpDef> = used.chain(fed).filter_map(|op| self.library.op(op)).collect();
-        flatten(&graph, &|op| ops.iter().find(|known| known.name == op), feeds, fetches)
+        used.chain(fed).filter_map(|op| self.library.op(op)).collect()
+    }
+
+    /// A function wants all its inputs, and runs ops that nothing fetched depends on. Those must
+    /// not make a row bad, since no other engine runs them.
+    fn must_be_pruned(&self, walk: &Walk, feeds: &[&str], fetches: &[&str]) -> bool {
+        let ops = self.ops(feeds, fetches);
+        walk.nodes.iter().any(|node| is_placeholder(&node.op))
+            || has_needless_ops(
+                self.outline(),
+                &|op| ops.iter().find(|at| at.name == op),
+                feeds,
+                fetches,
+            )
     }
 
     /// The restored session, and why one of its tables is empty.
@@ -172,8 +191,8 @@ impl TensorFlow {
 }
 
 impl Backend for TensorFlow {
-    fn explain(&self, _: &[&str], _: &[&str]) -> Result<String> {
-        Ok("TensorFlow runs the whole graph, as it was exported.".to_owned())
+    fn explain(&self, _: &[&str], _: &[&str]) -> Result<Explanation> {
+        Ok(Engine::TensorFlow.because("TensorFlow runs the whole graph, as it was exported."))
     }
 
     fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>> {
@@ -187,8 +206,7 @@ impl Backend for TensorFlow {
         }
         if walk.effect().is_some_and(|effect| effect.changes_state()) {
             self.has_changed_state.store(true, Ordering::Relaxed);
-        } else if walk.nodes.iter().any(|node| is_placeholder(&node.op)) {
-            // A function wants all its inputs, even those that nothing fetched depends on.
+        } else if self.must_be_pruned(&walk, feeds, fetches) {
             let FlatGraph { def, feeds, fetches, checks } = self.flat_graph(feeds, fetches)?;
             if def.node.iter().filter(|node| is_placeholder(&node.op)).count() == feeds.len() {
                 return self.prepare_fragment(def, &feeds, &fetches, &checks);

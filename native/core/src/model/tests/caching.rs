@@ -25,6 +25,15 @@ impl Storage for Remote {
     }
 }
 
+impl Cache {
+    fn load(&self, storage: &dyn Storage, model: &ModelRef, runtime: &Runtime) -> Result<Loaded> {
+        Ok(Loaded {
+            model: self.acquire(storage, model, runtime)?,
+            description: recall(storage, model)?,
+        })
+    }
+}
+
 fn pin(storage: &dyn Storage, path: &str) -> ModelRef {
     describe(storage, path, &LoadOptions::default()).unwrap().model_ref().clone()
 }
@@ -33,9 +42,9 @@ fn pin(storage: &dyn Storage, path: &str) -> ModelRef {
 fn tasks_that_race_share_one_load() {
     let (cache, pinned) = (Cache::new(), pin(&LocalFiles, &exported("keras3")));
     let task = || {
-        let model = cache.acquire(&LocalFiles, &pinned, &runtime()).unwrap();
+        let model = cache.load(&LocalFiles, &pinned, &runtime()).unwrap();
         (0..3).for_each(|_| assert_case(&model, "keras3"));
-        model
+        model.model
     };
     let models =
         std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(task)).map(|t| t.join().unwrap()));
@@ -67,9 +76,9 @@ fn a_model_overwritten_in_place_fails_and_the_failure_is_not_cached() {
         fs::copy(exported(&format!("versions/10/{name}")), folder.path().join(name)).unwrap();
     }
     assert_fails(cache.acquire(&LocalFiles, &old, &runtime()), &["has changed", &old.fingerprint]);
-    let new = cache.acquire(&LocalFiles, &pin(&LocalFiles, &path), &runtime()).unwrap();
+    let new = cache.load(&LocalFiles, &pin(&LocalFiles, &path), &runtime()).unwrap();
     copy_of("versions/9", folder.path());
-    let old = cache.acquire(&LocalFiles, &old, &runtime()).unwrap();
+    let old = cache.load(&LocalFiles, &old, &runtime()).unwrap();
     let results = [old, new].map(|model| y_of(&model, &floats(&[1.0])).unwrap());
     assert_eq!(results, [floats(&[1.0]), floats(&[5.0])]);
 }
@@ -98,7 +107,7 @@ fn a_remote_model_is_staged_privately_and_removed_on_eviction() {
     let (cache, local) = (Cache::new(), tempfile::tempdir().unwrap());
     let pinned = pin(&Remote, &format!("remote:{}", exported("table")));
     let runtime = Runtime { local_dir: local.path().to_owned(), ..runtime() };
-    assert_case(&cache.acquire(&Remote, &pinned, &runtime).unwrap(), "table");
+    assert_case(&cache.load(&Remote, &pinned, &runtime).unwrap(), "table");
     let mode = |entry: io::Result<fs::DirEntry>| {
         entry.unwrap().metadata().unwrap().permissions().mode() & 0o777
     };

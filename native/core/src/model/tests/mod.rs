@@ -1,6 +1,7 @@
 //! Tests on real TensorFlow, against models and results that its Python API exports.
 
 mod caching;
+mod compiling;
 mod flattening;
 mod formats;
 mod running;
@@ -66,8 +67,14 @@ fn described(name: &str) -> Arc<Description> {
 }
 
 /// A model of the test's own, outside the cache.
-fn load_with(model: &ModelRef, runtime: &Runtime) -> Result<Model> {
-    Model::load(&LocalFiles, model, runtime, Config::new(runtime)?)
+fn load_with(model: &ModelRef, runtime: &Runtime) -> Result<Loaded> {
+    let opened = open::open(&LocalFiles, model, runtime, open::Access::new(model, runtime)?)?;
+    Ok(Loaded { model: Arc::new(opened), description: recall(&LocalFiles, model)? })
+}
+
+struct Loaded {
+    model: Arc<Model>,
+    description: Arc<Description>,
 }
 
 /// The model in TensorFlow alone.
@@ -79,7 +86,7 @@ fn restored(name: &str) -> TensorFlow {
         .unwrap()
 }
 
-fn load(name: &str) -> Model {
+fn load(name: &str) -> Loaded {
     load_with(described(name).model_ref(), &runtime()).unwrap()
 }
 
@@ -96,7 +103,11 @@ fn tensor_name(ports: Result<Vec<Port>>, key: &str) -> String {
     }
 }
 
-impl Model {
+impl Loaded {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
     fn run(
         &self,
         feeds: &[(&str, &Tensor)],
@@ -105,12 +116,12 @@ impl Model {
     ) -> Result<Vec<Tensor>> {
         let (names, values): (Vec<_>, Vec<_>) =
             feeds.iter().map(|(name, value)| (*name, (*value).clone())).unzip();
-        self.prepare(&names, fetches)?.call(&values, &CallContext::detached(threads))
+        self.model.prepare(&names, fetches)?.call(&values, &CallContext::detached(threads))
     }
 }
 
 /// The output `y` for the input `x`.
-fn y_of(model: &Model, x: &Tensor) -> Result<Tensor> {
+fn y_of(model: &Loaded, x: &Tensor) -> Result<Tensor> {
     let description = model.description();
     let (input, output) =
         (tensor_name(description.inputs(), "x"), tensor_name(description.outputs(), "y"));
@@ -118,7 +129,7 @@ fn y_of(model: &Model, x: &Tensor) -> Result<Tensor> {
 }
 
 /// Runs the inputs of a case, and asserts the outputs that Python computed.
-fn assert_case(model: &Model, case: &str) {
+fn assert_case(model: &Loaded, case: &str) {
     assert_case_with(model.description(), case, |feeds, fetches| {
         model.run(feeds, fetches, Threads::Caller)
     });

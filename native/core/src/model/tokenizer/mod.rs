@@ -15,7 +15,7 @@ use tokenizers::{Encoding, PostProcessor};
 use self::changes::Changes;
 pub(super) use self::settings::Files;
 use self::settings::Settings;
-use super::pin::{ModelRef, digest};
+use crate::base::digest::digest;
 use crate::base::names::redact;
 use crate::base::settings::Runtime;
 use crate::base::storage::{LocalFiles, Storage, read_all, without_bom};
@@ -98,28 +98,13 @@ pub struct Tokenizer {
     pad_id: u32,
 }
 
-impl ModelRef {
-    /// Its tokenizer, or the error for a job that needs one.
-    pub fn tokenizer(&self) -> Result<&TokenizerRef> {
-        self.tokenizer.as_ref().ok_or_else(|| {
-            usage!(
-                "There is no tokenizer.json beside the model {}. Save one there with \
-                 AutoTokenizer.from_pretrained(name).save_pretrained(folder), or name one with the \
-                 option tokenizer of load.",
-                self.shown()
-            )
-        })
-    }
-}
-
 impl Tokenizer {
-    /// The model's tokenizer, loaded if this process does not have it.
+    /// The `pinned` tokenizer, loaded if this process does not have it.
     pub fn acquire(
         storage: &dyn Storage,
-        model: &ModelRef,
+        pinned: &TokenizerRef,
         runtime: &Runtime,
     ) -> Result<Arc<Self>> {
-        let pinned = model.tokenizer()?;
         // Held during the load, so that tasks that start together load it once.
         let mut cache = lock(&CACHE);
         let tokenizer = match cache.iter().position(|cached| cached.pinned == *pinned) {

@@ -4,9 +4,9 @@ import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
-import internal.bridge.{End, Instances, LoadedModel, Predictions, Request}
+import internal.bridge.{End, Instances, LoadedModel, Predictions, Reply, Request}
 import internal.files.{FileJob, Watch}
-import internal.hadoop.{Environment, Failures, PinnedModel, Shipping}
+import internal.hadoop.{Compiling, Environment, Failures, PinnedModel, Shipping}
 import internal.sql.{Functions, Predict, ScalarFunction}
 import internal.tables.{OptionNames, TableJob}
 
@@ -99,6 +99,15 @@ final class Model private[tfscore] (
       options: Options): java.util.List[java.util.Map[String, AnyRef]] =
     Instances.toJava(predictJson(Instances.toJson(instances), options))
 
+  /** Writes a new folder that loads as this model does, and scores with no TensorFlow. */
+  def compile(path: String): Unit = compile(path, Options())
+
+  /** The same, with only the outputs that `fetch` uses. */
+  def compile(path: String, options: Options): Unit = Failures.translated {
+    val env = Environment(spark)
+    Compiling.to(path, env, pinnedHere(env), options.values.checkedFor("compile"))
+  }
+
   /** What it was loaded from, as that was given, less any credentials. */
   def uri: String = loaded.ref.origin.uri
 
@@ -109,19 +118,21 @@ final class Model private[tfscore] (
   def fingerprint: String = loaded.ref.origin.fingerprint
 
   /** Which ops run on which engine, and why. It loads the model on the driver, to find out. */
-  def explain(): String = Failures.translated {
-    val env = Environment(spark)
-    env.ask(Request.explain(loaded.ref), Some(pinnedHere(env)))
-  }
+  def explain(): String = explained("text").text
 
   /** The inputs and outputs, as a table. */
   override def toString: String = loaded.table
 
   /** Ships the model, the first time that a job needs it. */
   private[tfscore] lazy val pinned: PinnedModel =
-    Failures.translated(Shipping.pin(spark, Environment(spark).hadoopConf, loaded.ref))
+    Failures.translated(Shipping.pin(spark, loaded.ref))
 
   override private[tfscore] lazy val functionId: String = function(Options()).functionId
+
+  private[tfscore] def explained: Reply = Failures.translated {
+    val env = Environment(spark)
+    env.ask(Request.explain(loaded.ref), Some(pinnedHere(env)))
+  }
 
   private[tfscore] def watchedFiles(inputs: Seq[String], output: String, options: Options)(
       watch: Watch): Report = {

@@ -18,8 +18,14 @@ object PythonBridge {
   /** `{model, table, summary}`. */
   def describe(model: Model): String = model.loaded.json.toString
 
-  /** A JSON string. */
-  def explain(model: Model): String = Json.of(model.explain()).toString
+  /** `{text, engine}`. */
+  def explain(model: Model): String = model.explained.json.toString
+
+  /** JSON's null. */
+  def compile(model: Model, path: String, options: String): String = {
+    model.compile(path, parsed(options))
+    "null"
+  }
 
   def predict(model: Model, df: Dataset[_], options: String): DataFrame =
     model.predict(df, parsed(options))

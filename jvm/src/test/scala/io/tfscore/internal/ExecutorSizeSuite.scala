@@ -72,6 +72,6 @@ class ExecutorSizeSuite extends AnyFunSuite {
       Seq("spark.executor.memory" -> "10g", "spark.kubernetes.memoryOverheadFactor" -> "0.4")
     val both = own :+ ("spark.executor.memoryOverheadFactor" -> "0.2")
     val all = Seq(conf("k8s://host", own: _*), conf("k8s://host", both: _*), conf("yarn", own: _*))
-    assert(all.map(MemoryAdvice.overheadMiB) == Seq(4096L, 2048L, 1024L))
+    assert(all.map(MemoryAdvice.overheadMiB(_)) == Seq(4096L, 2048L, 1024L))
   }
 }

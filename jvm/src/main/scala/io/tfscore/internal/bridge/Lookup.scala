@@ -20,7 +20,8 @@ private[tfscore] object Lookup {
   def isServed(uri: String): Boolean = send("isServed", "uri" -> uri).boolean
 
   /** The most bytes that an executor needs outside its heap, with a model of this size. */
-  def peakMemory(bytes: Long): Long = send("peakMemory", "bytes" -> bytes).long
+  def peakMemory(bytes: Long, isCompiled: Boolean): Long =
+    send("peakMemory", "bytes" -> bytes, "isCompiled" -> isCompiled).long
 
   /** The message for a name that is not among `choices`, which suggests the nearest. */
   def unknownName(kind: String, name: String, choices: Seq[String]): String =

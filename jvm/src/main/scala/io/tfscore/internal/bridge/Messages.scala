@@ -17,6 +17,7 @@ private[tfscore] final case class ProcessInfo(
     pythons: Seq[String],
     gpus: Seq[String],
     shippedModel: Option[String],
+    compiledModel: Option[String],
     shippedTokenizer: Option[String],
     opLibraries: Seq[String]) {
 
@@ -31,6 +32,7 @@ private[tfscore] final case class ProcessInfo(
     "pythons" -> pythons,
     "gpus" -> gpus,
     "shippedModel" -> shippedModel,
+    "compiledModel" -> compiledModel,
     "shippedTokenizer" -> shippedTokenizer,
     "opLibraries" -> opLibraries
   )
@@ -54,8 +56,10 @@ private[tfscore] final case class ModelRef(text: String) {
   def signature: Option[String] = reply("signature").optional.map(_.text)
   def tags: Seq[String] = reply("tags").texts
   def opLibraries: Seq[String] = reply("opLibraries").texts
+  def engine: String = reply("engine").text
   def precision: String = reply("precision").text
   def isSavedModel: Boolean = reply("format").text == "savedModel"
+  def isCompiled: Boolean = reply("format").text == "compiled"
   def origin: Origin = Origin.read(reply("origin"))
 
   /** Whether it is on a server. `path` is then its address, and it has no files. */

@@ -134,12 +134,23 @@ private[tfscore] object Request {
       "instances" -> instances,
       "options" -> options.json)(Predictions.read)
 
-  /** What runs on which engine. It loads the model. */
-  def explain(model: ModelRef): Request[String] = of("explain", "model" -> model.json)(_.text)
+  /** `{text, engine}`: what runs where, and the engine that does most. It loads the model. */
+  def explain(model: ModelRef): Request[Reply] = of("explain", "model" -> model.json)(identity)
+
+  /** Fills the empty local `folder`, or fails with the reason why the model cannot be compiled. */
+  def compile(model: ModelRef, options: OptionValues, folder: String): Request[Unit] =
+    of("compile", "model" -> model.json, "options" -> options.json, "folder" -> folder)(_ => ())
+
+  /** Whether it has filled `folder`. `room` is the memory that it may take, if that is bounded. */
+  def compileForExecutors(model: ModelRef, folder: String, room: Option[Long]): Request[Boolean] =
+    of("compileForExecutors", "model" -> model.json, "folder" -> folder, "room" -> room)(_.boolean)
 
   /** Each name in a bundle of TensorFlow, and the path of its file. Nothing is loaded. */
   def bundleFiles: Request[Seq[(String, String)]] =
     of("bundleFiles")(_.fields.map(field => field._1 -> field._2.text))
+
+  /** Whether there is one to load. */
+  def findsTensorFlow: Request[Boolean] = of("findsTensorFlow")(_.boolean)
 
   def loadTensorFlow: Request[TensorFlowInfo] = of("loadTensorFlow")(TensorFlowInfo.read)
 

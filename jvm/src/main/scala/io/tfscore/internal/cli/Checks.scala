@@ -43,7 +43,7 @@ private[cli] object Checks {
   private val LeastOverheadMiB = 1024L
 
   /**
-   * @param scores whether this process runs tasks, and so needs TensorFlow
+   * @param scores whether this process runs tasks, and so needs an engine
    * @param served a model whose server to reach, which takes the place of TensorFlow
    */
   def ofProcess(env: Environment, scores: Boolean, served: Option[ModelRef]): Seq[Check] = {
@@ -65,7 +65,7 @@ private[cli] object Checks {
 
   private def server(process: ProcessInfo, model: ModelRef): Check = {
     val cure = "Use an address that this machine can reach, as well as the driver."
-    Try(Request.explain(model).send(process))
+    Try(Request.explain(model).send(process)("text").text)
       .fold(e => Check.failed("model server", e.getMessage, cure), Check.ok("model server", _))
   }
 
@@ -75,8 +75,9 @@ private[cli] object Checks {
     val found = s"$mib MiB an executor, for TensorFlow, the model and the batches"
     if (mib >= LeastOverheadMiB) Check.ok("memory overhead", found)
     else {
-      val cure = "On YARN or Kubernetes, set spark.executor.memoryOverhead to 1g plus three " +
-        "times the model's size."
+      val cure =
+        "None for a compiled model of up to 100 MB. For one that needs TensorFlow, on YARN " +
+          "or Kubernetes, set spark.executor.memoryOverhead to 1g plus three times its size."
       Check.warning("memory overhead", found, cure)
     }
   }
@@ -87,20 +88,31 @@ private[cli] object Checks {
         val where = s"${found.version}, found by ${found.foundBy}\n${found.path}"
         Seq(Check.ok("TensorFlow", where), cpu(found.cpuFeatures)) ++
           (if (scores) Seq(GpuCheck(process)) else Nil)
-      case Failure(e) if scores =>
-        val cure = "Run `tfscore bundle --output tensorflow.tar.gz` where tensorflow-cpu, or " +
-          "for a GPU tensorflow[and-cuda], is installed, and add " +
-          "--conf spark.archives=tensorflow.tar.gz; or install it here."
+      case Failure(e) if scores && Request.findsTensorFlow.send(process) =>
+        val cure = "Install tensorflow-cpu here again, or run `tfscore bundle --output " +
+          "tensorflow.tar.gz` where it works, and add --conf spark.archives=tensorflow.tar.gz."
         Seq(Check.failed("TensorFlow", e.getMessage, cure))
+      case Failure(e) if scores =>
+        val cure = "None, if your models are compiled. For the others, run `tfscore bundle " +
+          "--output tensorflow.tar.gz` where tensorflow-cpu, or for a GPU tensorflow[and-cuda], " +
+          "is installed, and add --conf spark.archives=tensorflow.tar.gz; or install it here."
+        Seq(Check.warning("TensorFlow", e.getMessage, cure))
       case Failure(e) =>
-        val cure = "None, unless you call predict_instances, which alone needs it on the driver."
+        val cure = "None, if your models are compiled or the executors have it. With it, the " +
+          "driver compiles models for them, and runs predict_instances."
         Seq(Check.warning("TensorFlow", e.getMessage, cure))
     }
 
+  /** A process that scores needs at least one engine. */
   private def onnxRuntime(process: ProcessInfo): Check =
-    Try(Request.loadOnnxRuntime.send(process)).fold(
-      e => Check.warning("ONNX Runtime", e.getMessage, "Allow programs in spark.local.dir."),
-      version => Check.ok("ONNX Runtime", s"$version, from the jar"))
+    Try(Request.loadOnnxRuntime.send(process)) match {
+      case Success(version) => Check.ok("ONNX Runtime", s"$version, from the jar")
+      case Failure(e) =>
+        val check =
+          Check.warning("ONNX Runtime", e.getMessage, "Allow programs in spark.local.dir.")
+        if (Try(Request.loadTensorFlow.send(process)).isSuccess) check
+        else check.copy(status = Check.Failed)
+    }
 
   private def cpu(features: Seq[String]): Check = {
     val found = if (features.isEmpty) "no vector extensions" else features.mkString(" ")

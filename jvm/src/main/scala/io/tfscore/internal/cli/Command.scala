@@ -21,7 +21,7 @@ private[cli] trait Command {
 }
 
 private[tfscore] object Commands {
-  private val all = Seq[Command](Predict, Inspect, Export, Doctor, Bundle)
+  private val all = Seq[Command](Predict, Inspect, Compile, Export, Doctor, Bundle)
 
   private val common = Seq(
     Flag("conf", "KEY=VALUE", "a Spark setting, such as spark.hadoop.fs.s3a.endpoint", true),

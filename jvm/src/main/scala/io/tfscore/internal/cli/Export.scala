@@ -2,15 +2,13 @@ package io.tfscore
 package internal
 package cli
 
-import java.io.IOException
 import java.nio.charset.StandardCharsets.UTF_8
-import java.util.UUID
 
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.fs.{LocalFileSystem, Path}
+import org.apache.hadoop.fs.Path
 
 import bridge.{Json, Lookup, ModelRef, Request, Usage, Words}
-import hadoop.{Locations, ModelFiles}
+import hadoop.{Locations, ModelFiles, NewFolder}
 
 /** `tfscore export`. */
 private[cli] object Export extends Command {
@@ -32,7 +30,7 @@ private[cli] object Export extends Command {
     val (uri, output) = (arguments.operands.head, arguments.required("output"))
     val model = Launch.withFiles(arguments) { env =>
       val (target, conf) = (Locations.qualify(output, env.hadoopConf), env.hadoopConf)
-      refuseTaken(target, conf)
+      NewFolder.refuseTaken(target, conf)
       val found = ModelSource(uri, ModelFlags.options(arguments).values, env) { (path, options) =>
         env.ask(Request.load(path, options)).ref
       }
@@ -51,30 +49,13 @@ private[cli] object Export extends Command {
     if (choices.size > 0) println(s"Load it with these options: $choices")
   }
 
-  private def refuseTaken(target: Path, conf: Configuration): Unit = {
-    val files = target.getFileSystem(conf)
-    if (Locations.status(files, target).exists(_.isFile || files.listStatus(target).nonEmpty)) {
-      throw Usage(s"The output '$target' already exists. Export each version to a new folder.")
-    }
-  }
-
-  /** By way of a hidden folder, so that a reader of numbered versions never sees half of one. */
-  private def write(model: ModelRef, target: Path, conf: Configuration): Unit = {
-    val files = target.getFileSystem(conf) match {
-      case local: LocalFileSystem => local.getRaw
-      case other => other
-    }
-    val draft = new Path(target.getParent, s".tfscore-${UUID.randomUUID}")
-    try {
+  private def write(model: ModelRef, target: Path, conf: Configuration): Unit =
+    NewFolder.write(target, conf) { (files, draft) =>
       ModelFiles.copy(model, files, draft, conf)
       for (version <- model.origin.version) {
         val out = files.create(new Path(draft, "registered_model_meta"))
         try out.write(s"model_version: '$version'\n".getBytes(UTF_8))
         finally out.close()
       }
-      refuseTaken(target, conf)
-      files.delete(target, false)
-      if (!files.rename(draft, target)) throw new IOException(s"Cannot rename $draft to $target")
-    } finally files.delete(draft, true): Unit
-  }
+    }
 }

@@ -48,6 +48,7 @@ private[tfscore] final class Environment private (
       pythons = Pythons(conf, driverPython, settings.get("spark.tfscore.python")),
       gpus = task.flatMap(_.resources().get("gpu")).toSeq.flatMap(_.addresses.toSeq),
       shippedModel = model.flatMap(_.shippedModel).map(_.locate().getPath),
+      compiledModel = model.flatMap(_.compiled).map(_.locate().getPath),
       shippedTokenizer = model.flatMap(_.shippedTokenizer).map(_.locate().getPath),
       opLibraries = model.toSeq.flatMap(_.opLibraries).map(_.locate().getPath)
     )

@@ -2,7 +2,7 @@ package io.tfscore
 package internal
 package hadoop
 
-import java.io.RandomAccessFile
+import java.io.{File, RandomAccessFile}
 import java.nio.file.Files
 import java.util.Arrays
 
@@ -27,6 +27,13 @@ private[tfscore] object ModelFiles {
     val in = Locations.open(new Path(file), conf)
     try IOUtils.copyBytes(in, files.create(to), 1 << 20, true)
     finally in.close()
+  }
+
+  /** Every file below a local folder, with its name there. */
+  def inFolder(folder: java.nio.file.Path): Seq[(String, Path)] = {
+    def below(file: File): Seq[File] =
+      if (file.isDirectory) file.listFiles.sorted.toSeq.flatMap(below) else Seq(file)
+    below(folder.toFile).map(file => s"${folder.relativize(file.toPath)}" -> new Path(file.toURI))
   }
 
   /** The name of `file` relative to `root`; empty if they are the same. */

@@ -9,4 +9,5 @@ private[tfscore] final case class PinnedModel(
     ref: ModelRef,
     shippedModel: Option[Shipped],
     shippedTokenizer: Option[Shipped],
-    opLibraries: Seq[Shipped])
+    opLibraries: Seq[Shipped],
+    compiled: Option[Shipped] = None)

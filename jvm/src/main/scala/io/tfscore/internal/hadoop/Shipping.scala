@@ -76,9 +76,10 @@ private[tfscore] object Shipped {
 private[tfscore] object Shipping {
   private val sent = new WeakHashMap[SparkSession, mutable.Set[String]]()
 
-  /** Pins the model for jobs on `spark`. */
-  def pin(spark: SparkSession, conf: Configuration, ref: ModelRef): PinnedModel = {
-    val root = ref.root
+  /** Pins the model for jobs on `spark`. On a cluster, it is compiled first if it can be. */
+  def pin(spark: SparkSession, ref: ModelRef): PinnedModel = {
+    val env = Environment(spark)
+    val (root, conf) = (ref.root, env.hadoopConf)
     def mustShip(path: String) = !spark.sparkContext.isLocal && isLocal(path, conf)
     val model = Option(root).filterNot(_ => ref.isServed).filter(mustShip).map { _ =>
       val entries = ref.files.map { file =>
@@ -92,7 +93,17 @@ private[tfscore] object Shipping {
       val name = send(spark, conf, s"tokenizer ${file.fingerprint}", Seq(entry -> path))
       shipped(spark, path.toUri.getPath, s"$name/$entry")
     }
-    PinnedModel(ref, model, tokenizer, opLibraries(ref).map(opLibrary(spark, conf, _)))
+    val context = spark.sparkContext
+    val folder =
+      if (context.isLocal) None
+      else Compiling.forExecutors(env, context.getConf, pinHere(spark, conf, ref))
+    val compiled = folder.map { folder =>
+      val name = send(spark, conf, s"compiled ${folder.getFileName}", ModelFiles.inFolder(folder))
+      shipped(spark, s"$folder", name)
+    }
+    if (!ref.isServed)
+      MemoryAdvice.warn(context.getConf, ref.bytes, ref.isCompiled || folder.nonEmpty)
+    PinnedModel(ref, model, tokenizer, opLibraries(ref).map(opLibrary(spark, conf, _)), compiled)
   }
 
   /** Pins the model for this process, and sends nothing that it can read in place. */

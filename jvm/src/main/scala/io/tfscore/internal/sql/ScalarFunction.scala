@@ -111,7 +111,7 @@ private[tfscore] final case class ScalarFunction(
       val schema = StructType(arguments.map { case (key, value) =>
         StructField(key, value.dataType)
       })
-      val pinned = Shipping.pin(spark, Environment(spark).hadoopConf, model)
+      val pinned = Shipping.pin(spark, model)
       val scorer = Predict.scorer(spark, schema, pinned, options, End.Value)
       val fed = scorer.plan.inputs.map(arguments).map { case (key, value) =>
         NamedArgumentExpression(key, value)

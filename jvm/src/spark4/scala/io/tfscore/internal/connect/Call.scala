@@ -48,6 +48,7 @@ final class Call(override val uid: String) extends Transformer {
       case "files" => reply(PythonBridge.files(spark, $(request)))
       case "loadStage" => reply(once(LoadedStage.describe(spark, text("path"))))
       case "explain" => reply(once(PythonBridge.explain(model)))
+      case "compile" => reply(once(PythonBridge.compile(model, text("path"), json("options"))))
       case "predict" => PythonBridge.predict(model, df, json("options"))
       case "function" => reply(once(PythonBridge.function(model, text("name"), json("options"))))
       case "predictInstances" =>

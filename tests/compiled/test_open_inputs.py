@@ -1,0 +1,56 @@
+"""TensorFlow 1 graphs whose inputs have no rank, or switch a dropout off."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfscore
+from tests.support.models import mlp_rows
+from tests.support.scoring import column, frame, job_fails, refused
+
+pytestmark = pytest.mark.usefixtures("spark")
+v1 = tf.compat.v1
+X, WEIGHTS = mlp_rows(12, 20), mlp_rows(20, 3, seed=2)
+
+
+def frozen(path, keep_prob=None):
+    """`relu(x @ WEIGHTS)` for an `x` of no rank, with a dropout if `keep_prob` makes its input."""
+    with tf.Graph().as_default() as graph:
+        hidden = tf.nn.relu(tf.matmul(v1.placeholder(tf.float32, name="x"), WEIGHTS))
+        if keep_prob:
+            hidden = v1.nn.dropout(hidden, keep_prob=keep_prob())
+        tf.identity(hidden, "y")
+    path.write_bytes(graph.as_graph_def().SerializeToString())
+    return path
+
+
+KINDS = {
+    "no dropout": (None, {}),
+    "a default": (lambda: v1.placeholder_with_default(1.0, [], "keep"), {}),
+    "a constant feed": (lambda: v1.placeholder(tf.float32, name="keep"), {"keep": "constant(1.0)"}),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_is_translated_and_compiled(spark, kind, turn_off_tensorflow, tmp_path):
+    keep_prob, feed = KINDS[kind]
+    path, df = frozen(tmp_path / "graph.pb", keep_prob), frame(spark, "x array<float>", X.tolist())
+    model = tfscore.load(path, engine="onnxruntime")
+    assert model.write(df, tmp_path / "out", feed=feed).engine == "onnxruntime"
+    model.compile(tmp_path / "compiled")
+    turn_off_tensorflow()
+
+    found = column(tfscore.load(tmp_path / "compiled").predict(df, feed=feed))
+
+    np.testing.assert_allclose(found, np.maximum(X @ WEIGHTS, 0), atol=1e-5)
+
+
+def test_a_dropout_that_is_on_is_never_taken_for_one_that_is_off(spark, tmp_path):
+    path = frozen(tmp_path / "graph.pb", KINDS["a constant feed"][0])
+    tfscore.load(path).compile(tmp_path / "compiled")
+    df = frame(spark, "x array<float>", X.tolist())
+    with job_fails("compiled for", "'keep:0' as constant(1.0)"):
+        tfscore.load(tmp_path / "compiled").predict(df, feed={"keep": "constant(0.5)"}).collect()
+
+    with refused("cannot be compiled", "is random"):
+        tfscore.load(frozen(tmp_path / "on.pb", lambda: 0.5)).compile(tmp_path / "random")
