@@ -120,7 +120,7 @@ def test_running_out_of_memory_is_not_blamed_on_a_row(spark, tmp_path):
 
     model = model_of(tmp_path, greedy, x=tf.TensorSpec([None], tf.int64))
     with job_fails("OOM"):
-        model.predict(frame(spark, "x long", [1, 1]), on_error="skip").collect()
+        model.predict(frame(spark, "x long", [1]), on_error="skip").collect()
 
 
 def test_the_report_names_the_columns_behind_its_null_rows(spark, tmp_path):

@@ -161,6 +161,53 @@ def test_padding_is_found_before_the_rare_row_that_causes_it(spark, tmp_path, wr
     assert column(model.predict(df, batch_size=16)) == pytest.approx([np.mean(r) for r in rows])
 
 
+def last_word(words):
+    """The length of a row's last word, or 0. As a recurrent layer does, it needs a step to run."""
+    lengths = tf.strings.length(words).to_tensor()
+    with tf.control_dependencies([tf.Assert(tf.shape(lengths)[1] > 0, ["no steps"])]):
+        return tf.reduce_sum(tf.strings.length(words[:, -1:]), 1)
+
+
+@pytest.mark.parametrize("feed", ["text", "example(text)"])
+def test_a_text_with_no_words_has_one_result_in_any_partition(spark, tmp_path, feed):
+    def network(x):
+        if feed != "text":
+            x = tf.io.parse_example(x, {"text": tf.io.FixedLenFeature([], tf.string)})["text"]
+        return {"y": last_word(tf.strings.split(tf.strings.regex_replace(x, "!", "")))}
+
+    model = model_of(tmp_path, network, x=tf.TensorSpec([None], tf.string))
+    for rows in ["!" * 9], ["a bc", "a bc def ghij"] * 50 + ["!" * 9] + ["a bc"] * 50:
+        found = outcomes(model, frame(spark, "text string", rows), feed={"x": feed})
+        assert found == [len(row.strip("!").rpartition(" ")[2]) for row in rows]
+
+
+def test_long_rows_after_short_ones_get_small_calls(spark, tmp_path):
+    largest = tf.Variable(0)
+
+    def attend(ids):
+        x, size = tf.cast(ids, tf.float32)[:, :, None], tf.size(ids)
+        y = tf.reduce_max(tf.matmul(x, x, transpose_b=True), [1, 2])
+        return {"y": y, "most": tf.fill(tf.shape(y), largest.assign(tf.maximum(largest, size)))}
+
+    path = export(tmp_path, attend, [largest], ids=tf.TensorSpec([None, None], tf.int32))
+    df = spark.range(0, 50_100, 1, 1).selectExpr("array_repeat(2, if(id < 50000, 4, 1024)) ids")
+    scored = tfscore.load(path, allow_random=True).predict(df)
+    least, most = scored.selectExpr("min(y)", "max(most)").first()
+    # Any call of the short rows holds at most 8,192 of them.
+    assert most <= 8192 * 4
+    assert least == 4
+
+
+@pytest.mark.all
+def test_a_call_that_runs_out_of_memory_is_made_in_pieces(spark, tmp_path):
+    def greedy(x):
+        size = tf.where(tf.shape(x)[0] > 20, tf.constant(2**50, tf.int64), 2)
+        return {"y": x + tf.fill([size], x[0])[1] * 0}
+
+    model, rows = model_of(tmp_path, greedy, x=tf.TensorSpec([None])), list(map(float, range(300)))
+    assert column(model.predict(frame(spark, "x float", rows), batch_size=30)) == rows
+
+
 def test_ties_and_residuals_fail_no_job(tmp_path):
     random = np.random.default_rng(0)
     tied = tf.constant(np.repeat(random.normal(size=(64, 1)), 37, 1), tf.float32)

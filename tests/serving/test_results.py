@@ -162,6 +162,20 @@ def test_a_model_that_mixes_rows_still_gives_each_its_own_result(spark, server, 
     assert column(tfscore.load(server.serve("mixes", path)).predict(df)) == list(range(0, 200, 2))
 
 
+@pytest.mark.parametrize("mixed", [0, 2e-3])
+def test_a_gpus_rounding_is_told_from_mixing_of_the_same_size(spark, server, tmp_path, mixed):
+    def product(x):
+        ten_bits = tf.cast(tf.cast(x, tf.float16), tf.float32)
+        return {"y": tf.where(tf.shape(x)[0] > 1, ten_bits, x) + mixed * tf.reduce_max(x)}
+
+    path = export(tmp_path, product, x=tf.TensorSpec([None]))
+    rows = np.random.default_rng(0).uniform(1, 2, 1000).astype("float32")
+    model = tfscore.load(server.serve(f"rounds{int(mixed > 0)}", path))
+    found = column(model.predict(frame(spark, "x float", rows.tolist())))
+    np.testing.assert_allclose(found, rows * (1 + mixed), rtol=1e-6 if mixed else 1e-3)
+    assert server.seen.sizes.count(1) >= 1000 if mixed else server.seen.sizes.count(1) < 50
+
+
 @pytest.mark.parametrize("rows", [1, 100])
 def test_a_random_model_is_refused_unless_it_is_allowed(server, tmp_path, rows):
     spec = tf.TensorSpec([None])

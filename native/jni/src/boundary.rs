@@ -30,7 +30,10 @@ impl From<Error> for Failure {
             Error::Row { .. } => "row",
             Error::Damaged { .. } => "damaged",
             Error::Limit { .. } => "limit",
-            Error::Model(_) | Error::Rejected(_) | Error::Unavailable(_) => "model",
+            Error::Model(_)
+            | Error::Rejected(_)
+            | Error::Unavailable(_)
+            | Error::OutOfMemory(_) => "model",
             Error::Failed(_) => "failed",
             Error::Io { .. } => "io",
             Error::Cancelled => "cancelled",

@@ -51,6 +51,9 @@ pub enum Error {
     /// The model refused the values of one call; some of its rows may be to blame.
     #[error("the model rejected the input: {0}")]
     Rejected(String),
+    /// An engine lacks the memory for one call. A smaller one may pass.
+    #[error("{0}; give the executor more memory, or shorten the longest rows")]
+    OutOfMemory(String),
     /// A model's server cannot be reached, or will not serve it, whatever the call is.
     #[error("{0}")]
     Unavailable(String),

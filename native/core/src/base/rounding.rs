@@ -7,6 +7,64 @@ use super::tensor::{DType, Elements, Tensor};
 
 /// A value stands apart if it is at least this, and so many times the next.
 const OUTSTANDING: f64 = 1e3;
+/// The share of its row's size by which products with 10 bits of each operand may move a result.
+const TENSOR_FLOAT_ERROR: f64 = 1e-2;
+
+/// How an engine rounds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rounding {
+    /// Calls of one shape do the same arithmetic, at the full precision of their types.
+    Cpu,
+    /// Sums come in any order, and some shapes multiply in TensorFloat-32. A server may do both.
+    Gpu,
+}
+
+/// What differs between two computations of one row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Change {
+    /// Nothing: the call was repeated.
+    Repeat,
+    /// The values of the other rows, in a call of the same shape.
+    Neighbours,
+    /// The number of rows. A difference within this needs no second look.
+    Size,
+    /// Masked padding, which changes the order of sums.
+    Padding,
+    /// The row's place in its call, as between a full tile of a product and the last.
+    Place,
+    /// The kernels that the engine chose. A difference beyond this is never rounding.
+    Kernels,
+}
+
+impl Rounding {
+    /// Whether it is coarse enough to tip the near ties of ordinary rows.
+    pub fn may_flip_labels(self) -> bool {
+        self == Self::Gpu
+    }
+
+    /// The largest [`difference`] that rounding explains after such a `change`.
+    pub fn allowed(self, change: Change, dtype: DType) -> f64 {
+        match (change, self) {
+            (Change::Neighbours, Self::Cpu) => f64::EPSILON,
+            (Change::Size | Change::Neighbours, _) | (Change::Repeat, Self::Cpu) => 1.0,
+            (Change::Padding, _) => 10.0,
+            (Change::Kernels, Self::Gpu) if dtype.plain() == DType::Float32 => {
+                TENSOR_FLOAT_ERROR / tolerance(dtype)
+            }
+            (Change::Repeat | Change::Place | Change::Kernels, _) => 30.0,
+        }
+    }
+}
+
+/// The relative error of one computation in a type.
+fn tolerance(dtype: DType) -> f64 {
+    match dtype.plain() {
+        DType::Float64 => 1e-10,
+        DType::Float16 => 2e-3,
+        DType::BFloat16 => 1.6e-2,
+        _ => 1e-5,
+    }
+}
 
 /// The values of a floating-point tensor; a complex number is two.
 pub fn floats(tensor: &Tensor) -> Option<Vec<f64>> {
@@ -50,12 +108,7 @@ pub fn difference(expected: &Tensor, found: &Tensor, scale: f64) -> f64 {
     let (Some(left), Some(right)) = (floats(expected), floats(found)) else {
         return if expected == found { 0.0 } else { f64::INFINITY };
     };
-    let tolerance = match expected.dtype.plain() {
-        DType::Float64 => 1e-10,
-        DType::Float16 => 2e-3,
-        DType::BFloat16 => 1.6e-2,
-        _ => 1e-5,
-    };
+    let tolerance = tolerance(expected.dtype);
     let multiple = |(a, b): (f64, f64)| match (a - b).abs() {
         _ if a == b || a.is_nan() && b.is_nan() => 0.0,
         gap if gap.is_nan() => f64::INFINITY,
@@ -64,7 +117,7 @@ pub fn difference(expected: &Tensor, found: &Tensor, scale: f64) -> f64 {
     left.into_iter().zip(right).map(multiple).fold(0.0, f64::max)
 }
 
-/// The same with each row at its own scale, so that one huge row hides no other. A row near zero
+/// The [`difference`] with each row at its own scale, so that one huge row hides no other. A row near zero
 /// rounds as the usual row does.
 pub fn difference_by_row(expected: &Tensor, found: &Tensor) -> f64 {
     let rows = expected.shape.first().copied().unwrap_or(0);

@@ -12,7 +12,8 @@ type Function = dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + Sync;
 
 /// Computes a closure, and remembers the first size of each call.
 pub struct Fake {
-    engine: Engine,
+    /// What it says of itself.
+    pub status: Mutex<Status>,
     function: Box<Function>,
     sizes: Mutex<Vec<usize>>,
 }
@@ -23,7 +24,8 @@ impl Fake {
         engine: Engine,
         function: impl Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + Sync + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self { engine, function: Box::new(function), sizes: Mutex::default() })
+        let status = Mutex::new(Status::of(engine));
+        Arc::new(Self { status, function: Box::new(function), sizes: Mutex::default() })
     }
 
     /// The rows of each call so far.
@@ -39,7 +41,7 @@ impl Callable for Fake {
     }
 
     fn status(&self) -> Status {
-        Status::of(self.engine)
+        *self.status.lock().unwrap()
     }
 }
 

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::compiled::CompiledBackend;
 pub(crate) use self::exported::ExportedBackend;
 pub(crate) use self::precompile::Precompiler;
+use crate::base::rounding::Rounding;
 use crate::base::tensor::Tensor;
 use crate::compile::folder::public_name;
 use crate::compile::{StageDescription, Target};
@@ -171,12 +172,20 @@ pub struct Status {
     pub distance: Option<f64>,
     /// Whether the engine has a GPU for the ops that can use one.
     pub is_on_gpu: bool,
+    /// How far its results for one row may lie apart.
+    pub rounding: Rounding,
 }
 
 impl Status {
     /// One engine serves every call.
     pub fn of(engine: Engine) -> Self {
-        Self { engine, is_on_trial: false, distance: None, is_on_gpu: false }
+        Self {
+            engine,
+            is_on_trial: false,
+            distance: None,
+            is_on_gpu: false,
+            rounding: Rounding::Cpu,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::fed::{Fed, Input};
-use crate::base::tensor::Elements;
+use crate::base::tensor::{DType, Elements, Port};
 
 impl Fed {
     /// For each row, the bytes of its strings, its tokens, and the items of its sparse and ragged
@@ -36,6 +36,19 @@ impl Fed {
     pub fn numbers(&self, row: usize) -> usize {
         let dense = self.inputs.iter().filter(|(_, input)| matches!(input, Input::Dense { .. }));
         dense.filter_map(|(_, input)| input.values(row)).map(|(_, span)| span.len()).sum()
+    }
+
+    /// The length of a row's longest dense sequence: token ids, or steps of several values, whose
+    /// number the input leaves open.
+    pub fn steps(&self, row: usize) -> usize {
+        let steps = |(port, input): &(Port, Input)| {
+            let Input::Dense { rows, batched: true, .. } = input else { return None };
+            let shape = rows.shapes.of(row);
+            let is_open = port.shape.as_ref().is_none_or(|sizes| sizes.get(1) == Some(&None));
+            let is_sequence = shape.len() > 1 || matches!(port.dtype, DType::Int32 | DType::Int64);
+            shape.first().copied().filter(|_| is_open && is_sequence)
+        };
+        self.inputs.iter().filter_map(steps).max().unwrap_or(0)
     }
 
     /// Whether two rows give the model different values.

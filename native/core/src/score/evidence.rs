@@ -9,10 +9,13 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Every call is checked until so many rows have passed: any one may be unchanged by chance.
 const FIRST_ROWS: usize = 16;
-/// The same for results such as labels, which most changes leave as they are.
-const FIRST_COARSE_ROWS: usize = 512;
+/// Results that are not floats need so many rows, since most changes leave a label as it is.
+const FIRST_LABEL_ROWS: usize = 512;
 /// A costly model stops at this time instead, after the rows most likely to show it.
-pub(crate) const FIRST_ROWS_TIME: Duration = Duration::from_millis(250);
+pub const FIRST_ROWS_TIME: Duration = Duration::from_millis(250);
+
+/// Rounding may change the label of one checked row in so many.
+const ROWS_A_FLIPPED_LABEL: usize = 16;
 
 /// Checks send a server one row in so many again, at most.
 const ROWS_A_SPARE_ROW: usize = 64;
@@ -28,7 +31,7 @@ const SINGLE_REPEATS: (Duration, f64) = (Duration::from_secs(2), 1.0 / 32.0);
 
 /// What a call of several rows is like.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Extent {
+pub struct CallProfile {
     pub rows: usize,
     /// The lengths of its rows, where strings or lists give them one.
     pub shortest: usize,
@@ -36,10 +39,10 @@ pub(crate) struct Extent {
     /// Whether its rows differ at all.
     pub is_varied: bool,
     /// Whether none of its results is a float.
-    pub is_coarse: bool,
+    pub has_only_labels: bool,
 }
 
-impl Extent {
+impl CallProfile {
     fn spread(&self) -> usize {
         self.longest - self.shortest
     }
@@ -47,7 +50,7 @@ impl Extent {
 
 /// The furthest that the calls which passed a check went.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Checked {
+pub struct Checked {
     rows: usize,
     shortest: usize,
     spread: usize,
@@ -56,27 +59,27 @@ pub(crate) struct Checked {
 
 /// How a row is run by itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Lone {
+pub enum SingleRow {
     #[default]
     Untried,
     /// In a call of one.
-    Single,
+    Works,
     /// Beside a copy of itself, since the model cannot take one row, as after a bare `tf.squeeze`.
-    Doubled,
+    NeedsCopy,
 }
 
 /// What padding does to the results of tokenized text.
 #[derive(Clone, Debug)]
-pub(crate) enum Padded {
+pub enum Padding {
     /// The mask hides it. For each fetch, these are the axes of a row that run over its tokens.
-    Hidden(Vec<Vec<usize>>),
-    /// It changes them.
-    Felt,
+    Masked(Vec<Vec<usize>>),
+    /// Only rows of equal length may share a call.
+    ChangesResults,
 }
 
 /// Rows that never share a call.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Apart {
+pub struct Apart {
     /// Those of at most this length; all, where rows have none.
     pub up_to_length: usize,
     /// What to tell the user.
@@ -85,7 +88,7 @@ pub(crate) struct Apart {
 
 /// The calls that were made again, to see whether their results change.
 #[derive(Default)]
-pub(crate) struct Repeats {
+pub struct Repeats {
     pub passed: usize,
     pub time: Duration,
     /// The output that changed. State may settle, so a retried task might not see that again.
@@ -93,10 +96,10 @@ pub(crate) struct Repeats {
 }
 
 #[derive(Default)]
-pub(crate) struct Evidence {
-    pub lone: Lone,
+pub struct Evidence {
+    pub single_row: SingleRow,
     pub apart: Option<Apart>,
-    pub padded: Option<Padded>,
+    pub padding: Option<Padding>,
     pub checked: Option<Checked>,
     pub repeats: Repeats,
     /// The positions of the inputs whose rows have passed a check at uneven lengths.
@@ -108,6 +111,7 @@ pub(crate) struct Evidence {
     /// The rows that checks have run.
     pub rows_spent: usize,
     rows_passed: usize,
+    flipped_labels: usize,
     checking: Duration,
     work: Duration,
     work_at_last_check: Duration,
@@ -121,19 +125,27 @@ impl Evidence {
     }
 
     /// How many rows a check may run alone now. The first that can show anything always runs.
-    pub fn spare_rows(&self, call: &Extent) -> usize {
+    pub fn spare_rows(&self, call: &CallProfile) -> usize {
         if self.rows_sent == 0 {
             return usize::MAX;
         }
-        let allowed = (self.rows_sent / ROWS_A_SPARE_ROW).max(FEWEST_SPARE_ROWS);
         let is_first = call.is_varied && self.checked.is_none_or(|checked| !checked.is_varied);
-        allowed.saturating_sub(self.rows_spent).max(if is_first { 2 } else { 0 })
+        self.rows_allowed().saturating_sub(self.rows_spent).max(if is_first { 2 } else { 0 })
+    }
+
+    /// Whether checks have sent a server more rows than their share, as calls of copies may.
+    pub fn has_overspent(&self) -> bool {
+        self.rows_sent > 0 && self.rows_spent > self.rows_allowed()
+    }
+
+    fn rows_allowed(&self) -> usize {
+        (self.rows_sent / ROWS_A_SPARE_ROW).max(FEWEST_SPARE_ROWS)
     }
 
     /// How many rows a check should run alone, if that is cheap.
-    pub fn rows_owed(&self, call: &Extent) -> usize {
+    pub fn rows_owed(&self, call: &CallProfile) -> usize {
         if call.is_varied && self.checking < FIRST_ROWS_TIME {
-            let wanted = if call.is_coarse { FIRST_COARSE_ROWS } else { FIRST_ROWS };
+            let wanted = if call.has_only_labels { FIRST_LABEL_ROWS } else { FIRST_ROWS };
             wanted.saturating_sub(self.rows_passed)
         } else {
             0
@@ -141,7 +153,7 @@ impl Evidence {
     }
 
     /// Whether the results of a call must be checked before they leave.
-    pub fn needs_check(&self, call: &Extent, is_first_of_task: bool) -> bool {
+    pub fn needs_check(&self, call: &CallProfile, is_first_of_task: bool) -> bool {
         let Some(checked) = self.checked else { return true };
         let goes_further = call.rows >= 4 * checked.rows
             || call.shortest < checked.shortest
@@ -153,8 +165,8 @@ impl Evidence {
     }
 
     /// Notes a call of which so many rows `passed` a check, and what that cost.
-    pub fn add_check(&mut self, call: &Extent, passed: usize, cost: Duration) {
-        let Extent { rows, shortest, is_varied, .. } = *call;
+    pub fn add_check(&mut self, call: &CallProfile, passed: usize, cost: Duration) {
+        let CallProfile { rows, shortest, is_varied, .. } = *call;
         let new = Checked { rows, shortest, spread: call.spread(), is_varied };
         // Rows that are all alike show nothing of how large a call may be.
         let old = self.checked.filter(|old| old.is_varied || !is_varied).unwrap_or(new);
@@ -168,6 +180,13 @@ impl Evidence {
             (self.rows_passed, self.checking) = (self.rows_passed + passed, self.checking + cost);
         }
         (self.work_at_last_check, self.last_check) = (self.work, cost);
+    }
+
+    /// Notes a label that changed with the size of its call. Returns whether that is still rare
+    /// enough to be a near tie.
+    pub fn excuse_flipped_label(&mut self) -> bool {
+        self.flipped_labels += 1;
+        self.flipped_labels <= 1 + self.rows_passed / ROWS_A_FLIPPED_LABEL
     }
 
     /// Whether to repeat a call that has passed so many repeats.
@@ -192,8 +211,13 @@ impl Evidence {
 mod tests {
     use super::*;
 
-    const CALL: Extent =
-        Extent { rows: 64, shortest: 10, longest: 20, is_varied: true, is_coarse: false };
+    const CALL: CallProfile = CallProfile {
+        rows: 64,
+        shortest: 10,
+        longest: 20,
+        is_varied: true,
+        has_only_labels: false,
+    };
 
     #[test]
     fn a_call_that_goes_further_than_any_checked_one_is_checked() {
@@ -202,9 +226,9 @@ mod tests {
         evidence.add_check(&CALL, 16, Duration::from_secs(1));
         let calls = [
             CALL,
-            Extent { rows: 256, ..CALL },
-            Extent { shortest: 9, ..CALL },
-            Extent { longest: 31, ..CALL },
+            CallProfile { rows: 256, ..CALL },
+            CallProfile { shortest: 9, ..CALL },
+            CallProfile { longest: 31, ..CALL },
         ];
         assert_eq!(calls.map(|call| evidence.needs_check(&call, true)), [false, true, true, true]);
     }

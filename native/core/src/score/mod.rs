@@ -1,50 +1,42 @@
 //! Scoring one batch: its good rows go through the model in calls, and come back in their order.
+//!
+//! The `driver` has the `cutter` form each call under the budget that `tuning` gives, makes it
+//! through the `caller`, and has the `probes` check that no result depends on another row.
 
-mod calls;
+mod caller;
 pub mod counters;
+mod cutter;
+mod driver;
 mod evidence;
 mod host;
-mod in_flight;
-mod independence;
-mod lengths;
-mod longer;
+mod output;
 mod prepared;
-mod rank;
-mod repeats;
+mod probes;
 mod results;
-mod sizer;
-mod tokens;
-mod tuner;
+mod tuning;
 
 #[cfg(test)]
 mod tests;
 
-use std::cell::OnceCell;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat;
 
-use self::calls::Calls;
+use self::caller::Caller;
 use self::counters::{Counters, timed};
+use self::driver::{Driver, Queue};
 pub use self::host::{Channel, Host};
-use self::in_flight::InFlight;
-use self::prepared::{Learned, Prepared};
-use self::repeats::Recorded;
+use self::prepared::Prepared;
 use self::results::Results;
-use self::sizer::Sizer;
 use crate::Result;
 use crate::base::batch::bytes_of;
 use crate::base::faults::Faults;
 use crate::base::settings::{Limits, Runtime};
-use crate::base::sync::lock;
-use crate::engine::Remote;
 use crate::feed::{self, Fed, Tools};
 use crate::model::{self, Model, Tokenizer};
 use crate::plan::Scoring;
-use crate::score::tuner::Tuner;
 
 pub struct Scorer {
     scoring: Scoring,
@@ -53,24 +45,10 @@ pub struct Scorer {
     host: Arc<dyn Host>,
     tolerant: bool,
     /// Loaded for the first good row, so that an empty partition costs nothing.
-    loaded: Option<Loaded>,
-    tokenizer: Option<Arc<Tokenizer>>,
-    seen: Seen,
-}
-
-struct Loaded {
-    prepared: Arc<Prepared>,
-    learned: Arc<Mutex<Learned>>,
-    /// The task's first call, if the model may be random.
-    first_call: OnceCell<Recorded>,
+    prepared: Option<Prepared>,
     /// Keeps the model in the cache.
-    _model: Option<Arc<Model>>,
-}
-
-impl Loaded {
-    fn remote(&self) -> Option<&dyn Remote> {
-        self.prepared.callable.remote()
-    }
+    model: Option<Arc<Model>>,
+    tokenizer: Option<Arc<Tokenizer>>,
 }
 
 /// A batch whose scoring has begun. If a server scores it, its calls are in flight.
@@ -85,15 +63,8 @@ enum Progress {
 /// Rows whose feeds are computed.
 struct Slice {
     fed: Fed,
-    good: Vec<usize>,
-    in_flight: Option<InFlight>,
-}
-
-/// What has happened in this task.
-#[derive(Clone, Copy, Default)]
-struct Seen {
-    shared_call: bool,
-    warning: bool,
+    /// The calls of its good rows, if it has any.
+    queue: Option<Queue>,
 }
 
 /// The fetched columns of a batch; a null or a bad row is null in each.
@@ -116,24 +87,18 @@ impl Scorer {
         tolerant: bool,
     ) -> Result<Self> {
         let limits = runtime.limits()?;
-        let (loaded, tokenizer, seen) = Default::default();
-        Ok(Self { scoring, runtime, limits, host, tolerant, loaded, tokenizer, seen })
+        let (prepared, model, tokenizer) = Default::default();
+        Ok(Self { scoring, runtime, limits, host, tolerant, prepared, model, tokenizer })
     }
 
     /// Whether the calls of a batch go on between [`Self::start`] and [`Self::finish`].
     pub fn is_remote(&self) -> bool {
-        self.loaded.as_ref().is_some_and(|loaded| loaded.remote().is_some())
+        self.prepared.as_ref().is_some_and(|prepared| prepared.callable.remote().is_some())
     }
 
     /// The most rows of the next call, or of the calls that are in flight together.
     pub fn call_rows(&self) -> usize {
-        match &self.loaded {
-            Some(loaded) => match loaded.remote() {
-                Some(remote) => loaded.rows_in_flight(remote),
-                None => lock(&loaded.learned).tuner.rows_wanted(),
-            },
-            None => self.scoring.batch_size.unwrap_or(1),
-        }
+        self.prepared.as_ref().map_or(self.scoring.batch_size.unwrap_or(1), Prepared::rows_wanted)
     }
 
     /// Does what needs no waiting for the model. Another batch may start before this one finishes.
@@ -180,7 +145,7 @@ impl Scorer {
                 return Ok(Scored::default());
             }
             output_bytes += scored.columns.iter().map(bytes_of).sum::<Result<usize>>()?;
-            self.check_outputs(output_bytes)?;
+            results::check_bytes(output_bytes, &self.limits)?;
             all.null.extend(scored.null);
             all.truncated.extend(scored.truncated.iter().map(|row| start + row));
             all.bytes += scored.bytes;
@@ -202,11 +167,6 @@ impl Scorer {
         Tools { limits: self.limits, tokenizer: self.tokenizer.as_deref() }
     }
 
-    fn check_outputs(&self, bytes: usize) -> Result<()> {
-        let what = || "The size in bytes of the outputs of one batch".to_owned();
-        self.limits.tensor_bytes.check(bytes as u64, what)
-    }
-
     /// Starts on rows whose feeds can all be held at once.
     fn start_slice(
         &mut self,
@@ -220,19 +180,14 @@ impl Scorer {
         if !faults.is_empty() {
             good.retain(|row| self.tolerant && !faults.has(*row));
         }
-        if self.scoring.fetches.is_empty() {
-            good.clear();
+        if good.is_empty() || self.scoring.fetches.is_empty() {
+            return Ok(Slice { fed, queue: None });
         }
-        if !good.is_empty() && self.loaded.is_none() {
-            self.loaded = Some(self.load()?);
+        if self.prepared.is_none() {
+            self.load()?;
         }
-        let mut in_flight = None;
-        if let Some(loaded) = self.loaded.as_ref().filter(|_| !good.is_empty())
-            && let Some(remote) = loaded.remote()
-        {
-            in_flight = Some(Calls::new(self, loaded, &fed, faults, counters).send(remote, &good)?);
-        }
-        Ok(Slice { fed, good, in_flight })
+        let queue = self.driver(&fed, faults, counters).map(|driver| driver.start(good));
+        Ok(Slice { queue: queue.transpose()?, fed })
     }
 
     fn finish_slice(
@@ -241,39 +196,38 @@ impl Scorer {
         faults: &mut Faults,
         counters: &mut Counters,
     ) -> Result<Scored> {
-        let Slice { fed, good, in_flight } = slice;
-        let mut results = Results::new(self.scoring.fetches.len());
-        if let Some(loaded) = self.loaded.as_ref().filter(|_| !good.is_empty()) {
-            let calls = Calls::new(self, loaded, &fed, faults, counters);
-            (results, self.seen) = match loaded.remote().zip(in_flight) {
-                Some((remote, in_flight)) => calls.receive(remote, good, in_flight)?,
-                None => calls.run(good)?,
-            };
-        }
+        let Slice { fed, queue } = slice;
+        let results = match self.driver(&fed, faults, counters).zip(queue) {
+            Some((driver, queue)) => driver.finish(queue)?,
+            None => Results::new(self.scoring.fetches.len()),
+        };
         let bytes = fed.bytes + results.bytes;
         let finish = || results.in_order(&self.scoring.fetches, fed.null.len(), faults);
         let columns = timed(&mut counters.encode_nanos, finish)?;
         Ok(Scored { columns, null: fed.null, truncated: fed.truncated, bytes })
     }
 
-    fn load(&self) -> Result<Loaded> {
+    /// There is none until the model is loaded.
+    fn driver<'a>(
+        &'a self,
+        fed: &'a Fed,
+        faults: &'a mut Faults,
+        counters: &'a mut Counters,
+    ) -> Option<Driver<'a>> {
+        let caller = Caller::new(&self.scoring, self.prepared.as_ref()?, fed, counters);
+        Some(Driver::new(caller, faults, self.tolerant, &self.limits))
+    }
+
+    fn load(&mut self) -> Result<()> {
         let Scoring { model, feeds, fetches, .. } = &self.scoring;
         let fetched: Vec<_> =
             fetches.iter().flat_map(|fetch| fetch.port.layout.tensors()).collect();
         let fed = feed::tensor_names(feeds);
         let model = model::acquire_for(&*self.host, model, [&fed, &fetched], &self.runtime)?;
-        let prepared = Arc::new(Prepared::new(model.prepare(&fed, &fetched)?));
-        Ok(Loaded { _model: Some(model), ..self.use_of(prepared) })
-    }
-
-    fn use_of(&self, prepared: Arc<Prepared>) -> Loaded {
-        let Scoring { feeds, fetches, batch_size, .. } = &self.scoring;
-        let specs: Vec<_> = feeds.iter().map(|feed| &feed.spec).collect();
-        let batched: Vec<_> = fetches.iter().map(|fetch| fetch.batched).collect();
-        let tuner = Tuner::new(*batch_size, self.runtime.executor_cores > 1);
-        let timeout = prepared.callable.remote().map_or(Duration::MAX, Remote::timeout);
-        let key = format!("{specs:?} {batched:?} {batch_size:?}");
-        let learned = prepared.learned(key, tuner, Sizer::new(*batch_size, timeout));
-        Loaded { prepared, learned, first_call: OnceCell::new(), _model: None }
+        let callable = model.prepare(&fed, &fetched)?;
+        self.prepared =
+            Some(Prepared::new(callable, &self.scoring, &self.runtime, Arc::clone(&self.host)));
+        self.model = Some(model);
+        Ok(())
     }
 }

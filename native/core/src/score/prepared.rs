@@ -1,59 +1,34 @@
-//! One call of a model, with all that the executor's tasks have learnt of it.
+//! A task's use of a model, with all that the executor's tasks have learnt of such calls.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::cell::{Cell, OnceCell};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::evidence::Evidence;
-use super::sizer::Sizer;
-use super::tuner::Tuner;
+use super::host::Host;
+use super::tuning::{Setup, Tuning};
+use crate::base::settings::Runtime;
 use crate::base::sync::lock;
-use crate::engine::{Callable, Engine};
+use crate::base::tensor::Tensor;
+use crate::engine::{Callable, Engine, Remote, Threads};
+use crate::plan::Scoring;
 
-const MOST_USES: usize = 64;
+/// The most kinds of job that are remembered for one callable, beside those that are running.
+const MOST_KINDS: usize = 64;
 
-type Uses = Mutex<HashMap<String, Arc<Mutex<Learned>>>>;
+/// What has been learnt of each kind of job, for as long as its callable lives.
+static KINDS: Mutex<Vec<Kind>> = Mutex::new(Vec::new());
 
-/// What has been learnt of each callable, for as long as that lives.
-static LEARNED: Mutex<Vec<(Weak<dyn Callable>, Arc<Uses>)>> = Mutex::new(Vec::new());
-
-/// A list of feeds and one of fetches, ready to be called.
-pub struct Prepared {
-    /// What serves the calls.
-    pub callable: Arc<dyn Callable>,
-    uses: Arc<Uses>,
-}
-
-impl Prepared {
-    /// With all that this process's tasks have learnt of `callable`.
-    pub fn new(callable: Arc<dyn Callable>) -> Self {
-        let (mut all, key) = (lock(&LEARNED), Arc::downgrade(&callable));
-        all.retain(|(other, _)| other.strong_count() > 0);
-        let known = all.iter().position(|(other, _)| other.ptr_eq(&key));
-        let at = known.unwrap_or_else(|| {
-            all.push((key, Arc::default()));
-            all.len() - 1
-        });
-        Self { callable, uses: Arc::clone(&all[at].1) }
-    }
-
-    /// What is known of the calls of jobs that have the same `key`. They start at `tuner`, or at
-    /// `sizer` if they are remote.
-    pub(crate) fn learned(&self, key: String, tuner: Tuner, sizer: Sizer) -> Arc<Mutex<Learned>> {
-        let mut uses = lock(&self.uses);
-        if uses.len() >= MOST_USES {
-            uses.retain(|_, learned| Arc::strong_count(learned) > 1);
-        }
-        let (engine, evidence) = (self.callable.status().engine, Evidence::default());
-        let new = || Arc::new(Mutex::new(Learned { engine, tuner, sizer, evidence }));
-        uses.entry(key).or_insert_with(new).clone()
-    }
+struct Kind {
+    callable: Weak<dyn Callable>,
+    /// The job's feeds, fetches and batch size.
+    key: String,
+    learned: Arc<Mutex<Learned>>,
 }
 
 /// How best to make the calls of one kind of job.
-pub(crate) struct Learned {
+pub struct Learned {
     engine: Engine,
-    pub tuner: Tuner,
-    pub sizer: Sizer,
+    pub tuning: Tuning,
     pub evidence: Evidence,
 }
 
@@ -61,8 +36,78 @@ impl Learned {
     /// Another engine has its own best size, and must pass the checks itself.
     pub fn follow(&mut self, engine: Engine) {
         if std::mem::replace(&mut self.engine, engine) != engine {
-            self.tuner.restart();
+            self.tuning.restart();
             self.evidence.checked = None;
         }
     }
+}
+
+/// A call that can be made again.
+pub struct Recorded {
+    pub inputs: Vec<Tensor>,
+    pub threads: Threads,
+    /// The tensors of each fetch.
+    pub outputs: Vec<Vec<Tensor>>,
+}
+
+pub struct Prepared {
+    pub callable: Arc<dyn Callable>,
+    pub host: Arc<dyn Host>,
+    learned: Arc<Mutex<Learned>>,
+    /// The task's first call, if the model may be random.
+    pub first_call: OnceCell<Recorded>,
+    /// Whether the task has made a call of several rows.
+    pub has_shared_a_call: Cell<bool>,
+    /// Whether the task has warned that rows run apart.
+    pub has_warned: Cell<bool>,
+}
+
+impl Prepared {
+    pub fn new(
+        callable: Arc<dyn Callable>,
+        scoring: &Scoring,
+        runtime: &Runtime,
+        host: Arc<dyn Host>,
+    ) -> Self {
+        let Scoring { feeds, fetches, batch_size, .. } = scoring;
+        let specs: Vec<_> = feeds.iter().map(|feed| &feed.spec).collect();
+        let batched: Vec<_> = fetches.iter().map(|fetch| fetch.batched).collect();
+        let setup = Setup {
+            stated_rows: *batch_size,
+            has_pool: runtime.executor_cores > 1,
+            timeout: callable.remote().map(Remote::timeout),
+        };
+        let learned = recall(&callable, format!("{specs:?} {batched:?} {batch_size:?}"), setup);
+        let (first_call, has_shared_a_call, has_warned) = Default::default();
+        Self { callable, host, learned, first_call, has_shared_a_call, has_warned }
+    }
+
+    pub fn learned(&self) -> MutexGuard<'_, Learned> {
+        lock(&self.learned)
+    }
+
+    /// The most rows of the next call, or of this task's share of the executor's calls in flight.
+    pub fn rows_wanted(&self) -> usize {
+        // Besides `KINDS`, only running tasks hold what has been learnt.
+        let tasks = Arc::strong_count(&self.learned).saturating_sub(1).max(1);
+        let share = |remote: &dyn Remote| remote.calls_in_flight().div_ceil(tasks).max(2);
+        self.learned().tuning.rows_wanted(self.callable.remote().map_or(1, share))
+    }
+}
+
+fn recall(callable: &Arc<dyn Callable>, key: String, setup: Setup) -> Arc<Mutex<Learned>> {
+    let (engine, callable) = (callable.status().engine, Arc::downgrade(callable));
+    let is_own = |kind: &Kind| kind.callable.ptr_eq(&callable);
+    let mut kinds = lock(&KINDS);
+    kinds.retain(|kind| kind.callable.strong_count() > 0);
+    if let Some(known) = kinds.iter().find(|kind| is_own(kind) && kind.key == key) {
+        return Arc::clone(&known.learned);
+    }
+    if kinds.iter().filter(|kind| is_own(kind)).count() >= MOST_KINDS {
+        kinds.retain(|kind| !is_own(kind) || Arc::strong_count(&kind.learned) > 1);
+    }
+    let (tuning, evidence) = (Tuning::new(setup), Evidence::default());
+    let learned = Arc::new(Mutex::new(Learned { engine, tuning, evidence }));
+    kinds.push(Kind { callable, key, learned: Arc::clone(&learned) });
+    learned
 }

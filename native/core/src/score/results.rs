@@ -3,28 +3,16 @@
 use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow::compute::{concat, take};
 
-use super::tokens::Trim;
+use super::output::Output;
 use crate::Result;
 use crate::base::faults::Faults;
-use crate::base::tensor::Tensor;
+use crate::base::settings::Limits;
 use crate::fetch::Fetch;
 
-/// The tensors of one call for one fetch, and the column made of them.
-pub struct Output {
-    pub tensors: Vec<Tensor>,
-    pub column: ArrayRef,
-    /// The padding of the call, where it shows in the tensor; the column is without it.
-    pub trim: Option<Trim>,
-}
-
-impl Output {
-    /// One row, in parts that can be compared.
-    pub fn row(&self, fetch: &Fetch, place: usize) -> Vec<Tensor> {
-        match &self.trim {
-            Some(trim) => vec![trim.row(&self.tensors[0], place)],
-            None => fetch.row(&self.tensors, place),
-        }
-    }
+/// Refuses a batch whose outputs take too many `bytes`.
+pub fn check_bytes(bytes: usize, limits: &Limits) -> Result<()> {
+    let what = || "The size in bytes of the outputs of one batch".to_owned();
+    limits.tensor_bytes.check(bytes as u64, what)
 }
 
 pub struct Results {

@@ -4,11 +4,14 @@ use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use arrow::array::{AsArray, Float32Array, StringArray};
-use arrow::datatypes::Float32Type;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float32Type};
 use serde_json::json;
 
+use super::cutter::{Cutter, Size};
 use super::*;
 use crate::Error;
+use crate::base::rounding::Rounding;
 use crate::base::storage::{Entry, Storage};
 use crate::base::tensor::{DType, Elements, Layout, Port, Tensor};
 use crate::engine::Engine;
@@ -16,7 +19,6 @@ use crate::engine::fake::{Fake, floats, values};
 use crate::feed::Feed;
 use crate::fetch::{Batching, Fetch, Request};
 use crate::graph::mixing::Mixing;
-use crate::task::Channel;
 
 #[derive(Default)]
 struct NoFiles {
@@ -71,18 +73,23 @@ fn texts(values: &[&str]) -> RecordBatch {
     batch(Arc::new(StringArray::from(values.to_vec())))
 }
 
+fn port(key: &str, dtype: DType) -> Port {
+    let layout = Layout::Dense(format!("{key}:0"));
+    Port { key: key.to_owned(), dtype, shape: Some(vec![None]), layout }
+}
+
+fn fetch(dtype: DType) -> Fetch {
+    let request = Request::parse("y", |key| Ok(port(key, dtype)), &Limits::default()).unwrap();
+    Fetch::new("y", request, Batching::Free).unwrap()
+}
+
 impl Job {
     fn new(
         dtype: DType,
         model: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Self {
-        let port = |key: &str, dtype| {
-            let layout = Layout::Dense(format!("{key}:0"));
-            Port { key: key.to_owned(), dtype, shape: Some(vec![None]), layout }
-        };
         let (limits, is_text) = (Limits::default(), dtype == DType::String);
         let schema = if is_text { texts(&[]) } else { numbers([]) }.schema();
-        let request = Request::parse("y", |key| Ok(port(key, DType::Float32)), &limits).unwrap();
         let pinned = json!({
             "path": "m", "format": "savedModel", "root": "m", "files": [], "bytes": 0, "tags": [],
             "fingerprint": "", "opLibraries": [], "engine": "auto", "precision": "float32",
@@ -91,7 +98,7 @@ impl Job {
         let scoring = Scoring {
             model: serde_json::from_value(pinned).unwrap(),
             feeds: vec![Feed::new(port("x", dtype), "x", &schema, None, &limits).unwrap()],
-            fetches: vec![Fetch::new("y", request, Batching::Free).unwrap()],
+            fetches: vec![fetch(DType::Float32)],
             stamps: Vec::new(),
             order: Vec::new(),
             fixed_batch: None,
@@ -103,9 +110,18 @@ impl Job {
         };
         let model = Fake::new(Engine::TensorFlow, move |inputs| Ok(vec![model(&inputs[0])?]));
         let host = Arc::<NoFiles>::default();
-        let mut scorer = Scorer::new(scoring, Runtime::default(), host.clone(), true).unwrap();
-        scorer.loaded = Some(scorer.use_of(Arc::new(Prepared::new(model.clone()))));
+        let scorer = Scorer::new(scoring, Runtime::default(), host.clone(), true).unwrap();
         Self { scorer, model, host, counters: Counters::default() }
+    }
+
+    fn with_output(mut self, dtype: DType) -> Self {
+        self.scorer.scoring.fetches = vec![fetch(dtype)];
+        self
+    }
+
+    fn on_a_gpu(self) -> Self {
+        self.model.status.lock().unwrap().rounding = Rounding::Gpu;
+        self
     }
 
     fn of_floats(model: impl Fn(&[f32]) -> Result<Vec<f32>> + Send + Sync + 'static) -> Self {
@@ -134,10 +150,14 @@ impl Job {
 
     /// Each row's result; that of a bad row is `None`.
     fn score(&mut self, batch: &RecordBatch) -> Result<Vec<Option<f32>>> {
+        let Scorer { scoring, runtime, prepared, .. } = &mut self.scorer;
+        let (model, host) = (self.model.clone(), self.host.clone());
+        prepared.get_or_insert_with(|| Prepared::new(model, scoring, runtime, host));
         let (faults, counters) = (&mut Faults::default(), &mut self.counters);
         let started = self.scorer.start(batch, faults, counters)?;
         let scored = self.scorer.finish(started, batch, faults, counters)?;
-        Ok(scored.columns[0].as_primitive::<Float32Type>().iter().collect())
+        let column = cast(&scored.columns[0], &DataType::Float32)?;
+        Ok(column.as_primitive::<Float32Type>().iter().collect())
     }
 }
 
@@ -216,12 +236,138 @@ fn padding_is_found_even_if_the_first_rows_need_none() {
 }
 
 #[test]
-fn a_row_that_fails_alone_fails_in_company_and_slows_no_other() {
-    let mut job =
-        Job::of_words(|words| if longest(words) == 0.0 { rejected() } else { Ok(words.to_vec()) });
-    let results = job.score(&texts(&["a", "", "a b", "a b c"])).unwrap();
+fn a_row_that_the_model_takes_only_padded_has_one_result_in_any_company() {
+    let blank = " ".repeat(30);
+    for rows in [&["a", "", "a b", &blank][..], &[""], &[&blank, &blank]] {
+        let masks =
+            |words: &[f32]| if longest(words) < 1.0 { rejected() } else { Ok(words.into()) };
+        let mut job = Job::of_words(masks);
+        let expected = all(rows.iter().map(|row| row.split_whitespace().count() as i32));
+        assert_eq!((job.score(&texts(rows)).unwrap(), job.counters.apart_rows), (expected, 0));
+    }
+}
+
+#[test]
+fn a_row_whose_result_is_made_of_padding_is_bad_in_any_company_and_slows_no_other() {
+    let job = || {
+        Job::of_words(|words| match longest(words) {
+            0.0 => rejected(),
+            most => Ok(words.iter().map(|own| if *own > 0.0 { *own } else { most }).collect()),
+        })
+    };
+    let mut among = job();
+    let results = among.score(&texts(&["a", "", "a b", "a b c"])).unwrap();
     assert_eq!(results, [Some(1.0), None, Some(2.0), Some(3.0)]);
-    assert_eq!(job.counters.apart_rows, 1);
+    assert_eq!(among.counters.apart_rows, 1);
+    assert_eq!(job().score(&texts(&[""])).unwrap(), [None]);
+}
+
+/// Keeps 10 bits of each value in a call of several rows, as TensorFloat-32 does.
+fn coarse(x: &[f32]) -> Vec<f32> {
+    let round = |own: &f32| f32::from_bits(((own * 1.1).to_bits() + 0x1000) & 0xFFFF_E000);
+    x.iter().map(|own| if x.len() > 1 { round(own) } else { own * 1.1 }).collect()
+}
+
+#[test]
+fn a_gpus_rounding_is_not_mixing_unless_the_engine_is_a_cpu() {
+    let apart_rows = |mut job: Job, rows: &RecordBatch| {
+        job.score(rows).unwrap();
+        job.counters.apart_rows
+    };
+    let (job, rows) = (|| Job::of_floats(|x| Ok(coarse(x))), numbers(1000..1099));
+    assert_eq!([job().on_a_gpu(), job()].map(|job| apart_rows(job, &rows)), [0, 99]);
+    let padded = Job::of_words(|words| Ok(coarse(words))).on_a_gpu();
+    assert_eq!(apart_rows(padded, &texts(&["a", "a b c", "a b c d e f g"])), 0);
+}
+
+#[test]
+fn mixing_that_is_slighter_than_a_gpus_rounding_is_found() {
+    let mixes: [fn(&[f32], usize) -> f32; 2] =
+        [|x, _| 2e-3 * longest(x), |_, place| 0.05 * place as f32];
+    for mixed in mixes {
+        let mut job = Job::of_floats(move |x| {
+            Ok(coarse(x).iter().enumerate().map(|(place, own)| own + mixed(x, place)).collect())
+        })
+        .on_a_gpu();
+        job.score(&numbers(1000..1099)).unwrap();
+        assert_eq!(job.counters.apart_rows, 99);
+    }
+}
+
+#[test]
+fn a_gpu_may_flip_a_rare_label_and_not_every_one() {
+    for (flips, apart_rows) in [(0.0..1.0, 0), (0.0..99.0, 99)] {
+        let mut job = Job::new(DType::Float32, move |x| {
+            let label = |own: &f32| *own as i32 + i32::from(x.shape[0] > 1 && flips.contains(own));
+            Ok(Tensor::of(x.shape.clone(), values(x).iter().map(label).collect::<Vec<_>>()))
+        })
+        .on_a_gpu()
+        .with_output(DType::Int32);
+        job.score(&numbers(0..99)).unwrap();
+        assert_eq!(job.counters.apart_rows, apart_rows);
+    }
+}
+
+/// The rows of each call, for tokenized texts of such `lengths`.
+fn calls_of_tokens(lengths: &[usize], work: usize, attends: bool) -> Vec<usize> {
+    let Job { mut scorer, .. } = Job::of_words(|_| rejected());
+    (scorer.scoring.batch_size, scorer.scoring.mixing) =
+        (None, Mixing { attends, ..Mixing::default() });
+    let (batch, faults) = (texts(&vec![""; lengths.len()]), &mut Faults::default());
+    let mut fed = Fed::new(&scorer.scoring.feeds, &batch, &scorer.tools(), faults).unwrap();
+    fed.tokens = lengths.to_vec();
+    let cutter = Cutter::new(&fed, &scorer.scoring);
+    let mut group = cutter.groups(&fed, (0..lengths.len()).collect(), true).remove(0);
+    let budget = Size { rows: usize::MAX, work };
+    let next = || (group.left.rows > 0).then(|| cutter.cut(&fed, &mut group, budget).0.len());
+    std::iter::from_fn(next).collect()
+}
+
+#[test]
+fn a_call_of_tokens_ends_at_its_budget_or_before_much_padding() {
+    assert_eq!(calls_of_tokens(&[9; 30], 128, false), [12, 12, 6]);
+    assert_eq!(calls_of_tokens(&[40, 10, 11, 12], 1024, false), [3, 1]);
+    assert_eq!(calls_of_tokens(&[500, 500], 64, false), [1, 1]);
+    assert_eq!(calls_of_tokens(&[0, 1, 0], 64, false), [2, 1]);
+}
+
+#[test]
+fn attention_counts_by_the_square_of_the_length_and_bounds_any_budget() {
+    assert_eq!(calls_of_tokens(&[1024; 10], 11_000, false), [10]);
+    assert_eq!(calls_of_tokens(&[1024; 10], 11_000, true), [2; 5]);
+    assert_eq!(calls_of_tokens(&[1024; 30], usize::MAX, true), [12, 12, 6]);
+}
+
+#[test]
+fn a_size_that_was_tuned_on_short_rows_is_not_used_for_long_ones() {
+    let mut job = Job::of_words(|words| {
+        assert!(words.iter().sum::<f32>() < 100_000.0);
+        Ok(words.to_vec())
+    });
+    (job.scorer.scoring.batch_size, job.scorer.scoring.mixing.pads) = (None, false);
+    let (long, short) = ("ab ".repeat(1000), vec!["ab"; 2000]);
+    for _ in 0..10 {
+        job.score(&texts(&short)).unwrap();
+    }
+    let mixed = [&short[..], &[&long[..]; 300]].concat();
+    let expected = all([1; 2000].into_iter().chain([1000; 300]));
+    assert_eq!(job.score(&texts(&mixed)).unwrap(), expected);
+}
+
+#[test]
+fn an_engine_that_runs_out_of_memory_gets_smaller_calls_from_then_on() {
+    let no_memory = || Err(Error::OutOfMemory("no memory".to_owned()));
+    let mut job = Job::of_floats(move |x| match x.len() > 20 || x.contains(&-1.0) {
+        true => no_memory(),
+        false => Ok(x.to_vec()),
+    });
+    assert_eq!(job.score(&numbers(0..640)).unwrap(), all(0..640));
+    let too_large: Vec<_> = job.model.sizes().into_iter().filter(|rows| *rows > 20).collect();
+    assert_eq!(too_large, [64, 32]);
+
+    assert!(matches!(job.score(&numbers(-1..9)), Err(Error::OutOfMemory(_))));
+    job.score(&numbers(0..16)).unwrap();
+    assert_eq!(job.model.sizes().last(), Some(&16));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! ONNX Runtime's arena is shared by a session's callers, so memory that is in one core's cache is
 //! next written by another. With no arena, each run faults its large tensors in again. So we give
-//! it an allocator that keeps a set of spare blocks for each caller.
+//! it an allocator that keeps a set of spare blocks for each caller, up to a limit.
 
 use std::cell::RefCell;
 use std::ffi::c_void;
@@ -18,6 +18,10 @@ use super::library::check;
 const HEADER_BYTES: usize = 64;
 /// The first version of the C API whose allocators have `reserve`, and no later function.
 const ALLOCATOR_VERSION: u32 = 18;
+/// The most that a caller keeps between runs. A run that needs more takes long enough to fault it in.
+const MOST_SPARE_BYTES: usize = 256 << 20;
+/// A block that so many runs have not used is freed.
+const MOST_IDLE_RUNS: usize = 64;
 
 /// `OrtAllocator`, then our own field. The library's heap reports a lack of memory by a C++
 /// exception, which must pass through us: its callers do not check for null.
@@ -88,8 +92,45 @@ impl Drop for Block {
     }
 }
 
-/// Spare blocks by class. The last of a class was freed last, and is the likeliest to be in cache.
-struct Spares(Vec<Vec<Block>>);
+/// The blocks that a caller keeps between runs.
+struct Spares<B = Block> {
+    /// Each with the run that freed it. The last of a class is the likeliest to be in cache.
+    by_class: Vec<Vec<(B, usize)>>,
+    bytes: usize,
+    run: usize,
+}
+
+impl<B> Spares<B> {
+    fn new() -> Self {
+        Self { by_class: (0..usize::BITS).map(|_| Vec::new()).collect(), bytes: 0, run: 0 }
+    }
+
+    fn take(&mut self, class: u32) -> Option<B> {
+        let (block, _) = self.by_class[class as usize].pop()?;
+        self.bytes -= 1 << class;
+        Some(block)
+    }
+
+    fn put(&mut self, class: u32, block: B) {
+        self.by_class[class as usize].push((block, self.run));
+        self.bytes += 1 << class;
+    }
+
+    /// Frees the idle blocks, and then the largest, until the rest are within the limit.
+    fn end_run(&mut self) {
+        let is_full = self.bytes > MOST_SPARE_BYTES;
+        if is_full || self.run.is_multiple_of(MOST_IDLE_RUNS) {
+            let oldest = self.run.saturating_sub(if is_full { 0 } else { MOST_IDLE_RUNS });
+            self.bytes = 0;
+            for (class, blocks) in self.by_class.iter_mut().enumerate() {
+                blocks.retain(|(_, run)| *run >= oldest);
+                blocks.truncate((MOST_SPARE_BYTES - self.bytes) >> class);
+                self.bytes += blocks.len() << class;
+            }
+        }
+        self.run += 1;
+    }
+}
 
 thread_local! {
     /// Those of the run that this thread is in.
@@ -111,28 +152,28 @@ impl Buffers {
                 Some(at) => idle.remove(at).1,
                 // The one that has lain idle longest is the least likely to be missed.
                 None if !idle.is_empty() => idle.remove(0).1,
-                None => Spares((0..usize::BITS).map(|_| Vec::new()).collect()),
+                None => Spares::new(),
             }
         }));
         let result = run();
-        idle().extend(SPARES.take().map(|spares| (caller, spares)));
+        if let Some(mut spares) = SPARES.take() {
+            spares.end_run();
+            idle().push((caller, spares));
+        }
         result
     }
 }
 
-/// Applies `change` to the spare blocks of a class, if this thread is in a run.
-fn with_spares<T>(class: u32, change: impl FnOnce(&mut Vec<Block>) -> T) -> Option<T> {
-    let apply = |spares: &RefCell<Option<Spares>>| {
-        spares.borrow_mut().as_mut().map(|spares| change(&mut spares.0[class as usize]))
-    };
-    SPARES.try_with(apply).ok().flatten()
+/// Applies `change` to the spare blocks, if this thread is in a run.
+fn with_spares<T>(change: impl FnOnce(&mut Spares) -> T) -> Option<T> {
+    SPARES.try_with(|spares| spares.borrow_mut().as_mut().map(change)).ok().flatten()
 }
 
 unsafe extern "C-unwind" fn allocate(this: *mut Allocator, bytes: usize) -> *mut c_void {
     let class = bytes.checked_next_power_of_two().map(usize::ilog2);
     // SAFETY: the library calls this on the allocator that `register` gave it.
     unsafe {
-        match class.and_then(|class| Some((class, with_spares(class, Vec::pop)?))) {
+        match class.and_then(|class| Some((class, with_spares(|all| all.take(class))?))) {
             Some((_, Some(spare))) => spare.into_bytes(),
             Some((class, None)) => Block::new((*this).heap, 1 << class, Some(class)).into_bytes(),
             None => reserve(this, bytes),
@@ -152,11 +193,39 @@ unsafe extern "C-unwind" fn free(_: *mut Allocator, bytes: *mut c_void) {
     let block = Block(bytes.wrapping_byte_sub(HEADER_BYTES).cast());
     // SAFETY: the library frees only what we gave it, and a header lies before that.
     if let Some(class) = unsafe { (*block.0).class } {
-        with_spares(class, |spares| spares.push(block));
+        with_spares(|spares| spares.put(class, block));
     }
 }
 
 unsafe extern "C-unwind" fn info(this: *const Allocator) -> *const OrtMemoryInfo {
     // SAFETY: the library calls this on the allocator that `register` gave it.
     unsafe { ((*(*this).heap).info)((*this).heap) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Makes a run that needs a block of each of `classes` at once; gives how many were new.
+    fn run(spares: &mut Spares<()>, classes: &[u32]) -> usize {
+        let new = classes.iter().filter(|class| spares.take(**class).is_none()).count();
+        classes.iter().for_each(|class| spares.put(*class, ()));
+        spares.end_run();
+        new
+    }
+
+    #[test]
+    fn blocks_in_use_are_kept_and_idle_ones_freed() {
+        let mut spares = Spares::new();
+        run(&mut spares, &[10, 10, 12, 26]);
+        let new: usize = (0..200).map(|at| run(&mut spares, &[10, 10 + 2 * (at % 2)])).sum();
+        assert_eq!((new, spares.bytes), (0, 2 * 1024 + 4096));
+    }
+
+    #[test]
+    fn a_huge_run_leaves_only_its_small_blocks() {
+        let mut spares = Spares::new();
+        run(&mut spares, &[20, 27, 27, 30]);
+        assert_eq!(spares.bytes, (1 << 20) + (1 << 27));
+    }
 }

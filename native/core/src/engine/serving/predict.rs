@@ -12,6 +12,7 @@ use prost::Message;
 use super::blame::Blame;
 use super::call::{Call, Reply};
 use super::server::{Method, Server};
+use crate::base::rounding::Rounding;
 use crate::base::settings::Limits;
 use crate::base::shape;
 use crate::base::tensor::{DType, Tensor, show_shape};
@@ -102,7 +103,8 @@ impl Callable for Predict {
     }
 
     fn status(&self) -> Status {
-        Status::of(Engine::Serving)
+        // A server does not say what it computes on.
+        Status { rounding: Rounding::Gpu, ..Status::of(Engine::Serving) }
     }
 
     fn remote(&self) -> Option<&dyn Remote> {

@@ -2,6 +2,7 @@
 
 use super::status::Failure;
 use super::{Call, thread};
+use crate::base::rounding::Rounding;
 use crate::base::tensor::Tensor;
 use crate::engine::{CallContext, Callable, Engine, Status, Threads};
 use crate::graph::Walk;
@@ -46,6 +47,9 @@ impl SessionCallable {
         {
             return Error::Rejected(failure.to_string());
         }
+        if failure.code == tensorflow_sys_runtime::TF_Code::TF_RESOURCE_EXHAUSTED {
+            return Error::OutOfMemory(format!("{}: {failure}", self.subject));
+        }
         let says = |text| failure.message.contains(text);
         let cure = if says("Could not find variable") || says("uninitialized value") {
             " The model uses variables that were not saved with it. Export a Keras 3 model with \
@@ -68,6 +72,7 @@ impl Callable for SessionCallable {
     }
 
     fn status(&self) -> Status {
-        Status { is_on_gpu: self.is_on_gpu, ..Status::of(Engine::TensorFlow) }
+        let rounding = if self.is_on_gpu { Rounding::Gpu } else { Rounding::Cpu };
+        Status { is_on_gpu: self.is_on_gpu, rounding, ..Status::of(Engine::TensorFlow) }
     }
 }

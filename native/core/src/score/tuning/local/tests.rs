@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use super::*;
 
 /// Feeds a tuner `rows` from a model whose calls take `micros`; returns the seconds that took.
 fn score(
-    tuner: &mut Tuner,
+    tuner: &mut LocalTuner,
     rows: usize,
     at_hand: usize,
     mut micros: impl FnMut(Choice) -> f64,
@@ -19,7 +21,7 @@ fn score(
 }
 
 fn settled(stated: Option<usize>, mut micros: impl FnMut(Choice) -> f64) -> Choice {
-    let mut tuner = Tuner::new(stated, true);
+    let mut tuner = LocalTuner::new(stated, true);
     for _ in 0..1000 {
         score(&mut tuner, 1 << 15, usize::MAX, &mut micros);
         if let Step::Chosen(choice) = tuner.step {
@@ -66,7 +68,7 @@ fn it_lands_within_a_twentieth_of_the_best_size_on_a_machine_that_drifts_and_sta
 fn the_search_costs_a_job_of_five_seconds_little() {
     for micros in MODELS.map(model) {
         let rows = (5e6 / best_cost(micros)) as usize;
-        let seconds = score(&mut Tuner::new(None, true), rows, usize::MAX, |c| micros(c.rows));
+        let seconds = score(&mut LocalTuner::new(None, true), rows, usize::MAX, |c| micros(c.rows));
         assert!(seconds < 5.5, "{seconds} s for {rows} rows");
     }
 }
@@ -91,7 +93,7 @@ fn a_slow_model_gets_no_call_longer_than_the_limit() {
 #[test]
 fn small_partitions_do_not_end_the_search() {
     for at_hand in [5, 100] {
-        let (mut tuner, micros) = (Tuner::new(None, true), model(MODELS[1]));
+        let (mut tuner, micros) = (LocalTuner::new(None, true), model(MODELS[1]));
         score(&mut tuner, 100_000, at_hand, |c| micros(c.rows));
         score(&mut tuner, 1_000_000, usize::MAX, |c| micros(c.rows));
         assert!(tuner.choice(0).rows >= 2048, "{tuner:?}");

@@ -3,43 +3,11 @@
 //! Sizes grow quickly until a call is long enough to time. Then neighbouring sizes race, and last
 //! the winner races against itself on the shared pool.
 
-mod race;
-
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
-use self::race::Race;
+use super::race::{Choice, LARGEST_BATCH, Race, SHORTEST_CALL, Timing};
 use crate::engine::Threads;
-
-const LARGEST_BATCH: usize = 8192;
-/// A shorter call is mostly its fixed cost, and mostly noise.
-const SHORTEST_CALL: Duration = Duration::from_millis(1);
-/// Longer calls gain nothing, and delay a cancellation.
-const LONGEST_CALL: Duration = Duration::from_millis(600);
-
-/// How to make a call.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Choice {
-    pub rows: usize,
-    pub threads: Threads,
-}
-
-impl Choice {
-    fn of(rows: usize) -> Self {
-        Self { rows, threads: Threads::Caller }
-    }
-}
-
-/// A call that was made.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Timing {
-    pub rows: usize,
-    /// Its work, in any unit, so that calls of long rows and of short ones compare.
-    pub work: usize,
-    pub time: Duration,
-}
 
 #[derive(Debug)]
 enum Step {
@@ -52,22 +20,17 @@ enum Step {
 }
 
 #[derive(Debug)]
-pub(crate) struct Tuner {
-    stated_rows: Option<usize>,
+pub struct LocalTuner {
     has_pool: bool,
     step: Step,
 }
 
-impl Tuner {
+impl LocalTuner {
     /// `stated_rows` is the batch size, if it is not to be chosen.
     pub fn new(stated_rows: Option<usize>, has_pool: bool) -> Self {
-        let mut tuner = Self { stated_rows, has_pool, step: Step::First };
-        tuner.restart();
+        let mut tuner = Self { has_pool, step: Step::First };
+        tuner.step = stated_rows.map_or(Step::First, |rows| tuner.after_sizes(rows));
         tuner
-    }
-
-    pub fn restart(&mut self) {
-        self.step = self.stated_rows.map_or(Step::First, |rows| self.after_sizes(rows));
     }
 
     /// How to make the next call, when so many rows are at hand.

@@ -1,13 +1,18 @@
-//! Makes a string that a model will cut into more items than the one it is made from.
+//! Makes up a neighbour for a row: a string that a model will cut into more items than the row's.
 //!
 //! What a model takes for an item is not known, so there are several forms, and it may refuse some.
 
 use std::collections::BTreeMap;
 
+use arrow::array::BinaryArray;
 use prost::Message;
+
+use crate::base::tensor::{Elements, Tensor};
 
 /// The most separators that are tried beside a space.
 const MOST_SEPARATORS: usize = 4;
+/// A word to a tokenizer of letters, and to one of digits.
+const WORD: &[u8] = b" a1";
 
 /// A `tf.Example` or a `tf.SequenceExample`.
 #[derive(Clone, Message)]
@@ -33,8 +38,8 @@ struct Sequences {
 
 #[derive(Clone, Message, PartialEq)]
 struct Feature {
-    #[prost(bytes, optional, tag = "1")]
-    strings: Option<Vec<u8>>,
+    #[prost(message, optional, tag = "1")]
+    strings: Option<Strings>,
     #[prost(message, optional, tag = "2")]
     floats: Option<Floats>,
     #[prost(message, optional, tag = "3")]
@@ -42,19 +47,65 @@ struct Feature {
 }
 
 #[derive(Clone, Message, PartialEq)]
+struct Strings(#[prost(bytes, repeated, tag = "1")] Vec<Vec<u8>>);
+
+#[derive(Clone, Message, PartialEq)]
 struct Floats(#[prost(float, repeated, tag = "1")] Vec<f32>);
 
 #[derive(Clone, Message, PartialEq)]
 struct Integers(#[prost(int64, repeated, tag = "1")] Vec<i64>);
 
-/// The forms of `text` that hold so many `copies` of its items, the likeliest first.
-pub fn forms(text: &[u8], copies: usize) -> Box<dyn Iterator<Item = Vec<u8>> + '_> {
-    match Record::decode(text) {
-        Ok(record) if !record.context.by_key.is_empty() || record.sequences.is_some() => {
-            Box::new(of_record(record, copies))
-        }
-        _ => Box::new(of_text(text, copies)),
+impl Record {
+    fn of(text: &[u8]) -> Option<Self> {
+        let record = Self::decode(text).ok();
+        record.filter(|record| !record.context.by_key.is_empty() || record.sequences.is_some())
     }
+}
+
+/// An input of so many `rows`, once for each of the `forms` of its last row's longest string.
+pub fn with_last_row<'a, Forms: IntoIterator<Item = Vec<u8>>>(
+    input: &'a Tensor,
+    rows: usize,
+    forms: impl FnOnce(&'a [u8]) -> Forms,
+) -> impl Iterator<Item = Tensor> {
+    let strings: Vec<&[u8]> = match &input.elements {
+        Elements::Strings(all) if input.shape.first() == Some(&rows) => {
+            all.iter().flatten().collect()
+        }
+        _ => Vec::new(),
+    };
+    let last_row = strings.len() - strings.len() / rows..strings.len();
+    let longest = last_row.max_by_key(|at| strings[*at].len());
+    let forms = longest.map(|at| forms(strings[at]).into_iter().map(move |form| (at, form)));
+    forms.into_iter().flatten().map(move |(place, form)| {
+        let all = (0..strings.len()).map(|at| if at == place { &form[..] } else { strings[at] });
+        Tensor { elements: Elements::Strings(BinaryArray::from_iter_values(all)), ..input.clone() }
+    })
+}
+
+/// The forms of `text` that hold so many `copies` of its items, the likeliest first.
+pub fn repeated(text: &[u8], copies: usize) -> Box<dyn Iterator<Item = Vec<u8>> + '_> {
+    match Record::of(text) {
+        Some(record) => Box::new(of_record(record, copies)),
+        None => Box::new(of_text(text, copies)),
+    }
+}
+
+/// `text` with so many new `items`, for one that may have none to repeat. A record gets them in
+/// each of its texts and empty lists.
+pub fn extended(text: &[u8], items: usize) -> Vec<u8> {
+    let words = WORD.repeat(items);
+    let Some(mut record) = Record::of(text) else { return [text, &words].concat() };
+    for Feature { strings, floats, integers } in record.context.by_key.values_mut() {
+        match (strings, floats, integers) {
+            (Some(Strings(all)), ..) if all.is_empty() => all.resize(items, WORD.to_vec()),
+            (Some(Strings(all)), ..) => all.iter_mut().for_each(|text| text.extend(&words)),
+            (_, Some(Floats(all)), _) if all.is_empty() => all.resize(items, 1.0),
+            (.., Some(Integers(all))) if all.is_empty() => all.resize(items, 1),
+            _ => {}
+        }
+    }
+    record.encode_to_vec()
 }
 
 /// Copies of the text, joined by a word, by each of its own separators, and by nothing.
@@ -77,7 +128,7 @@ fn of_record(record: Record, copies: usize) -> impl Iterator<Item = Vec<u8>> {
     features.sort_by_key(|(_, feature)| std::cmp::Reverse(feature.encoded_len()));
     let with_more_steps = longer.sequences.is_some().then_some(longer);
     let with_repeated = features.into_iter().map(move |(key, mut feature)| {
-        feature.strings.iter_mut().for_each(|all| *all = all.repeat(copies));
+        feature.strings.iter_mut().for_each(|all| all.0 = vec![&all.0[..]; copies].concat());
         feature.floats.iter_mut().for_each(|all| all.0 = all.0.repeat(copies));
         feature.integers.iter_mut().for_each(|all| all.0 = all.0.repeat(copies));
         let mut longer = record.clone();

@@ -18,17 +18,17 @@ const SAMPLES: u32 = 8;
 /// A doubling must bring the time of a row down to this share.
 const GAIN: f64 = 0.85;
 /// A step that was tried and has not passed is tried again after so many calls, then twice as many.
-const PATIENCE: usize = 256;
+const RETRY_CALLS: usize = 256;
 
 #[derive(Debug)]
-pub(crate) struct Sizer {
+pub struct RemoteTuner {
     /// The size of most calls. One of it has been answered, unless it is the first or was stated.
     rows: usize,
     is_stated: bool,
     /// A larger size to try.
     step: Option<usize>,
     calls_until_step: usize,
-    patience: usize,
+    retry_calls: usize,
     /// What refusals have shown.
     most_rows: usize,
     most_bytes: usize,
@@ -40,7 +40,7 @@ pub(crate) struct Sizer {
     cost_to_beat: f64,
 }
 
-impl Sizer {
+impl RemoteTuner {
     /// `stated_rows` is the batch size, if it is not to be chosen. No call may take `timeout`.
     pub fn new(stated_rows: Option<usize>, timeout: Duration) -> Self {
         Self {
@@ -48,7 +48,7 @@ impl Sizer {
             is_stated: stated_rows.is_some(),
             step: None,
             calls_until_step: 0,
-            patience: PATIENCE,
+            retry_calls: RETRY_CALLS,
             most_rows: stated_rows.unwrap_or(MOST_ROWS),
             most_bytes: if stated_rows.is_some() { usize::MAX } else { MOST_BYTES },
             row_bytes: 1,
@@ -56,6 +56,11 @@ impl Sizer {
             samples: Default::default(),
             cost_to_beat: f64::INFINITY,
         }
+    }
+
+    /// Keeps to the limits that the server has shown to `other`.
+    pub fn within_limits_of(self, other: &Self) -> Self {
+        Self { most_rows: other.most_rows, most_bytes: other.most_bytes, ..self }
     }
 
     fn bounded(&self, rows: usize) -> usize {
@@ -76,8 +81,8 @@ impl Sizer {
     pub fn note_sent(&mut self, rows: usize) {
         self.calls_until_step = self.calls_until_step.saturating_sub(1);
         if rows > self.rows {
-            self.calls_until_step = self.patience;
-            self.patience = self.patience.saturating_mul(2);
+            self.calls_until_step = self.retry_calls;
+            self.retry_calls = self.retry_calls.saturating_mul(2);
         }
     }
 
@@ -114,7 +119,7 @@ impl Sizer {
 
     fn resize(&mut self, rows: usize) {
         (self.rows, self.step, self.samples) = (rows, None, Default::default());
-        (self.calls_until_step, self.patience) = (0, PATIENCE);
+        (self.calls_until_step, self.retry_calls) = (0, RETRY_CALLS);
     }
 
     /// Takes the refusal of a call of several `rows` whose size was `found`, past `limit`. Returns
@@ -133,7 +138,7 @@ impl Sizer {
         self.bounded(rows.div_ceil(2))
     }
 
-    /// The same for a refusal that may not last, after which the size can grow again.
+    /// Takes a refusal that may not last, so the size can grow again. Returns the rows of each piece.
     pub fn refuse_for_now(&mut self, rows: usize) -> usize {
         if rows <= self.rows && !self.is_stated {
             self.resize(rows.div_ceil(2));
@@ -149,23 +154,23 @@ mod tests {
 
     /// Sends 5,000 calls; gives the last size, and the share of rows that were refused.
     fn settle(most: usize, row_bytes: usize, millis: impl Fn(f64) -> f64) -> (usize, f64) {
-        let (mut sizer, mut scored, mut refused) = (Sizer::new(None, Duration::MAX), 0, 0);
+        let (mut tuner, mut scored, mut refused) = (RemoteTuner::new(None, Duration::MAX), 0, 0);
         for _ in 0..5000 {
-            let rows = sizer.choice();
-            sizer.note_sent(rows);
+            let rows = tuner.choice();
+            tuner.note_sent(rows);
             if rows > most {
                 refused += rows;
-                sizer.refuse(rows, rows as u64, most as u64);
+                tuner.refuse(rows, rows as u64, most as u64);
                 continue;
             }
             scored += rows;
-            sizer.record(
+            tuner.record(
                 rows,
                 rows * row_bytes,
                 Duration::from_secs_f64(millis(rows as f64) / 1e3),
             );
         }
-        (sizer.choice(), refused as f64 / scored as f64)
+        (tuner.choice(), refused as f64 / scored as f64)
     }
 
     #[test]
@@ -189,28 +194,28 @@ mod tests {
 
     #[test]
     fn the_size_recovers_from_a_passing_lack_of_memory() {
-        let mut sizer = Sizer::new(None, Duration::MAX);
-        while sizer.choice() > 1 {
-            sizer.refuse_for_now(sizer.choice());
+        let mut tuner = RemoteTuner::new(None, Duration::MAX);
+        while tuner.choice() > 1 {
+            tuner.refuse_for_now(tuner.choice());
         }
         for _ in 0..50 {
-            let rows = sizer.choice();
-            sizer.note_sent(rows);
-            sizer.record(rows, rows, Duration::from_millis(1));
+            let rows = tuner.choice();
+            tuner.note_sent(rows);
+            tuner.record(rows, rows, Duration::from_millis(1));
         }
-        assert_eq!(sizer.choice(), MOST_ROWS);
+        assert_eq!(tuner.choice(), MOST_ROWS);
     }
 
     #[test]
     fn a_step_that_never_passes_is_tried_ever_more_rarely() {
-        let (mut sizer, mut steps) = (Sizer::new(None, Duration::MAX), 0);
+        let (mut tuner, mut steps) = (RemoteTuner::new(None, Duration::MAX), 0);
         for _ in 0..4000 {
-            let rows = sizer.choice();
-            sizer.note_sent(rows);
+            let rows = tuner.choice();
+            tuner.note_sent(rows);
             if rows > FIRST_ROWS {
                 steps += 1;
             } else {
-                sizer.record(rows, rows, Duration::from_millis(1));
+                tuner.record(rows, rows, Duration::from_millis(1));
             }
         }
         assert_eq!(steps, 5);

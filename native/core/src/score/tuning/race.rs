@@ -6,19 +6,46 @@
 
 use std::time::Duration;
 
-use super::{Choice, LARGEST_BATCH, LONGEST_CALL, SHORTEST_CALL, Timing};
 use crate::engine::Threads;
+
+pub const LARGEST_BATCH: usize = 8192;
+/// A shorter call is mostly its fixed cost, and mostly noise.
+pub const SHORTEST_CALL: Duration = Duration::from_millis(1);
+/// Longer calls gain nothing, and delay a cancellation.
+const LONGEST_CALL: Duration = Duration::from_millis(600);
 
 /// The race ends once every entrant has met the leader so often.
 const MOST_MEETINGS: usize = 120;
 /// A round goes on without an entrant that the data has not filled in so many calls.
 const MOST_IDLE_CALLS: usize = 32;
-/// Differences are logarithms of ratios of times. One this small is a draw.
+/// Differences are logarithms of ratios of times. A smaller one is a draw.
 const DRAW: f64 = 0.01;
-/// One this large needs few rounds to be believed.
-const PLAIN: f64 = 0.25;
+/// A difference this large needs few rounds to be believed.
+const CLEAR_GAP: f64 = 0.25;
 /// The pool takes cores from other tasks, so it must be clearly faster.
 const POOL_HANDICAP: f64 = 0.15;
+
+/// How to make a call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Choice {
+    pub rows: usize,
+    pub threads: Threads,
+}
+
+impl Choice {
+    pub fn of(rows: usize) -> Self {
+        Self { rows, threads: Threads::Caller }
+    }
+}
+
+/// A call that was made.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub rows: usize,
+    /// Its work, in any unit, so that calls of long rows and of short ones compare.
+    pub work: usize,
+    pub time: Duration,
+}
 
 #[derive(Debug)]
 struct Entrant {
@@ -67,11 +94,11 @@ struct Gap {
 
 impl Gap {
     fn is_loss(&self) -> bool {
-        self.meetings >= 3 && (self.least > PLAIN || self.typical - 2.0 * self.doubt > DRAW)
+        self.meetings >= 3 && (self.least > CLEAR_GAP || self.typical - 2.0 * self.doubt > DRAW)
     }
 
     fn is_win(&self) -> bool {
-        self.most < -PLAIN || self.meetings >= 3 && self.typical < -DRAW
+        self.most < -CLEAR_GAP || self.meetings >= 3 && self.typical < -DRAW
     }
 }
 
@@ -170,10 +197,10 @@ impl Race {
         for (entrant, gap) in self.entrants.iter_mut().zip(&gaps) {
             entrant.is_out |= gap.is_some_and(|gap| gap.is_loss());
         }
-        let is_tired = |gap: &Gap| gap.meetings >= MOST_MEETINGS;
+        let has_met_enough = |gap: &Gap| gap.meetings >= MOST_MEETINGS;
         let has_grown = self.admits_sizes && self.admit_neighbour();
         let is_over = self.running().count() == 1
-            || gaps.iter().flatten().all(is_tired)
+            || gaps.iter().flatten().all(has_met_enough)
             || self.round >= 4 * MOST_MEETINGS;
         (is_over && !has_grown).then_some(self.leader)
     }
