@@ -2,9 +2,11 @@
 
 use arrow::array::RecordBatch;
 
-use super::column::{ColumnPath, null_rows};
+use super::binding::Feed;
+use super::form::Form;
+use super::rows::column::ColumnPath;
+use super::rows::lists::null_rows;
 use super::term::{Step, Term};
-use super::{Feed, Form};
 use crate::Result;
 use crate::base::faults::Faults;
 

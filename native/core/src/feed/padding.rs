@@ -1,16 +1,13 @@
 //! Which items of a row are content and which are padding, for `mean_pool` and `at`.
 
-use std::ops::Range;
-
 use arrow::array::AsArray;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float32Type};
 
-use super::Feed;
-use super::dense::Dense;
+use super::binding::Feed;
 use super::fed::{Fed, Input};
-use super::term::Term;
-use super::text::TokenPart;
+use super::rows::dense::Dense;
+use super::term::{Term, TokenPart};
 use crate::base::tensor::DType;
 use crate::fetch::Padding;
 use crate::{Error, Result};
@@ -19,14 +16,6 @@ use crate::{Error, Result};
 const MASKS: [&str; 5] = ["attention_mask", "att_mask", "attn_mask", "input_mask", "padding_mask"];
 /// Longformer's marks a few tokens, and PyTorch's marks the padding.
 const OTHER_MASKS: [&str; 2] = ["global_attention_mask", "key_padding_mask"];
-
-/// How a feed filled up the rows of a batch.
-pub struct Filled {
-    /// The length of every row, once filled.
-    pub width: usize,
-    /// Where the content of each row is.
-    pub content: Vec<Range<usize>>,
-}
 
 impl Feed {
     /// Whether its input or its column is named as a mask, and its values are not ours.

@@ -4,25 +4,27 @@ use std::ops::Range;
 
 use arrow::array::RecordBatch;
 
-use super::evaluate::Context;
+use super::binding::Feed;
+use super::compute::context::{Context, Texts, Tools};
 use super::term::Term;
-use super::text::Texts;
-use super::{Feed, Tools};
 use crate::Result;
+use crate::base::faults::Faults;
 
 /// Runs of rows whose images fit the limit on a batch; a larger row goes alone.
 pub fn slices(feeds: &[Feed], batch: &RecordBatch, tools: &Tools) -> Result<Vec<Range<usize>>> {
     let mut images = Vec::new();
     for feed in feeds {
         images.extend(feed.terms().filter_map(|term| match term {
-            Term::Image(image) => Some((image, feed.port.dtype)),
+            Term::Image(source, image) => Some((source, image, feed.port.dtype)),
             _ => None,
         }));
     }
     let mut counts = vec![0; if images.is_empty() { 0 } else { batch.num_rows() }];
     let texts = Texts::default();
-    for (image, dtype) in images {
-        image.count_values(&Context::new(batch, tools, &texts, dtype), &mut counts)?;
+    for (source, image, dtype) in images {
+        let context = Context::new(batch, tools, &texts, dtype);
+        let source = || Ok(context.images(source, image, &mut Faults::default())?.0);
+        image.count_values(source, &tools.limits, &mut counts)?;
     }
     let most = tools.limits.batch_bytes.value as usize / size_of::<f32>();
     let (mut slices, mut start, mut total) = (Vec::new(), 0, 0_usize);

@@ -12,29 +12,24 @@ mod resize;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float32Array, UInt8Array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float32Type, UInt8Type};
+use arrow::datatypes::{Float32Type, UInt8Type};
 use serde::{Deserialize, Serialize};
 
-pub use self::decode::{Decoding, is_spark_image};
-use self::decode::{Depth, Stored};
+use self::decode::Depth;
+pub use self::decode::{Decoding, Stored, is_spark_image};
 pub use self::edit::Edit;
 use self::pixels::{Pixels, Values};
-use super::column::null_rows;
-use super::dense::{Dense, Shapes};
-use super::evaluate::Context;
-use super::term::Term;
+use super::rows::dense::{Dense, Shapes};
 use crate::base::faults::Faults;
 use crate::base::settings::Limits;
 use crate::base::shape;
-use crate::base::tensor::Shape;
+use crate::base::tensor::{DType, Shape};
 use crate::{Error, Result};
 
-/// The pixels of each row.
+/// How the pixels of each row are made from its source.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Image {
-    pub source: Term,
-    /// None if `source` is already an array of pixels.
+    /// None if the source is already an array of pixels.
     pub decoding: Option<Decoding>,
     pub edits: Vec<Edit>,
     /// Whether a `cast` follows, for which resizing must not push a pixel out of its range.
@@ -54,19 +49,27 @@ pub fn declared(row_shape: &Shape) -> [Option<usize>; 3] {
     }
 }
 
-enum Source {
+/// The images of a batch, before any edit.
+pub enum Source {
     Stored(Stored),
     /// Of `uint8` or `float32`.
     Arrays(Dense),
 }
 
 impl Image {
-    pub fn new(source: Term, decoding: Option<Decoding>) -> Self {
-        Self { source, decoding, edits: Vec::new(), is_cast: false, preprocessor: None }
+    pub fn new(decoding: Option<Decoding>) -> Self {
+        Self { decoding, edits: Vec::new(), is_cast: false, preprocessor: None }
     }
 
-    pub fn evaluate(&self, context: &Context, faults: &mut Faults) -> Result<Dense> {
-        let (source, null) = self.source(context, faults)?;
+    /// The pixels of each row that is not `null`, for an input of `dtype`.
+    pub fn evaluate(
+        &self,
+        source: Source,
+        null: Vec<bool>,
+        dtype: DType,
+        limits: &Limits,
+        faults: &mut Faults,
+    ) -> Result<Dense> {
         // Floats also hold 16-bit pixels, exactly.
         let is_float = self.edits.iter().any(|edit| edit.gives_floats())
             || self.decoding.is_some_and(|how| matches!(how.depth, Depth::Sixteen | Depth::Own))
@@ -76,7 +79,7 @@ impl Image {
         let mut shape = [0; 3];
         for (row, is_null) in null.iter().enumerate() {
             if !is_null && !faults.has(row) {
-                match self.pixels(&source, row, context) {
+                match self.pixels(&source, row, dtype, limits) {
                     Ok(image) => {
                         // Room for all at once, where they are sure to be alike.
                         let alike = if self.size().is_some() { null.len() - row } else { 1 };
@@ -108,16 +111,21 @@ impl Image {
     }
 
     /// Adds to each row's count the values that it will have, by what its image declares.
-    pub fn count_values(&self, context: &Context, counts: &mut [usize]) -> Result<()> {
+    pub fn count_values(
+        &self,
+        source: impl FnOnce() -> Result<Source>,
+        limits: &Limits,
+        counts: &mut [usize],
+    ) -> Result<()> {
         let channels = self.decoding.map_or(Some(3), |how| how.channels);
         if let (Some([height, width]), Some(channels)) = (self.size(), channels) {
             let fixed = bytes_of([height, width, channels], 1);
             counts.iter_mut().for_each(|count| *count = count.saturating_add(fixed));
         } else if self.decoding.is_some()
-            && let (Source::Stored(stored), _) = self.source(context, &mut Faults::default())?
+            && let Source::Stored(stored) = source()?
         {
             for (row, count) in counts.iter_mut().enumerate() {
-                let Ok(shape) = stored.shape(row, &context.tools.limits) else { continue };
+                let Ok(shape) = stored.shape(row, limits) else { continue };
                 let shape = self.edits.iter().fold(shape, |shape, edit| edit.shape(shape));
                 *count = count.saturating_add(bytes_of(shape, 1));
             }
@@ -125,28 +133,7 @@ impl Image {
         Ok(())
     }
 
-    /// Also whether each row is null.
-    fn source(&self, context: &Context, faults: &mut Faults) -> Result<(Source, Vec<bool>)> {
-        let Some(decoding) = self.decoding else {
-            let mut rows = Context { normalized: true, ..*context }.dense(&self.source, faults)?;
-            if *rows.values.data_type() != DataType::UInt8 {
-                rows.values = cast(&rows.values, &DataType::Float32)?;
-            }
-            let null = rows.null.clone();
-            return Ok((Source::Arrays(rows), null));
-        };
-        if let Term::Column(path) = &self.source {
-            let column = path.read(context.batch)?;
-            if let Some(stored) = Stored::of_spark(&column, decoding) {
-                return Ok((Source::Stored(stored), null_rows(&column)));
-            }
-        }
-        let (bytes, null) = context.strings(&self.source, faults)?;
-        Ok((Source::Stored(Stored::encoded(bytes, decoding)), null))
-    }
-
-    fn pixels(&self, source: &Source, row: usize, context: &Context) -> Result<Pixels> {
-        let limits = &context.tools.limits;
+    fn pixels(&self, source: &Source, row: usize, dtype: DType, limits: &Limits) -> Result<Pixels> {
         let image = match source {
             Source::Stored(stored) => stored.pixels(row, limits)?,
             Source::Arrays(rows) => of_array(rows, row)?,
@@ -154,10 +141,10 @@ impl Image {
         let white = if image.value_bytes() == 1 { 255.0 } else { 65535.0 };
         let mut image =
             self.edits.iter().try_fold(image, |image, edit| edit.apply(image, limits))?;
-        check_size(image.shape, context.dtype.width().unwrap_or(1), limits)?;
+        check_size(image.shape, dtype.width().unwrap_or(1), limits)?;
         if let Values::F32(all) = &mut image.values
             && self.is_cast
-            && !context.dtype.is_float()
+            && !dtype.is_float()
         {
             all.iter_mut().for_each(|value| *value = value.clamp(0.0, white));
         }

@@ -9,11 +9,11 @@ use arrow::datatypes::Float32Type;
 use crate::base::faults::Faults;
 use crate::base::shape::{self, is_channels_first};
 use crate::base::tensor::Shape;
-use crate::feed::dense::Dense;
-use crate::feed::term::{Step, Term};
+use crate::feed::rows::dense::Dense;
 use crate::{Result, usage};
 
-const CURE: &str = "Put channels_first around the other functions, as in \
+/// How to order an image's axes, for an error to show.
+pub const CURE: &str = "Put channels_first around the other functions, as in \
                     channels_first(normalize(resize(decode_image(column)), mean, std)).";
 
 /// The shape of an image that `channels_first` turns into `declared`.
@@ -36,36 +36,9 @@ pub fn check_input(declared: &Shape, gives_first: bool) -> Result<()> {
     }
 }
 
-/// Refuses a term that would take another axis of its image for the channels.
-pub fn check_term(term: &Term) -> Result<()> {
-    let is_wrong = match term {
-        Term::Image(image) => has_channels_first(&image.source) == Some(true),
-        Term::Apply(step, inner) => match (step, has_channels_first(inner)) {
-            (Step::Reshape(sizes), Some(false)) => {
-                is_channels_first(sizes) && sizes[sizes.len() - 3] != Some(1)
-            }
-            (Step::Reshape(sizes), Some(true)) => is_colour_last(sizes),
-            (Step::Normalize { mean, .. }, Some(true)) => mean.len() > 1,
-            (Step::ChannelsFirst, Some(true)) => true,
-            _ => false,
-        },
-        _ => false,
-    };
-    if is_wrong { Err(usage!("It would mix up the image's axes. {CURE}")) } else { Ok(()) }
-}
-
-fn is_colour_last(sizes: &[Option<usize>]) -> bool {
+/// Whether a shape is plainly `[height, width, channels]`.
+pub fn is_colour_last(sizes: &[Option<usize>]) -> bool {
     matches!(sizes, [.., height, _, Some(3 | 4)] if !matches!(height, Some(1 | 3 | 4)))
-}
-
-/// `None` if the term is not known to be an image.
-fn has_channels_first(term: &Term) -> Option<bool> {
-    match term {
-        Term::Image(_) => Some(false),
-        Term::Apply(Step::ChannelsFirst, _) => Some(true),
-        Term::Apply(_, inner) => has_channels_first(inner),
-        _ => None,
-    }
 }
 
 /// Turns each `[height, width, channels]` row into `[channels, height, width]`.

@@ -13,19 +13,21 @@ use super::edit::{Edit, Size};
 use crate::base::names::listed;
 use crate::base::spec::{Expr, wrong_arguments};
 use crate::base::tensor::Shape;
-use crate::feed::term::{Step, Term};
 use crate::{Result, usage};
 
 const BY_HAND: &str = "write the steps out, as in channels_first(normalize(center_crop(resample(\
                        decode_image(column, 3), 256, 'bicubic'), 224), 127.5, 127.5))";
 
+/// What `preprocess` does to an encoded image, in the order of the fields.
+pub struct Preprocessing {
+    pub image: Image,
+    /// The means and the standard deviations to normalize by.
+    pub scaling: [Vec<f64>; 2],
+    pub puts_channels_first: bool,
+}
+
 /// `arguments` are those after the column, and `config` is the text of the file.
-pub fn term(
-    source: Term,
-    arguments: &[Expr],
-    config: Option<&str>,
-    row_shape: &Shape,
-) -> Result<Term> {
+pub fn read(arguments: &[Expr], config: Option<&str>, row_shape: &Shape) -> Result<Preprocessing> {
     let is_upright = match arguments {
         [] => true,
         [Expr::Literal(word)] if word == AS_STORED => false,
@@ -55,9 +57,8 @@ pub fn term(
     };
     let steps = Steps::read(Settings(keys), declared == Some(1)).map_err(refuse)?;
     let decoding = Decoding { channels: Some(steps.channels), depth: Depth::Eight, is_upright };
-    let image = Image { edits: steps.edits, preprocessor, ..Image::new(source, Some(decoding)) };
-    let scaled = Term::Apply(steps.scaling, Box::new(Term::Image(Box::new(image))));
-    Ok(if is_last { scaled } else { Term::Apply(Step::ChannelsFirst, Box::new(scaled)) })
+    let image = Image { edits: steps.edits, preprocessor, ..Image::new(Some(decoding)) };
+    Ok(Preprocessing { image, scaling: steps.scaling, puts_channels_first: !is_last })
 }
 
 fn is_channels(size: Option<usize>) -> bool {
@@ -67,7 +68,7 @@ fn is_channels(size: Option<usize>) -> bool {
 struct Steps {
     channels: usize,
     edits: Vec<Edit>,
-    scaling: Step,
+    scaling: [Vec<f64>; 2],
 }
 
 impl Steps {
@@ -169,7 +170,11 @@ fn cropping(class: &Class, settings: &mut Settings) -> Result<Option<Edit>, Stri
 }
 
 /// Rescaling and normalizing, as one `(x - mean) / std`.
-fn scaling(class: &Class, settings: &mut Settings, channels: usize) -> Result<Step, String> {
+fn scaling(
+    class: &Class,
+    settings: &mut Settings,
+    channels: usize,
+) -> Result<[Vec<f64>; 2], String> {
     let is_efficientnet = class.quirk == Quirk::EfficientNet;
     let factor = settings.positive("rescale_factor")?.unwrap_or(1.0 / 255.0);
     let has_offset = is_efficientnet && settings.flag("rescale_offset", false)?;
@@ -193,5 +198,5 @@ fn scaling(class: &Class, settings: &mut Settings, channels: usize) -> Result<St
     if std.contains(&0.0) {
         return Err("its 'image_std' holds a 0".to_owned());
     }
-    Ok(Step::Normalize { mean, std })
+    Ok([mean, std])
 }

@@ -11,17 +11,16 @@ use multiversion::multiversion;
 use num_traits::AsPrimitive;
 use serde_json::Value;
 
-use super::dense::{Dense, Shapes};
-use super::evaluate::Context;
-use super::image::order;
-use super::padding::Filled;
-use super::rebuild::Rebuild;
-use super::term::Step;
-use super::{literal, numbers};
+use super::context::Context;
 use crate::base::faults::Faults;
 use crate::base::shape;
 use crate::base::tensor::{DType, show_shape};
 use crate::codec::proto;
+use crate::feed::image::order;
+use crate::feed::rows::dense::{Dense, Filled, Shapes};
+use crate::feed::rows::rebuild::Rebuild;
+use crate::feed::rows::{literal, numbers};
+use crate::feed::term::Step;
 use crate::{Error, Result, fetch};
 
 /// Applies `step` to every good row.

@@ -1,46 +1,20 @@
 //! `tokenize`, and the masks and token types that go with it.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::{BinaryArray, Int64Array};
-use serde::{Deserialize, Serialize};
 
-use super::Tools;
-use super::dense::{Dense, Shapes};
-use super::evaluate::Context;
-use super::term::Term;
+use super::context::{Context, Tokenized, Tools};
 use crate::base::faults::Faults;
+use crate::feed::rows::dense::{Dense, Shapes};
+use crate::feed::term::{Term, Text, TokenPart};
 use crate::model::{Length, Tokenizer, Tokens};
 use crate::{Error, Result};
 
 /// Tokenizing a text whole takes about so many times its size.
 const MEMORY_A_BYTE: u64 = 100;
-
-/// A text or a pair of them in each row.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Text {
-    pub first: Term,
-    pub second: Option<Term>,
-    /// The two, as a spec would spell them.
-    pub written: String,
-    /// The longest length, if the spec states it.
-    pub stated: Option<usize>,
-    /// The length of the input, if that is fixed.
-    pub declared: Option<usize>,
-    /// Whether a `truncate` around it keeps only the first tokens.
-    pub is_truncated: bool,
-}
-
-/// What a feed takes of each token.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub enum TokenPart {
-    Ids,
-    Mask,
-    Types,
-}
 
 impl TokenPart {
     /// The value of padding.
@@ -52,29 +26,25 @@ impl TokenPart {
             Self::Types => tokenizer.settings().pad_type.into(),
         })
     }
-}
 
-pub struct Tokenized {
-    /// None for a null or a bad row.
-    pub rows: Vec<Option<Tokens>>,
-    null: Vec<bool>,
-}
-
-/// The texts of a batch that have been tokenized, since several inputs take parts of each.
-#[derive(Default)]
-pub struct Texts(RefCell<Vec<(Text, Rc<Tokenized>)>>);
-
-impl Texts {
-    /// The rows of which some text was cut at the longest length, each once.
-    pub fn truncated(&self) -> Vec<usize> {
-        let mut rows = Vec::new();
-        for (_, text) in self.0.borrow().iter() {
-            let is_cut = |row: &usize| text.rows[*row].as_ref().is_some_and(|all| all.is_cut);
-            rows.extend((0..text.rows.len()).filter(is_cut));
+    /// This part of each row's tokens.
+    pub fn rows(self, tokenized: &Tokenized, tools: &Tools) -> Result<Dense> {
+        let (mut values, mut spans) = (Vec::new(), vec![0]);
+        for tokens in &tokenized.rows {
+            let (ids, types) = tokens.as_ref().map_or_else(Default::default, |tokens| {
+                (tokens.ids.as_slice(), tokens.type_ids.as_slice())
+            });
+            match self {
+                Self::Ids => values.extend(ids.iter().copied().map(i64::from)),
+                Self::Mask => values.resize(values.len() + ids.len(), 1),
+                Self::Types => values.extend(types.iter().copied().map(i64::from)),
+            }
+            spans.push(values.len());
         }
-        rows.sort_unstable();
-        rows.dedup();
-        rows
+        let shapes = Shapes::flat(spans.windows(2).map(|span| span[1] - span[0]).collect());
+        let rows =
+            Dense::new(Arc::new(Int64Array::from(values)), spans, shapes, tokenized.null.clone());
+        Ok(Dense { pads_start: tools.tokenizer()?.settings().pads_start, ..rows })
     }
 }
 
@@ -90,37 +60,18 @@ impl Text {
         }
     }
 
-    pub fn evaluate(
+    /// The tokens of each row, from the texts that `strings` computes.
+    pub fn tokenized(
         &self,
-        part: TokenPart,
+        strings: impl Fn(&Term, &mut Faults) -> Result<(BinaryArray, Vec<bool>)>,
         context: &Context,
         faults: &mut Faults,
-    ) -> Result<Dense> {
-        let tokenized = self.tokenized(context, faults)?;
-        let (mut values, mut spans) = (Vec::new(), vec![0]);
-        for tokens in &tokenized.rows {
-            let (ids, types) = tokens.as_ref().map_or_else(Default::default, |tokens| {
-                (tokens.ids.as_slice(), tokens.type_ids.as_slice())
-            });
-            match part {
-                TokenPart::Ids => values.extend(ids.iter().copied().map(i64::from)),
-                TokenPart::Mask => values.resize(values.len() + ids.len(), 1),
-                TokenPart::Types => values.extend(types.iter().copied().map(i64::from)),
-            }
-            spans.push(values.len());
-        }
-        let shapes = Shapes::flat(spans.windows(2).map(|span| span[1] - span[0]).collect());
-        let rows =
-            Dense::new(Arc::new(Int64Array::from(values)), spans, shapes, tokenized.null.clone());
-        Ok(Dense { pads_start: context.tools.tokenizer()?.settings().pads_start, ..rows })
-    }
-
-    fn tokenized(&self, context: &Context, faults: &mut Faults) -> Result<Rc<Tokenized>> {
+    ) -> Result<Rc<Tokenized>> {
         if let Some((_, known)) = context.texts.0.borrow().iter().find(|(text, _)| text == self) {
             return Ok(Rc::clone(known));
         }
-        let (first, mut null) = context.strings(&self.first, faults)?;
-        let second = self.second.as_ref().map(|term| context.strings(term, faults)).transpose()?;
+        let (first, mut null) = strings(&self.first, faults)?;
+        let second = self.second.as_ref().map(|term| strings(term, faults)).transpose()?;
         if let Some((_, also)) = &second {
             null.iter_mut().zip(also).for_each(|(null, also)| *null |= also);
         }

@@ -1,23 +1,22 @@
-//! What the types alone say of a feed, so that one that cannot fit is refused on the driver.
+//! What the types alone say of a term's rows.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use serde_json::Value;
 
-use super::concat::Joining;
-use super::evaluate::features;
-use super::image::{Image, is_spark_image, order};
-use super::term::{Step, Term};
-use super::{Part, literal};
 use crate::base::schema::{describe, is_vector};
 use crate::base::shape;
 use crate::base::spec::NON_FINITE;
-use crate::base::tensor::{DType, Layout, Port, Shape, show_shape};
+use crate::base::tensor::{Shape, show_shape};
 use crate::codec::example;
+use crate::feed::image::{Image, is_spark_image, order};
+use crate::feed::rows::column::features;
+use crate::feed::rows::literal;
+use crate::feed::term::{Joining, Step, Term};
 use crate::{Error, Result, usage};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Values {
+pub enum Values {
     Numbers,
     Strings,
     /// Not known before the rows are read.
@@ -26,9 +25,9 @@ enum Values {
 
 /// What every row of a term is.
 pub struct Kind {
-    values: Values,
-    shape: Shape,
-    is_sparse: bool,
+    pub values: Values,
+    pub shape: Shape,
+    pub is_sparse: bool,
 }
 
 impl Kind {
@@ -72,7 +71,7 @@ impl Kind {
                 Ok(Self::new(Values::Strings, Some(vec![])))
             }
             Term::Joined(parts, joining) => Self::of_joined(parts, *joining, schema, declared),
-            Term::Image(image) => Self::of_image(image, schema, declared),
+            Term::Image(source, image) => Self::of_image(source, image, schema, declared),
             Term::Tokens(..) | Term::Raw(..) => {
                 let name = if matches!(term, Term::Raw(..)) { "decode_raw" } else { "tokenize" };
                 term.parts().into_iter().try_for_each(|part| expect_string(name, part, schema))?;
@@ -133,10 +132,15 @@ impl Kind {
         Ok(Self::new(values, Some([sizes, vec![Some(parts.len())]].concat())))
     }
 
-    fn of_image(image: &Image, schema: &SchemaRef, declared: &Shape) -> Result<Self> {
+    fn of_image(
+        source: &Term,
+        image: &Image,
+        schema: &SchemaRef,
+        declared: &Shape,
+    ) -> Result<Self> {
         let (mut channels, is_encoded) =
             (image.decoding.and_then(|how| how.channels), image.decoding.is_some());
-        match &image.source {
+        match source {
             Term::Column(path) if is_encoded && is_spark_image(&path.data_type(schema)?) => {}
             source if is_encoded => {
                 let name = if image.preprocessor.is_some() { "preprocess" } else { "decode_image" };
@@ -173,7 +177,7 @@ impl Kind {
         self.shape.as_ref().map_or(0, Vec::len)
     }
 
-    fn of_type(data_type: &DataType) -> Option<Self> {
+    pub fn of_type(data_type: &DataType) -> Option<Self> {
         if is_vector(data_type) {
             return Some(Self {
                 values: Values::Numbers,
@@ -259,78 +263,6 @@ impl Kind {
             _ => Ok(self.values),
         }
     }
-
-    /// Whether a row has the whole of a fixed shape, as far as its type shows.
-    pub fn fills(&self, whole: &[Option<usize>]) -> bool {
-        match &self.shape {
-            Some(sizes) if sizes.contains(&None) => sizes.len() == whole.len(),
-            Some(sizes) => shape::known_elements(sizes) == shape::known_elements(whole),
-            None => true,
-        }
-    }
-
-    pub fn check_dense(&self, dtype: DType, declared: &Shape) -> Result<()> {
-        check_values(self.values, dtype)?;
-        let (Some(row), Some(wanted)) = (&self.shape, declared) else { return Ok(()) };
-        let can_fit = match row.iter().copied().collect::<Option<Vec<usize>>>() {
-            Some(known) => shape::fit(&known, wanted).is_some(),
-            None if row.len() == 1 => wanted.iter().filter(|size| size.is_none()).count() <= 1,
-            None => wanted.iter().filter(|size| **size != Some(1)).count() <= row.len(),
-        };
-        if can_fit {
-            return Ok(());
-        }
-        if self.is_sparse && dtype == DType::Int64 && wanted[..] == [Some(2)] {
-            return Err(usage!(
-                "It looks like the indices of a sparse input that TF2 exported as three. Feed \
-                 those with indices(...), values(...) and dense_shape(...)."
-            ));
-        }
-        if row.len() == 3
-            && row[2].is_some()
-            && order::channels_last(declared).as_ref() == Some(row)
-        {
-            return Err(usage!("A row has its channels last. Move them with channels_first(...)."));
-        }
-        let found = match row.len() {
-            0 => "one value".to_owned(),
-            _ => format!("the shape {}", show_shape(&self.shape)),
-        };
-        Err(usage!(
-            "A row has {found}, but the input takes {} a row. Feed an array of that shape, state \
-             one with reshape(column, ...), or give a row the whole input with unbatched(column).",
-            show_shape(declared)
-        ))
-    }
-
-    /// How deeply the rows nest, if they can make `part` of `port`, or all of it.
-    pub fn check_entries(&self, port: &Port, part: Option<Part>) -> Result<usize> {
-        let declared_rank = port.shape.as_ref().map(Vec::len);
-        let declared_depth = declared_rank.filter(|_| part.is_none()).map(|r| r.saturating_sub(1));
-        let depth = self.shape.as_ref().map(Vec::len).or(declared_depth).unwrap_or(1).max(1);
-        let is_ragged = matches!(port.layout, Layout::Ragged { .. });
-        if self.is_sparse && (is_ragged || matches!(part, Some(Part::RowSplits(_)))) {
-            return Err(usage!(
-                "A ragged input takes a list column, not a sparse row or a vector."
-            ));
-        }
-        match part {
-            _ if port.dtype.is_complex() => return Err(usage!("Complex inputs must be dense.")),
-            None | Some(Part::Values) => check_values(self.values, port.dtype)?,
-            Some(_) if matches!(port.dtype, DType::Int32 | DType::Int64) => {}
-            Some(_) => return Err(usage!("That part is made of int64 or int32 values.")),
-        }
-        let needed = match (part, &port.layout) {
-            (Some(Part::RowSplits(level)), _) => Some(depth.max(level.saturating_add(1))),
-            (Some(Part::Values), _) => declared_rank.map(|rank| depth.max(rank)),
-            (None, Layout::Ragged { row_splits, .. }) => declared_depth.or(Some(row_splits.len())),
-            _ => declared_depth,
-        };
-        match needed.filter(|needed| *needed != depth) {
-            Some(needed) => Err(usage!("It takes lists nested {needed} deep, not {depth}.")),
-            None => Ok(depth),
-        }
-    }
 }
 
 fn no_image(shape: &Shape) -> Error {
@@ -348,22 +280,4 @@ fn expect_string(function: &str, term: &Term, schema: &SchemaRef) -> Result<()> 
         return Err(usage!("{function} takes one string or binary value a row; '{name}' is not."));
     }
     Ok(())
-}
-
-/// Refuses strings for a numeric input, and numbers for a string input.
-pub fn check_array(values: &dyn Array, dtype: DType) -> Result<()> {
-    check_values(Kind::of_type(values.data_type()).map_or(Values::Any, |kind| kind.values), dtype)
-}
-
-fn check_values(values: Values, dtype: DType) -> Result<()> {
-    match (values, dtype == DType::String) {
-        (Values::Strings, false) => {
-            Err(usage!("It holds strings or bytes, which never become numbers."))
-        }
-        (Values::Numbers, true) => Err(usage!(
-            "It holds numbers; make the column a string in Spark, or use example(...) if the input takes \
-             serialized tf.Examples."
-        )),
-        _ => Ok(()),
-    }
 }

@@ -4,8 +4,6 @@ use std::ops::Range;
 
 use arrow::array::ArrayRef;
 
-use super::column::Lists;
-use super::padding::Filled;
 use crate::base::faults::Faults;
 use crate::base::shape;
 use crate::base::tensor::show_shape;
@@ -46,6 +44,14 @@ impl Shapes {
         self.starts.windows(2).all(|pair| pair[1] - pair[0] == rank)
             && self.sizes[rank..] == self.sizes[..self.sizes.len() - rank]
     }
+}
+
+/// How a feed filled up the rows of a batch.
+pub struct Filled {
+    /// The length of every row, once filled.
+    pub width: usize,
+    /// Where the content of each row is.
+    pub content: Vec<Range<usize>>,
 }
 
 /// The shape and the values of a null or a faulty row mean nothing.
@@ -124,29 +130,5 @@ impl Dense {
                 format!("the row has {found}, but the input takes {wanted} a row; see {cures}")
             })
         })
-    }
-
-    /// The same rows as lists `depth` deep; a row of another rank is a fault.
-    pub fn into_lists(self, depth: usize, faults: &mut Faults) -> Lists {
-        let mut levels = vec![vec![0]; depth];
-        let mut flat = vec![1; depth];
-        for row in 0..self.rows() {
-            let mut shape = self.shapes.of(row);
-            if shape.len() != depth && !shape.is_empty() && self.is_good(row, faults) {
-                faults.add(row, || format!("the row has {} axes; expected {depth}", shape.len()));
-            }
-            // A bad row keeps its values, so that those of the others stay where they are.
-            if shape.len() != depth || !self.is_good(row, faults) {
-                flat[depth - 1] = self.span(row).len();
-                shape = &flat;
-            }
-            let mut items = 1;
-            for (level, size) in levels.iter_mut().zip(shape) {
-                let end = level[level.len() - 1];
-                level.extend((1..=items).map(|item| end + item * size));
-                items *= size;
-            }
-        }
-        Lists { levels, values: self.values, null: self.null }
     }
 }

@@ -11,8 +11,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::column::Lists;
 use super::dense::Dense;
+use super::lists::Lists;
 use crate::base::faults::Faults;
 use crate::base::schema::element;
 use crate::base::spec::NON_FINITE;

@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use super::check::check_array;
-use super::{cast, literal, row_shape};
+use super::fit::check_array;
 use crate::base::faults::Faults;
 use crate::base::settings::Limits;
 use crate::base::shape;
 use crate::base::tensor::{DType, Port, Tensor};
 use crate::codec::proto;
+use crate::feed::form::row_shape;
+use crate::feed::rows::{cast, literal};
 use crate::{Result, fetch, usage};
 
 /// Reads a JSON literal, or a `TensorProto` in JSON or text form, as a value of `port`.

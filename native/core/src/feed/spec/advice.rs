@@ -2,13 +2,13 @@
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use super::image::{self, is_spark_image, order};
-use super::row_shape;
-use super::term::{Step, Term};
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::shape::is_channels_first;
 use crate::base::spec::quoted;
 use crate::base::tensor::{DType, Layout, Port};
+use crate::feed::form::row_shape;
+use crate::feed::image::{self, is_spark_image, order};
+use crate::feed::term::{Step, Term};
 
 /// More columns than this are not spelt out.
 const MOST_NAMES: usize = 40;
@@ -32,7 +32,7 @@ pub fn for_undecoded(
                 matches!(leaf, DataType::Utf8 | DataType::Binary) || is_spark_image(leaf);
             is_stored.then(|| for_strings(port, &path.quoted(), &data_type, has_preprocessor))
         }
-        Term::Image(image) if image.decoding.is_some() => None,
+        Term::Image(_, image) if image.decoding.is_some() => None,
         Term::Base64(inner) => {
             let Term::Column(path) = &**inner else { return None };
             let bytes = format!("decode_base64({})", path.quoted());

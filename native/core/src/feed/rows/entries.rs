@@ -5,10 +5,18 @@ use std::ops::Range;
 use arrow::buffer::{Buffer, ScalarBuffer};
 use multiversion::multiversion;
 
-use super::column::Lists;
-use super::evaluate::Rows;
+use super::dense::Dense;
+use super::lists::Lists;
+use super::sparse::Sparse;
 use crate::base::faults::Faults;
 use crate::base::tensor::{DType, Elements, Tensor};
+
+/// The value of a term.
+pub enum Rows {
+    Lists(Lists),
+    Dense(Dense),
+    Sparse(Sparse),
+}
 
 pub struct Entries {
     pub lists: Lists,
@@ -25,7 +33,7 @@ impl Entries {
     pub fn new(rows: Rows, depth: usize, faults: &mut Faults) -> Self {
         let (mut lists, indices, mut sizes) = match rows {
             Rows::Lists(lists) => (lists, None, None),
-            Rows::Dense(dense) => (dense.into_lists(depth, faults), None, None),
+            Rows::Dense(dense) => (Lists::of_dense(dense, depth, faults), None, None),
             Rows::Sparse(sparse) => (sparse.entries, Some(sparse.indices), Some(sparse.sizes)),
         };
         if lists.levels.is_empty() {

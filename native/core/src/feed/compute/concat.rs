@@ -4,94 +4,25 @@ use std::sync::Arc;
 
 use arrow::array::{Array, BinaryArray, UInt32Array};
 use arrow::compute::{concat, take};
-use arrow::datatypes::SchemaRef;
-use serde::{Deserialize, Serialize};
 
-use super::cast;
-use super::check::Kind;
-use super::dense::{Dense, Shapes};
-use super::evaluate::Context;
-use super::term::{Step, Term};
+use super::context::Context;
 use crate::base::faults::Faults;
 use crate::base::shape;
-use crate::base::tensor::{DType, Shape, Tensor, show_shape};
-use crate::{Result, fetch, usage};
+use crate::base::tensor::{DType, Tensor};
+use crate::feed::rows::cast;
+use crate::feed::rows::dense::{Dense, Shapes};
+use crate::feed::term::{Joining, Term};
+use crate::{Result, fetch};
 
-/// How the parts of a row are put together.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub enum Joining {
-    /// One after the other, as a flat row.
-    Flat,
-    /// The same, where each part is one item of the input's first axis, so all must be alike.
-    Items,
-    /// Side by side, along a new last axis.
-    Stack,
-    /// Texts, as one text.
-    Text,
-}
-
-impl Joining {
-    /// The shape that the input declares for one part.
-    pub fn part_shape(self, declared: &Shape) -> Shape {
-        match self {
-            Self::Flat | Self::Items => None,
-            Self::Stack => Some(declared.as_deref()?.split_last()?.1.to_vec()),
-            Self::Text => Some(Vec::new()),
-        }
-    }
-}
-
-/// Refuses to spread arrays over the axes of an input where their order would be a guess.
-pub fn settle_axes(term: &mut Term, declared: &Shape, schema: &SchemaRef) -> Result<()> {
-    let axes: Vec<_> = declared.iter().flatten().copied().filter(|size| *size != Some(1)).collect();
-    let [first, .., last] = axes[..] else { return Ok(()) };
-    let (parts, joining) = match term {
-        Term::Apply(Step::Reshape(_) | Step::ChannelsFirst, _) => return Ok(()),
-        Term::Apply(_, inner) => return settle_axes(inner, declared, schema),
-        Term::Joined(parts, joining) if parts.len() > 1 => (parts, joining),
-        _ => return Ok(()),
-    };
-    let (count, shown) = (parts.len(), show_shape(declared));
-    let sizes: Vec<_> = declared.iter().flatten().map(size_in_spec).collect();
-    let is_array = |part: &&Term| Kind::of(part, schema, &None).is_ok_and(|kind| kind.rank() > 0);
-    match (*joining, parts.iter().filter(is_array).count()) {
-        (Joining::Flat, arrays @ 1..)
-            if arrays < count || first != Some(count) || first == last =>
-        {
-            Err(usage!(
-                "concat puts its arrays one after the other, which would mix up the axes of \
-                 {shown}. For one series a column, as [steps, columns], write stack in place of \
-                 concat. If the values are already in the input's order, say so with \
-                 reshape(concat(...), {}).",
-                sizes.join(", ").replacen("SIZE", "-1", 1)
-            ))
-        }
-        (Joining::Flat, 1..) => {
-            *joining = Joining::Items;
-            Ok(())
-        }
-        (Joining::Stack, 1..) if last.is_some_and(|last| last != count) => Err(usage!(
-            "stack gives [steps, {count}], but the input takes {shown} a row. Give it one array \
-             for each item of the last axis, or give concat one for each of the first."
-        )),
-        _ => Ok(()),
-    }
-}
-
-fn size_in_spec(size: &Option<usize>) -> String {
-    size.map_or("SIZE".to_owned(), |size| size.to_string())
-}
-
-pub fn evaluate(
+/// Joins the arrays of `terms`, each of which `dense` computes.
+pub fn join(
     terms: &[Term],
     joining: Joining,
+    dense: impl Fn(&Context, &Term, &mut Faults) -> Result<Dense>,
     context: &Context,
     faults: &mut Faults,
 ) -> Result<Dense> {
-    if joining == Joining::Text {
-        return join_texts(terms, context, faults);
-    }
-    let (mut parts, null) = typed_parts(terms, joining, context, faults)?;
+    let (mut parts, null) = typed_parts(terms, joining, dense, context, faults)?;
     if joining != Joining::Flat {
         refuse_unlike(terms, &parts, &null, faults);
     }
@@ -126,6 +57,7 @@ pub fn evaluate(
 fn typed_parts(
     terms: &[Term],
     joining: Joining,
+    dense: impl Fn(&Context, &Term, &mut Faults) -> Result<Dense>,
     context: &Context,
     faults: &mut Faults,
 ) -> Result<(Vec<Dense>, Vec<bool>)> {
@@ -136,7 +68,7 @@ fn typed_parts(
     let mut parts = Vec::with_capacity(terms.len());
     for term in terms {
         let (mut found, name) = (Faults::default(), term.column_name());
-        let mut part = inner.dense(term, &mut found)?;
+        let mut part = dense(&inner, term, &mut found)?;
         let elements = cast::to_elements(&part.values, dtype, &part.spans, &part.null, &mut found)?;
         let shape = vec![part.values.len()];
         part.values = fetch::values_of(&Tensor { dtype, shape, elements })?;
@@ -160,11 +92,11 @@ fn refuse_unlike(terms: &[Term], parts: &[Dense], null: &[bool], faults: &mut Fa
     }
 }
 
-fn join_texts(terms: &[Term], context: &Context, faults: &mut Faults) -> Result<Dense> {
+/// Joins texts, which come with whether each row is null.
+pub fn join_texts(all: Vec<(BinaryArray, Vec<bool>)>, context: &Context) -> Result<Dense> {
     let rows = context.batch.num_rows();
     let (mut parts, mut null) = (Vec::new(), vec![false; rows]);
-    for term in terms {
-        let (texts, own) = context.strings(term, faults)?;
+    for (texts, own) in all {
         null.iter_mut().zip(own).for_each(|(any, null)| *any |= null);
         parts.push(texts);
     }

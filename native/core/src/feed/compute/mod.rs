@@ -1,50 +1,32 @@
 //! Computing a term for every row of a batch.
 
+mod concat;
+pub mod context;
+pub mod steps;
+mod text;
+
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, BinaryArray, UInt32Array};
 use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::DataType;
 
-use super::column::{ColumnPath, Lists};
-use super::dense::Dense;
-use super::image::order;
-use super::sparse::Sparse;
-use super::term::{Step, Term};
-use super::text::Texts;
-use super::{Tools, concat, decode_base64, numbers, steps};
+use self::context::Context;
+use super::image::{Image, Source, Stored, order};
+use super::rows::column::features;
+use super::rows::dense::Dense;
+use super::rows::entries::Rows;
+use super::rows::lists::{Lists, null_rows};
+use super::rows::sparse::Sparse;
+use super::rows::{decode_base64, numbers};
+use super::term::{Joining, Step, Term};
 use crate::Result;
 use crate::base::faults::Faults;
 use crate::base::schema::is_vector;
-use crate::base::tensor::{DType, Shape};
+use crate::base::tensor::DType;
 use crate::codec::example;
 
-/// The batch, and the input that a term is computed for.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub batch: &'a RecordBatch,
-    pub tools: &'a Tools<'a>,
-    pub texts: &'a Texts,
-    pub dtype: DType,
-    pub row_shape: &'a Shape,
-    /// Whether a `normalize` further out will make floats of any numbers.
-    pub normalized: bool,
-    /// Whether a vector must keep its size, even if it is dense.
-    pub for_sparse: bool,
-}
-
-/// The value of a term.
-pub enum Rows {
-    Lists(Lists),
-    Dense(Dense),
-    Sparse(Sparse),
-}
-
-impl<'a> Context<'a> {
-    pub fn new(batch: &'a RecordBatch, tools: &'a Tools, texts: &'a Texts, dtype: DType) -> Self {
-        Self { batch, tools, texts, dtype, row_shape: &None, normalized: false, for_sparse: false }
-    }
-
+impl Context<'_> {
     pub fn evaluate(&self, term: &Term, faults: &mut Faults) -> Result<Rows> {
         Ok(match term {
             Term::Column(path) => {
@@ -74,13 +56,29 @@ impl<'a> Context<'a> {
                 let texts = BinaryArray::from_iter_values(std::iter::repeat_n(text, rows));
                 Rows::Dense(Dense::of_scalars(Arc::new(texts), vec![false; rows]))
             }
-            Term::Joined(parts, how) => Rows::Dense(concat::evaluate(parts, *how, self, faults)?),
+            Term::Joined(parts, Joining::Text) => {
+                let parts = parts.iter().map(|part| self.strings(part, faults));
+                Rows::Dense(concat::join_texts(parts.collect::<Result<_>>()?, self)?)
+            }
+            Term::Joined(parts, how) => {
+                let dense = |context: &Context, part: &Term, faults: &mut Faults| {
+                    context.dense(part, faults)
+                };
+                Rows::Dense(concat::join(parts, *how, dense, self, faults)?)
+            }
             Term::Base64(inner) => {
                 let (texts, null) = self.strings(inner, faults)?;
                 Rows::Dense(decode_base64::decode(&texts, null, faults))
             }
-            Term::Image(image) => Rows::Dense(image.evaluate(self, faults)?),
-            Term::Tokens(text, part) => Rows::Dense(text.evaluate(*part, self, faults)?),
+            Term::Image(source, image) => {
+                let (source, null) = self.images(source, image, faults)?;
+                Rows::Dense(image.evaluate(source, null, self.dtype, &self.tools.limits, faults)?)
+            }
+            Term::Tokens(text, part) => {
+                let strings = |term: &Term, faults: &mut Faults| self.strings(term, faults);
+                let tokenized = text.tokenized(strings, self, faults)?;
+                Rows::Dense(part.rows(&tokenized, self.tools)?)
+            }
             Term::Raw(inner, dtype) => {
                 let (bytes, null) = self.strings(inner, faults)?;
                 Rows::Dense(numbers::decode_raw(&bytes, null, *dtype, faults)?)
@@ -122,22 +120,28 @@ impl<'a> Context<'a> {
         Ok((strings.as_binary().clone(), rows.null))
     }
 
-    /// Whether a literal that joins these rows is a number.
-    pub fn is_numeric(&self, rows: &Dense) -> bool {
-        match rows.values.data_type() {
-            DataType::Null => self.dtype != DType::String,
-            other => !matches!(other, DataType::Utf8 | DataType::Binary),
+    /// The images of `term`, and whether each row is null.
+    pub fn images(
+        &self,
+        term: &Term,
+        image: &Image,
+        faults: &mut Faults,
+    ) -> Result<(Source, Vec<bool>)> {
+        let Some(decoding) = image.decoding else {
+            let mut rows = Context { normalized: true, ..*self }.dense(term, faults)?;
+            if *rows.values.data_type() != DataType::UInt8 {
+                rows.values = cast(&rows.values, &DataType::Float32)?;
+            }
+            let null = rows.null.clone();
+            return Ok((Source::Arrays(rows), null));
+        };
+        if let Term::Column(path) = term {
+            let column = path.read(self.batch)?;
+            if let Some(stored) = Stored::of_spark(&column, decoding) {
+                return Ok((Source::Stored(stored), null_rows(&column)));
+            }
         }
+        let (bytes, null) = self.strings(term, faults)?;
+        Ok((Source::Stored(Stored::encoded(bytes, decoding)), null))
     }
-}
-
-/// The columns of an `example(...)`, each under its feature's name.
-pub fn features(columns: &[ColumnPath], batch: &RecordBatch) -> Result<RecordBatch> {
-    let arrays = columns.iter().map(|path| path.read(batch)).collect::<Result<Vec<_>>>()?;
-    let field = |(path, array): (&ColumnPath, &ArrayRef)| {
-        Field::new(path.leaf(), array.data_type().clone(), true)
-    };
-    let schema = Schema::new(columns.iter().zip(&arrays).map(field).collect::<Vec<_>>());
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::new(schema), arrays, &options)?)
 }

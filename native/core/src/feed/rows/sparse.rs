@@ -7,8 +7,8 @@ use arrow::datatypes::{Int8Type, Int32Type};
 use multiversion::multiversion;
 
 use super::cast;
-use super::column::{Lists, null_rows};
 use super::dense::Dense;
+use super::lists::{Lists, null_rows};
 use super::rebuild::Rebuild;
 use crate::Result;
 use crate::base::faults::Faults;
