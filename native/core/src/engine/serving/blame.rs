@@ -46,7 +46,7 @@ impl Blame {
         most_retries: u32,
         send: impl Fn(Bytes) -> Sending,
     ) -> Result<Reply> {
-        let (mut lead, mut setbacks, mut setbacks_in_a_row) = (0_u32, 0, 0);
+        let (mut lead, mut setbacks_in_a_row) = (0_u32, 0);
         loop {
             let sent = Instant::now();
             let rejection = match send(suspect.clone()).await {
@@ -73,9 +73,8 @@ impl Blame {
                 }
                 Err(Error::Rejected(_)) => {
                     self.is_fickle.store(true, Ordering::Relaxed);
-                    tokio::time::sleep(pause(setbacks)).await;
-                    (setbacks, setbacks_in_a_row) = (setbacks + 1, setbacks_in_a_row + 1);
-                    lead = lead.saturating_sub(1);
+                    tokio::time::sleep(pause(setbacks_in_a_row)).await;
+                    (lead, setbacks_in_a_row) = (lead.saturating_sub(1), setbacks_in_a_row + 1);
                 }
                 Err(other) => return Err(other),
             }
