@@ -3,6 +3,7 @@
 
 mod buffers;
 mod library;
+mod rewrites;
 mod session;
 mod stage;
 mod value;

@@ -12,6 +12,7 @@ use ort_sys::{self as sys, OrtAllocator, OrtApi, OrtSession, OrtSessionOptions, 
 
 use super::buffers::Buffers;
 use super::library::{Library, Owned, check};
+use super::rewrites;
 use super::value::{self, View};
 use crate::base::settings::Runtime;
 use crate::base::tensor::Tensor;
@@ -164,7 +165,9 @@ fn options(api: &OrtApi, threads: usize) -> Result<Owned<OrtSessionOptions>, Str
         // It would keep a plan for each set of shapes that it has ever seen.
         check(api, (api.DisableMemPattern)(options.raw))?;
         check(api, (api.DisableCpuMemArena)(options.raw))?;
-        for (key, value) in SETTINGS {
+        let left_out = c_string(rewrites::LEFT_OUT.join(";"))?;
+        let left_out = (c"optimization.disable_specified_optimizers", left_out.as_c_str());
+        for (key, value) in SETTINGS.into_iter().chain([left_out]) {
             check(api, (api.AddSessionConfigEntry)(options.raw, key.as_ptr(), value.as_ptr()))?;
         }
         Ok(options)

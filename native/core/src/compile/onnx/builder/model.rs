@@ -38,15 +38,19 @@ impl Builder<'_> {
         let mut results: Vec<_> =
             outputs.iter().map(|id| (self.plain(*id), self.dtype(*id))).collect();
         results.extend(self.requirements.iter().map(|(wire, _)| (*wire, DType::Bool)));
-        // An output needs a name of its own, though it may be an input or another output.
+        // An output needs a name of its own, so an input, a constant or another output is copied.
+        let mut free: HashSet<String> =
+            self.nodes.iter().flat_map(|at| at.output.clone()).collect();
         let copy = |(wire, dtype)| {
-            ValueInfoProto::tensor(&name(self.op("Identity", &[wire])), dtype, &None)
+            let wire = if free.remove(&name(wire)) { wire } else { self.op("Identity", &[wire]) };
+            ValueInfoProto::tensor(&name(wire), dtype, &None)
         };
         let output: Vec<_> = results.into_iter().map(copy).collect::<Option<_>>()?;
         let input =
             self.inputs.iter().map(|(id, wire)| self.declare(*id, *wire)).collect::<Option<_>>()?;
         self.prune(&output);
-        let value_info = self.known_shapes();
+        let mut value_info = self.known_shapes();
+        value_info.retain(|info| output.iter().all(|port| port.name != info.name));
 
         let (mut initializer, mut weights) = (Vec::new(), Vec::new());
         for (wire, value) in self.constants {
