@@ -36,11 +36,21 @@ class Translator:
         return answer["stages"], results
 
 
-@pytest.fixture(scope="session")
-def translator():
+def start():
     program = ROOT / "target/release/examples/translate"
-    build = ["cargo", "build", "--release", "--workspace", "--locked", "--examples"]
-    subprocess.run(build, cwd=ROOT, check=True)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([program, sys.executable], **pipes) as process:
         yield Translator(process)
+
+
+@pytest.fixture(scope="session")
+def translator():
+    build = ["cargo", "build", "--release", "--workspace", "--locked", "--examples"]
+    subprocess.run(build, cwd=ROOT, check=True)
+    yield from start()
+
+
+@pytest.fixture
+def new_translator(translator):
+    """A process of its own, whose peak of memory no other test has raised."""
+    yield from start()

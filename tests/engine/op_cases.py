@@ -20,7 +20,7 @@ def _(g, op):
     return op(logits=x) if "max" in op.__name__ else op(features=x)
 
 
-@each("Tanh Sigmoid Erf Sin Cos Atan Exp IsNan IsInf IsFinite")
+@each("Tanh Sigmoid Erf Sin Cos Atan Exp Expm1 IsNan IsInf IsFinite")
 def _(g, op):
     return op(x=g.pick(g.image, g.input)())
 

@@ -28,6 +28,25 @@ def edge_calls(g):
     yield [value[:0] if fed.shape[:1] == [None] else value for fed, value in g.feeds.items()]
 
 
+def is_ordinary(calls):
+    """For each call, whether the default graph takes it with no empty, huge or NaN tensor inside."""
+    ops = tf.compat.v1.get_default_graph().get_operations()
+    ops = [op for op in ops if not op.name.startswith("save") and not op.type.startswith("Const")]
+    floats = [t for op in ops for t in op.outputs[:1] if t.dtype == tf.float32]
+    checks = [op for op in ops if op.type in ("Assert", "If", "StatelessIf") or op.outputs]
+
+    def check(call):
+        try:
+            values = [*session.run([floats, checks], call)[0], *call.values()]
+        except tf.errors.OpError:
+            return False
+        return all(np.size(v) and (np.abs(np.float64(v)) < 1e18).all() for v in values)
+
+    with tf.compat.v1.Session(config=AS_WRITTEN) as session:
+        session.run(tf.compat.v1.global_variables_initializer())
+        return [check(call) for call in calls]
+
+
 def assert_equal(found, expected, place):
     for at, (ours, theirs) in enumerate(zip(found, map(np.asarray, expected), strict=True)):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), f"{place}, output {at}"
@@ -62,3 +81,11 @@ def test_an_op_equals_tensorflow_or_leaves_the_call_to_it(name, translator, tmp_
                 if not isinstance(found, str):
                     expected = session.run(outputs, dict(zip(g.feeds, call, strict=True)))
                     assert_equal(found, expected, f"seed {seed}, call {index}")
+        # With no TensorFlow at hand, a declined call is a bad row.
+        declined = [(call, why) for call, why in zip(calls, results) if isinstance(why, str)]
+        with graph.as_default():
+            control, *verdicts = is_ordinary(
+                [g.feeds, *(dict(zip(g.feeds, call)) for call, _ in declined)]
+            )
+        assert control or name == "missing_values_are_replaced", f"seed {seed}"
+        assert not [why for (_, why), needless in zip(declined, verdicts) if needless], seed

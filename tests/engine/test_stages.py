@@ -77,12 +77,12 @@ def test_an_op_that_is_not_covered_costs_one_cut(g, frozen):
     ]
 
 
-def test_an_extreme_of_integers_past_32_bits_is_left_to_tensorflow(g, frozen):
+def test_an_extreme_of_integers_past_32_bits_is_exact(g, frozen):
     def build():
-        return tf.reduce_max(g.input([3, 40], ["int64"]), 1)
+        x = g.input([3, 5, 40], ["int64"], low=-(2**33), high=2**33)
+        return tf.reduce_max(x, 2), tf.reduce_min(x, [0, 2], keepdims=True)
 
-    _, [result] = frozen(build, [[g.values([3, 40], "int64", 0, 2**32)]])
-    assert "out of range" in result
+    frozen(build)
 
 
 def test_a_constant_nan_that_reaches_a_layer_is_left_to_tensorflow(g, frozen):
@@ -91,7 +91,7 @@ def test_a_constant_nan_that_reaches_a_layer_is_left_to_tensorflow(g, frozen):
         return tf.reduce_max(tf.where(x > 0, x, np.nan), 1)
 
     _, [result] = frozen(build, [[g.values([3, 20])]])
-    assert "out of range" in result
+    assert "a number is NaN" in result
 
 
 def test_a_tensor_that_becomes_empty_does_not_end_the_process(g, frozen):

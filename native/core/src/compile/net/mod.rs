@@ -4,14 +4,18 @@
 //! and what the fetches no longer need is left out of [`Net::live`]. So a value has one [`Id`] and
 //! one meaning before and after fusion, and TensorFlow can be given the unfused form of any part.
 
+mod distinct;
 mod node;
+mod patch;
 mod read;
 mod sizes;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
 
+pub use distinct::Distinct;
 pub use node::{Activation, Epilogue, Node};
+pub use patch::Patch;
 pub use read::{Types, without_weights};
 pub use sizes::Size;
 pub use write::Fragment;
@@ -45,7 +49,7 @@ pub struct Table {
 
 #[derive(Clone, Debug, Default)]
 pub struct Net {
-    /// Each comes after those it reads, a loop's back edges apart.
+    /// Those that patches added are last, so [`Net::in_order`] gives the order to run them in.
     pub nodes: Vec<Node>,
     pub values: Vec<Value>,
     pub feeds: Vec<Id>,
@@ -131,15 +135,6 @@ impl Net {
         value.constant = Some(tensor);
     }
 
-    /// Puts `node` in the place of another, and makes it the producer of its outputs. It must come
-    /// after the producers of its inputs, and before the readers of its outputs.
-    pub fn replace(&mut self, position: usize, node: Node) {
-        for output in &node.outputs {
-            self.values[*output].producer = Some(position);
-        }
-        self.nodes[position] = node;
-    }
-
     /// The positions of the nodes that a call runs, in order.
     pub fn live(&self) -> Vec<usize> {
         let fetched = self.fetches.iter().filter_map(|fetch| self.position(*fetch));
@@ -161,7 +156,30 @@ impl Net {
                 pending.extend(&node.after);
             }
         }
-        (0..self.nodes.len()).filter(|position| is_needed[*position]).collect()
+        self.in_order((0..self.nodes.len()).filter(|position| is_needed[*position]).collect())
+    }
+
+    /// `positions`, with each node moved before those that read it, a loop's back edges apart.
+    pub fn in_order(&self, mut positions: Vec<usize>) -> Vec<usize> {
+        let mut is_left = vec![false; self.nodes.len()];
+        positions.iter().for_each(|position| is_left[*position] = true);
+        positions.reverse();
+        let mut order = Vec::with_capacity(positions.len());
+        while let Some(&position) = positions.last() {
+            let inputs = self.nodes[position].inputs.iter().filter(|id| !self.is_back_edge(**id));
+            match inputs.filter_map(|id| self.values[*id].producer).find(|at| is_left[*at]) {
+                Some(earlier) => positions.push(earlier),
+                None => {
+                    order.extend(positions.pop().filter(|at| std::mem::take(&mut is_left[*at])))
+                }
+            }
+        }
+        order
+    }
+
+    /// Whether a value goes back to the start of a TensorFlow 1 loop.
+    pub fn is_back_edge(&self, value: Id) -> bool {
+        self.values[value].producer.is_some_and(|at| self.nodes[at].op.ends_with("NextIteration"))
     }
 
     pub fn readers(&self) -> Readers {
@@ -199,4 +217,11 @@ impl Readers {
 pub fn from_front(axis: i64, rank: usize) -> Option<usize> {
     let axis = if axis < 0 { axis + rank as i64 } else { axis };
     usize::try_from(axis).ok().filter(|axis| *axis < rank)
+}
+
+/// The label of each axis in a term of an `Einsum`. The axes of an ellipsis are numbered from the back.
+pub fn labels(term: &str, rank: usize) -> Option<Vec<u8>> {
+    let (front, back) = term.split_once("...").unwrap_or((term, ""));
+    let hidden = rank.checked_sub(front.len() + back.len()).filter(|count| *count < 32)?;
+    Some(front.bytes().chain((0..hidden as u8).rev()).chain(back.bytes()).collect())
 }

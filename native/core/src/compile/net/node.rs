@@ -50,6 +50,16 @@ impl Node {
         Self { name, op: op.to_owned(), inputs: inputs.to_vec(), outputs, ..Self::default() }
     }
 
+    /// This node as another of TensorFlow's ops, on the same element type `T`.
+    pub fn respelled(&self, op: &str, inputs: &[Id]) -> Self {
+        let attr = self.attr.get_key_value("T").map(|(name, value)| (name.clone(), value.clone()));
+        Self {
+            attr: attr.into_iter().collect(),
+            awaited: self.awaited.clone(),
+            ..self.fused(op, inputs)
+        }
+    }
+
     /// Its op as users know it.
     pub fn shown_op(&self) -> &str {
         self.op.trim_start_matches('_')

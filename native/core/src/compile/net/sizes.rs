@@ -35,6 +35,16 @@ impl Net {
         self.elements_within(value, LIMIT)
     }
 
+    /// Whether a reshape to `target` gives the sizes `wanted`, which hold the right number of elements.
+    pub fn reshapes_to(&self, target: Id, wanted: &[Size]) -> bool {
+        // A size that is taken from another tensor may be wrong, and TensorFlow then refuses the call.
+        let is_right =
+            |(found, wanted): (&Size, &Size)| found == wanted || *found == Size::Known(-1);
+        self.elements(target).is_some_and(|target| {
+            target.len() == wanted.len() && target.iter().zip(wanted).all(is_right)
+        })
+    }
+
     fn elements_within(&self, value: Id, depth: usize) -> Option<Vec<Size>> {
         let grow = |count: usize, size: &Option<usize>| count.checked_mul((*size)?);
         let count = self.shape(value)?.iter().try_fold(1, grow).filter(|count| *count <= LIMIT)?;

@@ -10,11 +10,11 @@ use crate::compile::net::{Id, Node};
 
 /// Ops that treat a NaN and an infinity as IEEE 754 says, and hand them on.
 #[rustfmt::skip]
-const FAITHFUL: [&str; 33] = [
-    "Add", "AddV2", "AddN", "BiasAdd", "Sub", "Mul", "RealDiv", "Div", "Neg", "Abs", "Square",
-    "SquaredDifference", "Sum", "Mean", "Reshape", "ExpandDims", "Squeeze", "Transpose", "ConcatV2",
-    "Pack", "Unpack", "Split", "SplitV", "Slice", "StridedSlice", "Tile", "GatherV2", "Fill",
-    "BroadcastTo", "ReverseV2", "EnsureShape", "PadV2", "Cast",
+const FAITHFUL: [&str; 34] = [
+    "Add", "AddV2", "AddN", "BiasAdd", "Sub", "Mul", "RealDiv", "Div", "DivNoNan", "Neg", "Abs",
+    "Square", "SquaredDifference", "Sum", "Mean", "Reshape", "ExpandDims", "Squeeze", "Transpose",
+    "ConcatV2", "Pack", "Unpack", "Split", "SplitV", "Slice", "StridedSlice", "Tile", "GatherV2",
+    "Fill", "BroadcastTo", "ReverseV2", "EnsureShape", "PadV2", "Cast",
 ];
 /// Ops that treat them as IEEE 754 says, and whose results do not show them.
 #[rustfmt::skip]
@@ -26,8 +26,9 @@ const BLIND: [&str; 14] = [
 const CHOICES: [&str; 2] = ["Select", "SelectV2"];
 /// Ops that can make a NaN or an infinity of ordinary numbers.
 #[rustfmt::skip]
-const SOURCES: [&str; 11] = [
-    "Log", "Log1p", "Exp", "Sqrt", "Rsqrt", "Pow", "Reciprocal", "RealDiv", "Div", "FloorDiv", "Cast",
+const SOURCES: [&str; 13] = [
+    "Log", "Log1p", "Exp", "Expm1", "Sqrt", "Rsqrt", "Pow", "Reciprocal", "RealDiv", "Div",
+    "DivNoNan", "FloorDiv", "Cast",
 ];
 
 /// Adds the checks to a stage whose `nodes` have all been translated.
@@ -63,7 +64,10 @@ fn is_source(b: &Builder, node: &Node) -> bool {
     match node.op.as_str() {
         _ if hands_on && node.inputs.iter().any(holds_a_nan) => true,
         "Cast" => b.dtype(node.inputs[0]).is_float(),
-        "RealDiv" | "Div" => {
+        "Mul" => {
+            node.inputs.iter().filter_map(|id| b.net.floats(*id)).flatten().any(|x| x.is_infinite())
+        }
+        "RealDiv" | "Div" | "DivNoNan" => {
             !b.net.floats(node.inputs[1]).is_some_and(|all| all.iter().all(|y| y.is_normal()))
         }
         _ => node.is(&SOURCES),

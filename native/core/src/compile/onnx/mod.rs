@@ -19,7 +19,7 @@ pub fn stage(
     (target, precision): (Target, Precision),
 ) -> Result<(OnnxGraph, Vec<Id>)> {
     let mut b = Builder::new(net, target, precision);
-    let nodes: Vec<&Node> = nodes.iter().map(|position| &net.nodes[*position]).collect();
+    let nodes: Vec<&Node> = net.in_order(nodes.to_vec()).iter().map(|at| &net.nodes[*at]).collect();
     for node in &nodes {
         let failed = |reason| Error::Model(format!("{}: {reason}", node.shown()));
         ops::translate(&mut b, node).map_err(failed)?;

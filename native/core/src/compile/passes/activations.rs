@@ -4,7 +4,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::ADDS;
 use crate::codec::proto::attr_value::Value;
-use crate::compile::net::{Id, Net, Node, Readers};
+use crate::compile::net::{Id, Net, Node, Patch, Readers};
 
 /// The coefficients of a cubic, the constant first.
 type Cubic = [f32; 4];
@@ -12,21 +12,11 @@ type Cubic = [f32; 4];
 const DEEPEST: usize = 8;
 
 /// Makes `_Gelu`, `_TanhGelu`, `_Swish`, `_HardSwish` and `_HardSigmoid` nodes.
-pub fn fuse(net: &mut Net) {
-    let readers = net.readers();
-    for position in net.live() {
-        let node = &net.nodes[position];
-        if node.is(&["Mul", "RealDiv"])
-            && net.is_float(node.outputs[0])
-            && let Some(fused) = activation(net, &readers, node)
-        {
-            net.replace(position, fused);
-        }
+pub fn spelled_out(net: &Net, readers: &Readers, node: &Node) -> Option<Patch> {
+    if node.op != "Mul" || !net.is_float(node.outputs[0]) {
+        return None;
     }
-}
-
-fn activation(net: &Net, readers: &Readers, node: &Node) -> Option<Node> {
-    let (factor, rest) = factors(net, readers, node, 2)?;
+    let (factor, rest) = factors(net, readers, node, 2);
     let fused = match rest[..] {
         [gate] if is_near(factor, 1.0 / 6.0) => {
             let sum = net.made_by(net.made_by(gate, &["Relu6"])?.inputs[0], &ADDS)?;
@@ -36,29 +26,25 @@ fn activation(net: &Net, readers: &Readers, node: &Node) -> Option<Node> {
         [a, b] => gated(net, node, factor, a, b).or_else(|| gated(net, node, factor, b, a))?,
         _ => return None,
     };
-    (net.rank(fused.inputs[0]) == net.rank(node.outputs[0])).then_some(fused)
+    (net.rank(fused.inputs[0]) == net.rank(node.outputs[0])).then(|| fused.into())
 }
 
 /// Splits a product into a constant factor and the rest.
-fn factors(net: &Net, readers: &Readers, node: &Node, depth: usize) -> Option<(f32, Vec<Id>)> {
-    let (mut factor, operands) = match node.op.as_str() {
-        "RealDiv" => (1.0 / net.scalar(node.inputs[1])?, &node.inputs[..1]),
-        _ => (1.0, &node.inputs[..]),
-    };
-    let mut rest = Vec::new();
-    for operand in operands {
-        let inner = net.made_by(*operand, &["Mul", "RealDiv"]);
+fn factors(net: &Net, readers: &Readers, node: &Node, depth: usize) -> (f32, Vec<Id>) {
+    let (mut factor, mut rest) = (1.0, Vec::new());
+    for operand in &node.inputs {
+        let inner = net.made_by(*operand, &["Mul"]);
         let inner = inner.filter(|_| depth > 0 && readers.only(*operand).is_some());
         let (more, others) = match net.scalar(*operand) {
             Some(scalar) => (scalar, Vec::new()),
             None => inner
-                .and_then(|inner| factors(net, readers, inner, depth - 1))
+                .map(|inner| factors(net, readers, inner, depth - 1))
                 .unwrap_or((1.0, vec![*operand])),
         };
         factor *= more;
         rest.extend(others);
     }
-    Some((factor, rest))
+    (factor, rest)
 }
 
 /// The activation that `factor * x * gate` is.
@@ -108,12 +94,7 @@ fn cubic(net: &Net, value: Id, x: Id, depth: usize) -> Option<Cubic> {
         }
         "Neg" => Some(input(0)?.map(|term| -term)),
         "Mul" => product(input(0)?, input(1)?),
-        "RealDiv" => product(input(0)?, [1.0 / net.scalar(node.inputs[1])?, 0.0, 0.0, 0.0]),
         "Square" => product(input(0)?, input(0)?),
-        "Pow" if net.scalar(node.inputs[1])? == 3.0 => {
-            let base = input(0)?;
-            product(product(base, base)?, base)
-        }
         _ => None,
     }
 }

@@ -1,46 +1,53 @@
 //! Folds biases, batch norms, residual sums and activations into the node before them.
 
+use super::products::PRODUCTS;
 use super::windows::CONVOLUTIONS;
 use super::{ADDS, per_channel};
-use crate::compile::net::{Epilogue, Id, Net, Node, Readers};
+use crate::compile::net::{Epilogue, Id, Net, Node, Patch, Readers};
 
 /// The ops of a batch norm.
 pub const BATCH_NORMS: [&str; 3] = ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"];
 /// An image with fewer channels is a model's input, whose offset may dwarf its spread.
 const FEWEST_CHANNELS: usize = 8;
+/// How far back to look for a product. A loop has no start.
+const LONGEST_PATH: usize = 256;
 
-/// Fills in each node's [`Epilogue`]. Steps that follow no node that has one become `_ScaleShift`.
-pub fn fuse(net: &mut Net) {
-    let readers = net.readers();
-    let mut is_absorbed = vec![false; net.nodes.len()];
-    for first in net.live() {
-        let Some(mut fused) = start(net, &readers, first).filter(|_| !is_absorbed[first]) else {
-            continue;
-        };
-        let mut last = first;
-        while let Some(next) = readers.only(fused.outputs[0]) {
-            if is_absorbed[next] || absorb(net, &readers, &mut fused, &net.nodes[next]).is_none() {
-                break;
-            }
-            (fused.outputs[0], is_absorbed[next], last) = (net.nodes[next].outputs[0], true, next);
-        }
-        net.replace(last, fused);
-    }
+/// Moves `node` into the [`Epilogue`] of the node before it. If that has none, it may start a
+/// `_ScaleShift`.
+pub fn step(net: &Net, readers: &Readers, node: &Node) -> Option<Patch> {
+    let after = |x: &Id| {
+        let before = net.producer(*x).filter(|before| has_epilogue(net, before))?;
+        let mut fused = readers.only(*x).map(|_| before.clone())?;
+        absorb(net, readers, &mut fused, node)?;
+        Some(Node { outputs: vec![node.outputs[0]], ..fused })
+    };
+    node.inputs.iter().find_map(after).or_else(|| start(net, readers, node)).map(Patch::from)
 }
 
-fn start(net: &Net, readers: &Readers, position: usize) -> Option<Node> {
-    let node = &net.nodes[position];
-    let is_convolution =
-        node.is(&CONVOLUTIONS) && node.is_channels_last() && net.floats(node.inputs[1]).is_some();
-    if is_convolution || node.is(&["_Linear", "_LayerNorm"]) {
-        return Some(node.clone());
-    }
+fn has_epilogue(net: &Net, node: &Node) -> bool {
+    node.is(&["_Linear", "_LayerNorm", "_ScaleShift"])
+        || (node.is(&CONVOLUTIONS)
+            && node.is_channels_last()
+            && net.floats(node.inputs[1]).is_some())
+}
+
+/// Whether `x` follows from a sum of products, whose last bits differ between the engines anyway.
+/// Before the first such sum, each step must round as it does in TensorFlow.
+fn is_rounded(net: &Net, x: Id) -> bool {
+    let before = |node: &&Node| node.inputs.iter().find_map(|input| net.producer(*input));
+    let mut path = std::iter::successors(net.producer(x), before).take(LONGEST_PATH);
+    path.any(|node| has_epilogue(net, node) || node.is(&PRODUCTS) || node.op.starts_with("Conv"))
+}
+
+fn start(net: &Net, readers: &Readers, node: &Node) -> Option<Node> {
     let x = *node.inputs.iter().find(|input| net.constant(**input).is_none())?;
     let is_image = matches!(net.rank(x)?, 3 | 4) && net.channels(x)? >= FEWEST_CHANNELS;
-    // A sequence of raw features may be far from 0, and must then be centred before it is scaled.
+    // A sequence may be far from 0, and must then be centred before it is scaled.
     let is_exact = node.op != "Sub" || net.rank(x)? == 4;
     let has_vector = node.inputs.iter().any(|id| net.floats(*id).is_some_and(|all| all.len() > 1));
-    if !net.is_float(x) || !(node.is(&BATCH_NORMS) || (is_image && has_vector && is_exact)) {
+    if !net.is_float(x)
+        || !(node.is(&BATCH_NORMS) || (is_image && has_vector && is_exact && is_rounded(net, x)))
+    {
         return None;
     }
     let mut epilogue = Epilogue::default();
@@ -93,7 +100,7 @@ fn scale_or_shift(
         "Add" | "AddV2" => epilogue.add(&vector(usize::from(is_first))?),
         "Sub" if is_first => epilogue.add(&mapped(1, &|term| -term)?),
         "Mul" => epilogue.multiply(&vector(usize::from(is_first))?),
-        "RealDiv" if is_first => epilogue.multiply(&mapped(1, &f32::recip)?),
+        "DivNoNan" if is_first => epilogue.multiply(&mapped(1, &f32::recip)?),
         _ if node.is(&BATCH_NORMS) && is_first && node.flag("is_training") == Some(false) => {
             if node.outputs[1..].iter().any(|output| readers.any(*output)) {
                 return None;

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::repeats::Repeats;
+use super::{Pass, dropout, grappler, run};
 use crate::base::shape::known_elements;
 use crate::base::tensor::{DType, Tensor};
 use crate::compile::net::{Id, Net, Node};
@@ -23,20 +25,57 @@ const COPIES: [&str; 6] = [
 const SWITCHES: [&str; 2] = ["Switch", "RefSwitch"];
 const MERGES: [&str; 2] = ["Merge", "RefMerge"];
 
-/// Bypasses copies and the TensorFlow 1 branches whose condition is constant, turns reads of
-/// variables and known sizes into constants, and marks the values inside other branches and loops.
+/// In the order that they run. Each writes ordinary TensorFlow ops.
+const REWRITES: [(&str, Pass); 9] = [
+    ("certain mask", dropout::certain_mask),
+    ("full mask", dropout::full_mask),
+    ("division by a root", grappler::division_by_root),
+    ("division", grappler::division),
+    ("adjacent literals", grappler::adjacent_literals),
+    ("power", grappler::power),
+    ("log of softmax", grappler::log_softmax),
+    ("log1p", grappler::log1p),
+    ("expm1", grappler::expm1),
+];
+/// Grappler spares a node these if it is itself fetched, and not through a copy.
+const UNLESS_FETCHED: [(&str, Pass); 2] = [
+    ("negated comparison", grappler::negated_comparison),
+    ("extreme of a monotonic function", grappler::extreme_of_monotonic),
+];
+
+/// Folds what needs no TensorFlow, and rewrites the arithmetic as TensorFlow's optimiser does.
+///
+/// The net must still show which constants are variables, so this is not for one that was stored.
 pub fn simplify(net: &mut Net) {
+    let fetched = net.fetches.clone();
+    let is_outer = |net: &Net, node: &Node| {
+        node.after.is_empty() && node.outputs.iter().all(|output| net.can_cross(*output))
+    };
+    let is_unfetched = |net: &Net, node: &Node| {
+        is_outer(net, node) && !node.outputs.iter().any(|output| fetched.contains(output))
+    };
+    bypass(net);
+    while run(net, &REWRITES, is_outer) || run(net, &UNLESS_FETCHED, is_unfetched) {
+        bypass(net);
+    }
+}
+
+/// Bypasses copies, repeated constants and the TensorFlow 1 branches whose condition is constant,
+/// turns reads of variables and known sizes into constants, and marks the values inside other
+/// branches and loops.
+fn bypass(net: &mut Net) {
+    let mut repeats = Repeats::default();
     let mut same: HashMap<Id, Id> = HashMap::new();
     // The values and the nodes of branches that are never taken.
     let (mut dead, mut dead_nodes) = (HashSet::new(), HashSet::new());
     let mut depths = vec![0_usize; net.nodes.len()];
-    for position in 0..net.nodes.len() {
+    for position in net.in_order((0..net.nodes.len()).collect()) {
         let mut node = std::mem::take(&mut net.nodes[position]);
         node.inputs.iter_mut().for_each(|input| *input = *same.get(input).unwrap_or(input));
         let alive: Vec<Id> = node.inputs.iter().copied().filter(|id| !dead.contains(id)).collect();
         let is_dead = if node.is(&MERGES) {
             // A loop's back edge, which comes later, cannot keep it alive.
-            alive.iter().all(|input| net.values[*input].producer > Some(position))
+            alive.iter().all(|input| net.is_back_edge(*input))
         } else {
             alive.len() < node.inputs.len() || node.awaited.iter().any(|at| dead_nodes.contains(at))
         };
@@ -56,7 +95,7 @@ pub fn simplify(net: &mut Net) {
             (_, [only]) if depth == 0 && node.is(&MERGES) => {
                 same.insert(node.outputs[0], *only);
             }
-            _ => depths[position] = depth_after(net, &node, position, depth),
+            _ => depths[position] = depth_after(net, &node, depth),
         }
         let is_inner = depths[position] > 0;
         for output in &node.outputs {
@@ -73,6 +112,9 @@ pub fn simplify(net: &mut Net) {
         net.nodes[position] = node;
         if is_outer {
             fold(net, position);
+            for pair in net.nodes[position].outputs.iter().zip(repeats.originals(net, position)) {
+                same.entry(*pair.0).or_insert(pair.1);
+            }
         }
     }
     let inputs = net.nodes.iter_mut().flat_map(|node| &mut node.inputs);
@@ -85,8 +127,8 @@ pub fn simplify(net: &mut Net) {
 }
 
 /// How many branches and loops lie around the outputs of a node whose inputs lie in `depth`.
-fn depth_after(net: &Net, node: &Node, position: usize, depth: usize) -> usize {
-    let is_back_edge = |input: &Id| net.values[*input].producer > Some(position);
+fn depth_after(net: &Net, node: &Node, depth: usize) -> usize {
+    let is_back_edge = |input: &Id| net.is_back_edge(*input);
     match node.op.trim_start_matches("Ref") {
         "Enter" => depth + 1,
         "Switch" if net.made_by(node.inputs[1], &["LoopCond"]).is_none() => depth + 1,
@@ -107,13 +149,25 @@ fn copied(net: &Net, node: &Node) -> Vec<Id> {
     let (Some(&input), Some(&output)) = (node.inputs.first(), node.outputs.first()) else {
         return Vec::new();
     };
+    let by_one = |&(x, one): &(Id, Id)| {
+        net.scalar(one) == Some(1.0)
+            && (net.rank(one) == Some(0) || net.rank(x) > Some(0))
+            // A literal times a variable must not pass for a literal.
+            && (grappler::is_literal(net, one) || !grappler::is_literal(net, x))
+    };
+    let by_zero = |&(x, zero): &(Id, Id)| grappler::uniform(net, zero, x) == Some(0.0);
     let is_copy = match node.op.as_str() {
+        // It stays as the constant's producer, to show that this is no literal.
+        "PlaceholderWithDefault" if net.constant(input).is_some() => false,
         _ if node.is(&COPIES) => return node.inputs.clone(),
         "Cast" => net.values[input].dtype == net.values[output].dtype,
         "Transpose" => net.integers(node.inputs[1]).is_some_and(|order| {
             net.rank(input) == Some(order.len()) && order.iter().zip(0..).all(|(a, b)| *a == b)
         }),
-        "Mul" | "RealDiv" => net.scalar(node.inputs[1]) == Some(1.0) && net.rank(input) > Some(0),
+        "Reshape" => net.sizes_of(input).is_some_and(|own| net.reshapes_to(node.inputs[1], &own)),
+        "Mul" => return Vec::from_iter(node.either_way().find(by_one).map(|(x, _)| x)),
+        "RealDiv" => by_one(&(input, node.inputs[1])),
+        "Add" | "AddV2" => return Vec::from_iter(node.either_way().find(by_zero).map(|(x, _)| x)),
         _ => false,
     };
     if is_copy { vec![input] } else { Vec::new() }
@@ -132,7 +186,8 @@ fn merged(net: &Net, a: Id, b: Id) -> Option<Vec<Option<usize>>> {
 fn fold(net: &mut Net, position: usize) {
     refine_reshape(net, position);
     let node = &net.nodes[position];
-    let read = node.inputs.first().filter(|_| node.op == "ReadVariableOp");
+    let read =
+        node.inputs.first().filter(|_| node.is(&["ReadVariableOp", "PlaceholderWithDefault"]));
     let read = read.and_then(|handle| net.constant(*handle)).cloned();
     for output in node.outputs.clone() {
         let is_open = net.position(output).is_some();

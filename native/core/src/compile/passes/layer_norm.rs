@@ -2,7 +2,7 @@
 
 use super::{ADDS, per_channel};
 use crate::codec::proto::attr_value::Value;
-use crate::compile::net::{Id, Net, Node};
+use crate::compile::net::{Id, Net, Node, Patch, Readers};
 
 /// The statistics of the last axis of `x`.
 #[derive(Clone, Copy)]
@@ -12,21 +12,16 @@ struct Moments {
 }
 
 /// Makes `_LayerNorm` nodes. A gain and a bias that follow are left to the epilogue pass.
-pub fn fuse(net: &mut Net) {
-    for position in net.live() {
-        let node = &net.nodes[position];
-        let fused = match node.op.as_str() {
-            "Mul" | "RealDiv" => centred_then_scaled(net, node),
-            "Add" | "AddV2" => {
-                node.either_way().find_map(|(a, b)| scaled_then_shifted(net, node, a, b))
-            }
-            "Reshape" => through_batch_norm(net, node),
-            _ => None,
-        };
-        if let Some(fused) = fused.filter(|fused| net.is_float(fused.inputs[0])) {
-            net.replace(position, fused);
+pub fn spelled_out(net: &Net, _: &Readers, node: &Node) -> Option<Patch> {
+    let fused = match node.op.as_str() {
+        "Mul" | "RealDiv" => centred_then_scaled(net, node),
+        "Add" | "AddV2" => {
+            node.either_way().find_map(|(a, b)| scaled_then_shifted(net, node, a, b))
         }
-    }
+        "Reshape" => through_batch_norm(net, node),
+        _ => None,
+    };
+    fused.filter(|fused| net.is_float(fused.inputs[0])).map(Patch::from)
 }
 
 fn layer_norm(node: &Node, Moments { x, epsilon }: Moments) -> Node {
@@ -134,7 +129,6 @@ fn square_of(net: &Net, value: Id) -> Option<Id> {
     match (square.op.as_str(), square.inputs.as_slice()) {
         ("Square", [base]) => Some(*base),
         ("Mul", [base, again]) if base == again => Some(*base),
-        ("Pow", [base, power]) if net.scalar(*power)? == 2.0 => Some(*base),
         _ => None,
     }
 }

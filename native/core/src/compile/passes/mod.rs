@@ -1,25 +1,61 @@
-//! Rewrites, each a pure function from a graph to a graph.
+//! Rewrites of a net. A pass looks at one node, and may propose a [`Patch`] for it.
 
 mod activations;
+mod dropout;
 pub mod epilogue;
 pub mod fold;
+mod grappler;
 mod layer_norm;
 pub mod products;
 mod recurrence;
+mod repeats;
 pub mod windows;
 
-use super::net::{Id, Net};
+use super::net::{Id, Net, Node, Patch, Readers};
+
+/// The readers are those from before the pass's first patch.
+type Pass = fn(&Net, &Readers, &Node) -> Option<Patch>;
 
 const ADDS: [&str; 2] = ["Add", "AddV2"];
 
+/// In the order that they run. TensorFlow is given the unfused net, which lacks the nodes that a
+/// fusion adds, so those must be translated in the same stage as their reader.
+const FUSIONS: [(&str, Pass); 10] = [
+    ("recurrent layer", recurrence::layer),
+    ("activation", activations::spelled_out),
+    ("layer norm", layer_norm::spelled_out),
+    ("linear", products::linear),
+    ("tensordot", products::tensordot),
+    ("flattened image", products::flattening),
+    ("one-dimensional window", windows::one_dimensional),
+    ("dilated convolution", windows::dilated),
+    ("padded convolution", windows::padded),
+    ("epilogue", epilogue::step),
+];
+
 /// Replaces patterns of ops by single nodes, which only the translator knows.
 pub fn fuse(net: &mut Net) {
-    recurrence::fuse(net);
-    activations::fuse(net);
-    layer_norm::fuse(net);
-    products::fuse(net);
-    windows::fuse(net);
-    epilogue::fuse(net);
+    run(net, &FUSIONS, |_, _| true);
+}
+
+/// Offers each pass in turn the live nodes that it `may_change`. Returns whether any changed.
+fn run(net: &mut Net, passes: &[(&str, Pass)], may_change: impl Fn(&Net, &Node) -> bool) -> bool {
+    let (mut live, mut readers, mut has_changed) = (net.live(), net.readers(), false);
+    for (name, pass) in passes {
+        let mut patches = 0;
+        for position in &live {
+            let node = Some(&net.nodes[*position]).filter(|node| may_change(net, node));
+            if let Some(patch) = node.and_then(|node| pass(net, &readers, node)) {
+                net.patch(*position, patch);
+                patches += 1;
+            }
+        }
+        if patches > 0 {
+            log::debug!("The pass '{name}' changed {patches} nodes");
+            (live, readers, has_changed) = (net.live(), net.readers(), true);
+        }
+    }
+    has_changed
 }
 
 /// A finite constant that, broadcast against `x`, varies only along the last axis: its value there.

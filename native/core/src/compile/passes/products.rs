@@ -1,41 +1,26 @@
 //! Recognises a product of the last axis with a constant matrix, such as a dense layer's.
 
 use crate::codec::proto::attr_value::Value;
-use crate::compile::net::{Id, Net, Node, Size};
+use crate::compile::net::{Net, Node, Patch, Readers, Size};
 
 /// The ops that multiply matrices.
 pub const PRODUCTS: [&str; 4] = ["MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"];
 
 /// Makes `_Linear` nodes, whose inputs are `[..., K]` and a constant `[K, N]`, or `[N, K]` if the
 /// flag `transposed` is set. With the flag `flattens`, the first is an image of K elements.
-pub fn fuse(net: &mut Net) {
-    for position in net.live() {
-        let node = &net.nodes[position];
-        let fused = if node.is(&PRODUCTS) { linear(net, node) } else { tensordot(net, node) };
-        if let Some(fused) = fused {
-            net.replace(position, fused);
-        }
-    }
-    for position in net.live() {
-        if let Some(fused) = flattening(net, &net.nodes[position]) {
-            net.replace(position, fused);
-        }
-    }
-}
-
-fn linear(net: &Net, node: &Node) -> Option<Node> {
-    let &[x, weights] = node.inputs.as_slice() else { return None };
+pub fn linear(net: &Net, _: &Readers, node: &Node) -> Option<Patch> {
+    let (true, &[x, weights]) = (node.is(&PRODUCTS), &node.inputs[..]) else { return None };
     net.floats(weights)?;
     if net.rank(weights)? != 2 || node.has("transpose_a") || node.has("adj_x") {
         return None;
     }
     let mut fused = node.fused("_Linear", &[x, weights]);
     fused.set("transposed", Value::B(node.has("transpose_b") || node.has("adj_y")));
-    Some(fused)
+    Some(fused.into())
 }
 
 /// A product with an image that was flattened.
-fn flattening(net: &Net, node: &Node) -> Option<Node> {
+pub fn flattening(net: &Net, _: &Readers, node: &Node) -> Option<Patch> {
     let flat = *node.inputs.first().filter(|_| node.op == "_Linear")?;
     let &[image, target] = net.made_by(flat, &["Reshape"])?.inputs.as_slice() else { return None };
     let sizes: Vec<usize> = net.shape(image)?.get(1..)?.iter().copied().collect::<Option<_>>()?;
@@ -44,11 +29,11 @@ fn flattening(net: &Net, node: &Node) -> Option<Node> {
     fused.set("flattens", Value::B(true));
     let wanted = [*net.sizes_of(image)?.first()?, Size::Known(rows as i64)];
     let is_whole = sizes.len() > 1 && sizes.iter().product::<usize>() == rows;
-    (is_whole && is_shape(net, target, &wanted)?).then_some(fused)
+    (is_whole && net.reshapes_to(target, &wanted)).then(|| fused.into())
 }
 
 /// A product between a reshape that merges the leading axes and one that restores them.
-fn tensordot(net: &Net, node: &Node) -> Option<Node> {
+pub fn tensordot(net: &Net, _: &Readers, node: &Node) -> Option<Patch> {
     let &[flat, target] = node.inputs.as_slice() else { return None };
     let product = net.made_by(flat, &["_Linear"]).filter(|_| node.op == "Reshape")?;
     let x = net.made_by(product.inputs[0], &["Reshape"])?.inputs[0];
@@ -56,16 +41,11 @@ fn tensordot(net: &Net, node: &Node) -> Option<Node> {
     let across = usize::from(product.has("transposed"));
     let mut wanted = net.sizes_of(x)?;
     let last = std::mem::replace(wanted.last_mut()?, Size::Known(weights[1 - across] as i64));
-    if last != Size::Known(weights[across] as i64) || !is_shape(net, target, &wanted)? {
+    if last != Size::Known(weights[across] as i64) || !net.reshapes_to(target, &wanted) {
         return None;
     }
-    Some(Node { attr: product.attr.clone(), ..node.fused("_Linear", &[x, product.inputs[1]]) })
-}
-
-/// Whether a reshape to `target` gives the sizes `wanted`, which hold the right number of elements.
-fn is_shape(net: &Net, target: Id, wanted: &[Size]) -> Option<bool> {
-    let target = net.elements(target)?;
-    // A size that is taken from another tensor may be wrong, and TensorFlow then refuses the call.
-    let is_right = |(found, wanted): (&Size, &Size)| found == wanted || *found == Size::Known(-1);
-    Some(target.len() == wanted.len() && target.iter().zip(wanted).all(is_right))
+    Some(
+        Node { attr: product.attr.clone(), ..node.fused("_Linear", &[x, product.inputs[1]]) }
+            .into(),
+    )
 }

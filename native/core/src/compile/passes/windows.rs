@@ -4,24 +4,14 @@
 //! treat as an image one row high.
 
 use crate::codec::proto::attr_value::Value;
-use crate::compile::net::{Id, Net, Node, Size, from_front};
+use crate::compile::net::{Id, Net, Node, Patch, Readers, Size, from_front};
 
 /// The convolutions over two axes.
 pub const CONVOLUTIONS: [&str; 2] = ["Conv2D", "DepthwiseConv2dNative"];
 const POOLS: [&str; 2] = ["MaxPool", "AvgPool"];
 
-pub fn fuse(net: &mut Net) {
-    for rewrite in [one_dimensional, dilated, padded] {
-        for position in net.live() {
-            if let Some(fused) = rewrite(net, &net.nodes[position]) {
-                net.replace(position, fused);
-            }
-        }
-    }
-}
-
 /// `Squeeze(window(ExpandDims(x)))`.
-fn one_dimensional(net: &Net, node: &Node) -> Option<Node> {
+pub fn one_dimensional(net: &Net, _: &Readers, node: &Node) -> Option<Patch> {
     let (true, &[axis]) = (node.op == "Squeeze", node.ints("squeeze_dims")) else { return None };
     let window = net.producer(node.inputs[0]).filter(|window| window.is_channels_last())?;
     let expansion = net.made_by(*window.inputs.first()?, &["ExpandDims"])?;
@@ -41,11 +31,11 @@ fn one_dimensional(net: &Net, node: &Node) -> Option<Node> {
         }
         _ => return None,
     }
-    Some(fused)
+    Some(fused.into())
 }
 
 /// `BatchToSpaceND(convolution(SpaceToBatchND(x)))`, which is how TensorFlow dilates.
-fn dilated(net: &Net, node: &Node) -> Option<Node> {
+pub fn dilated(net: &Net, _: &Readers, node: &Node) -> Option<Patch> {
     let (true, &[result, block, crops]) = (node.op == "BatchToSpaceND", &node.inputs[..]) else {
         return None;
     };
@@ -65,7 +55,7 @@ fn dilated(net: &Net, node: &Node) -> Option<Node> {
     let mut fused = with_pads(convolution, x, &pads)?;
     fused.set_ints("dilations", [&[1, 1][..3 - block.len()], &block, &[1]].concat());
     fused.outputs.clone_from(&node.outputs);
-    Some(fused)
+    Some(fused.into())
 }
 
 /// `pad - crop`. For an image of any size, both hold what rounds it up to whole blocks.
@@ -84,10 +74,10 @@ fn difference(net: &Net, pad: Size, crop: Size) -> Option<i64> {
 }
 
 /// A convolution of an image that was padded with zeros.
-fn padded(net: &Net, node: &Node) -> Option<Node> {
+pub fn padded(net: &Net, _: &Readers, node: &Node) -> Option<Patch> {
     let pad = net.made_by(unpadded(node)?.inputs[0], &["Pad"])?;
     let [0, 0, pads @ .., 0, 0] = &net.integers(pad.inputs[1])?[..] else { return None };
-    with_pads(node, pad.inputs[0], pads)
+    with_pads(node, pad.inputs[0], pads).map(Patch::from)
 }
 
 fn unpadded(node: &Node) -> Option<&Node> {

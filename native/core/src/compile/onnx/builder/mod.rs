@@ -11,7 +11,7 @@ pub use model::OnnxGraph;
 
 use crate::base::tensor::{DType, Tensor};
 use crate::codec::proto::onnx::NodeProto;
-use crate::compile::net::{Id, Net, Node};
+use crate::compile::net::{Distinct, Id, Net, Node};
 use crate::compile::{Precision, Target};
 
 /// The result of translating. An error says why the node stays in TensorFlow.
@@ -54,6 +54,7 @@ pub struct Builder<'a> {
     forms: BTreeMap<Id, Forms>,
     nodes: Vec<NodeProto>,
     constants: Vec<(Wire, Tensor)>,
+    distinct: Distinct<Wire>,
     inputs: Vec<(Id, Wire)>,
     /// Each with what it means for the user if it is not met.
     requirements: Vec<(Wire, String)>,
@@ -74,6 +75,7 @@ impl<'a> Builder<'a> {
             forms,
             nodes,
             constants,
+            distinct: Distinct::default(),
             inputs,
             requirements,
             wires: 0,
@@ -162,6 +164,11 @@ impl<'a> Builder<'a> {
             "Assert" | "If" | "StatelessIf" | "EnsureShape" => "the model's own check fails",
             "CheckNumerics" | "CheckNumericsV2" => "the model refuses a NaN or an infinity",
             op if op.contains("Gather") => "an index is negative",
+            "Slice" | "StridedSlice" => "a slice is out of range",
+            "Tile" | "Fill" | "BroadcastTo" | "OneHot" | "Pad" | "PadV2" | "MirrorPad"
+            | "Range" => "a count is negative, or does not fit the tensor",
+            "_LSTM" | "_GRU" => "a sequence, its mask and its number of steps differ in length",
+            op if op.starts_with("Resize") => "an image is resized to nothing",
             _ => "a value or a size is out of the translation's range",
         };
         self.require_because(condition, cause);
@@ -222,10 +229,14 @@ impl<'a> Builder<'a> {
         self.concat(&sizes, 0)
     }
 
+    /// Equal constants are one wire, so a layer that is used many times has its weights once.
     pub fn constant(&mut self, value: Tensor) -> Wire {
         let wire = self.wire();
-        self.constants.push((wire, value));
-        wire
+        let first = self.distinct.first(&value, wire);
+        if first == wire {
+            self.constants.push((wire, value));
+        }
+        first
     }
 
     /// A float32 tensor that `fill` writes over zeros. In a trial it has no elements.

@@ -1,5 +1,6 @@
 //! Arithmetic on elements, with broadcasting.
 
+use super::logic::choose;
 use super::{Translate, Types, has_shape};
 use crate::base::tensor::{DType, Tensor};
 use crate::compile::net::{Id, Node};
@@ -21,6 +22,7 @@ pub(super) fn find(op: &str) -> Option<(Types, Translate)> {
         "Exp" | "Log" | "Sqrt" | "Reciprocal" | "Pow" => (Types::Float, same),
         "Rsqrt" => (Types::Float, inverse_root),
         "Log1p" => (Types::Float, log_of_one_plus),
+        "Expm1" => (Types::Float, exp_minus_one),
         "Cast" => (Types::Own, cast),
         _ => return None,
     })
@@ -114,7 +116,8 @@ fn blocked_like(b: &mut Builder, value: Id, image: Id) -> Wire {
     // An axis of size 1 would be broadcast, and in this layout wrongly.
     for axis in (1..wanted.len()).filter(|axis| wanted[*axis].is_none() && value != image) {
         let (found, wanted) = (b.size(value, axis), b.size(image, axis));
-        b.require_that(found, "Equal", wanted);
+        let is_alike = b.op("Equal", &[found, wanted]);
+        b.require_because(is_alike, "two images differ in size");
     }
     wire
 }
@@ -131,31 +134,20 @@ fn bias_add(b: &mut Builder, node: &Node) -> Covered {
     b.give_op(node, "Add", &[x, bias])
 }
 
-/// TensorFlow multiplies by the reciprocal of a constant. The last bit matters to a cast after it.
+/// A true division, even by a constant: the fold has made products of those that TensorFlow does.
 fn divide(b: &mut Builder, node: &Node) -> Covered {
     let (x, y, output) = (node.inputs[0], node.inputs[1], node.outputs[0]);
-    let reciprocals = b.net.floats(y).map(|all| all.iter().map(|at| at.recip()).collect());
-    let is_plain = |all: &Vec<f32>| all.iter().all(|at| at.is_normal());
-    let (Some(reciprocals), Some(divisor)) = (reciprocals.filter(is_plain), b.net.constant(y))
-    else {
-        let inputs = [x, y].map(|input| operand(b, input, output));
-        return b.give_op(node, "Div", &inputs);
-    };
-    let is_blocked = b.is_blocked(x) && b.net.scalar(y).is_some() && b.rank(x) == b.rank(output);
-    let x = if is_blocked { b.blocked(x) } else { operand(b, x, output) };
-    let reciprocal = match is_per_channel(b, y, output) {
-        true => per_channel(b, &reciprocals, output, b.rank(y)),
-        false => b.constant(Tensor::of(divisor.shape.clone(), reciprocals)),
-    };
-    let result = b.op("Mul", &[x, reciprocal]);
-    if is_blocked {
-        b.set_blocked(output, result);
-        return Ok(());
+    if b.is_blocked(x) && b.net.scalar(y).is_some_and(f32::is_normal) {
+        return combine(b, node, "Div");
     }
-    b.give(node, result)
+    let inputs = [x, y].map(|input| operand(b, input, output));
+    b.give_op(node, "Div", &inputs)
 }
 
 fn divide_or_zero(b: &mut Builder, node: &Node) -> Covered {
+    if b.net.floats(node.inputs[1]).is_some_and(|all| all.iter().all(|y| y.is_normal())) {
+        return divide(b, node);
+    }
     let ([x, y], zero) = (b.inputs(node), b.float(0.0));
     let (is_zero, quotient) = (b.op("Equal", &[y, zero]), b.op("Div", &[x, y]));
     b.give_op(node, "Where", &[is_zero, zero, quotient])
@@ -172,11 +164,19 @@ fn floor_divide(b: &mut Builder, node: &Node) -> Covered {
         };
     }
     // Dividing by 0, or the least integer by -1, would end the process.
-    if !b.net.integers(node.inputs[1]).is_some_and(|all| all.iter().all(|divisor| *divisor > 0)) {
-        let one = b.number(1, dtype);
-        let is_positive = b.op("GreaterOrEqual", &[y, one]);
-        b.require(is_positive);
-        y = b.op("Where", &[is_positive, y, one]);
+    let is_positive = b.net.integers(node.inputs[1]).is_some_and(|all| all.iter().all(|y| *y > 0));
+    let [minus_one, zero, one] = [-1, 0, 1].map(|number| b.number(number, dtype));
+    if !is_positive {
+        let least = if dtype == DType::Int32 { i32::MIN.into() } else { i64::MIN };
+        let least = b.constant(Tensor::of(Vec::new(), vec![least]));
+        let least = b.cast(least, dtype);
+        let [is_zero, is_least, is_minus_one] =
+            [[y, zero], [x, least], [y, minus_one]].map(|pair| b.op("Equal", &pair));
+        let overflows = b.op("And", &[is_least, is_minus_one]);
+        let fails = b.op("Or", &[is_zero, overflows]);
+        let works = b.op("Not", &[fails]);
+        b.require_because(works, "an integer is divided by 0, or the least one by -1");
+        y = b.op("Where", &[works, y, one]);
     }
     if node.op == "FloorMod" {
         return b.give_op(node, "Mod", &[x, y]);
@@ -184,7 +184,11 @@ fn floor_divide(b: &mut Builder, node: &Node) -> Covered {
     // ONNX rounds towards zero.
     let quotient = b.op("Div", &[x, y]);
     let product = b.op("Mul", &[quotient, y]);
-    let is_over = b.op("Greater", &[product, x]);
+    let mut is_over = b.op("Greater", &[product, x]);
+    if !is_positive {
+        let (is_negative, is_under) = (b.op("Less", &[y, zero]), b.op("Less", &[product, x]));
+        is_over = choose(b, is_negative, is_under, is_over, DType::Bool);
+    }
     let excess = b.cast(is_over, dtype);
     b.give_op(node, "Sub", &[quotient, excess])
 }
@@ -211,12 +215,28 @@ fn inverse_root(b: &mut Builder, node: &Node) -> Covered {
 /// `log(1 + x) * x / ((1 + x) - 1)`, which makes up for what the sum rounds away.
 fn log_of_one_plus(b: &mut Builder, node: &Node) -> Covered {
     let ([x], one, infinity) = (b.inputs(node), b.float(1.0), b.float(f32::INFINITY));
-    b.require_that(x, "Less", infinity);
     let sum = b.op("Add", &[x, one]);
     let (log, rounded) = (b.op("Log", &[sum]), b.op("Sub", &[sum, one]));
     let correction = b.op("Div", &[x, rounded]);
     let (corrected, is_tiny) = (b.op("Mul", &[log, correction]), b.op("Equal", &[sum, one]));
-    b.give_op(node, "Where", &[is_tiny, x, corrected])
+    let is_infinite = b.op("Equal", &[x, infinity]);
+    let is_itself = b.op("Or", &[is_tiny, is_infinite]);
+    b.give_op(node, "Where", &[is_itself, x, corrected])
+}
+
+/// `exp(x) - 1`, or near 0, where that would cancel, the first terms of its series.
+fn exp_minus_one(b: &mut Builder, node: &Node) -> Covered {
+    let ([x], one, near) = (b.inputs(node), b.float(1.0), b.float(0.25));
+    let mut series = x;
+    for term in (2..=7_u8).rev() {
+        let share = b.float(f32::from(term).recip());
+        let rest = b.op("Mul", &[series, share]);
+        let sum = b.op("Add", &[rest, one]);
+        series = b.op("Mul", &[sum, x]);
+    }
+    let (power, size) = (b.op("Exp", &[x]), b.op("Abs", &[x]));
+    let (difference, is_near) = (b.op("Sub", &[power, one]), b.op("Less", &[size, near]));
+    b.give_op(node, "Where", &[is_near, series, difference])
 }
 
 fn cast(b: &mut Builder, node: &Node) -> Covered {
@@ -229,7 +249,8 @@ fn cast(b: &mut Builder, node: &Node) -> Covered {
         (Float32, Int32 | Int64) => {
             let size = b.op("Abs", &[x]);
             let limit = b.float(if to == Int32 { i32::MAX as f32 } else { i64::MAX as f32 });
-            b.require_that(size, "Less", limit);
+            let fits = b.op("Less", &[size, limit]);
+            b.require_because(fits, "a NaN or too large a number is cast to an integer");
         }
         (Float32 | Float64, Float32 | Bool) => {}
         (Bool | Int8 | UInt8 | Int16 | UInt16 | Int32 | Int64, Float32 | Int32 | Int64 | Bool) => {}

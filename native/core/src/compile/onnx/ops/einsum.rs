@@ -3,7 +3,7 @@
 use super::products::linear;
 use super::{Translate, Types};
 use crate::base::tensor::Tensor;
-use crate::compile::net::{Id, Node};
+use crate::compile::net::{Id, Node, labels};
 use crate::compile::onnx::builder::{ATTRIBUTES, Builder, Covered, Wire};
 
 pub(super) fn find(op: &str) -> Option<(Types, Translate)> {
@@ -107,13 +107,9 @@ fn order(from: &[u8], to: &[u8]) -> Vec<i64> {
 }
 
 impl Term {
-    /// `None` if a label is repeated. The axes of an ellipsis are numbered from the back.
+    /// `None` if a label is repeated.
     fn read(b: &Builder, text: &str, value: Id) -> Option<Self> {
-        let (front, back) = text.split_once("...").unwrap_or((text, ""));
-        let hidden =
-            b.rank(value).checked_sub(front.len() + back.len()).filter(|count| *count < 32)?;
-        let labels: Vec<u8> =
-            front.bytes().chain((0..hidden as u8).rev()).chain(back.bytes()).collect();
+        let labels = labels(text, b.rank(value))?;
         (1..labels.len())
             .all(|at| !labels[..at].contains(&labels[at]))
             .then_some(Self { value, labels })

@@ -99,7 +99,8 @@ fn require_declared_sizes(b: &mut Builder, node: &Node) {
     }
     for axis in axes {
         let (found, declared) = (b.measure(output, axis), b.size(output, axis));
-        b.require_that(found, "Equal", declared);
+        let is_as_declared = b.op("Equal", &[found, declared]);
+        b.require_because(is_as_declared, "a size is not the one that the model declares");
     }
 }
 

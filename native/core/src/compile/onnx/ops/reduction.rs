@@ -30,7 +30,8 @@ fn axes(b: &mut Builder, node: &Node) -> Covered<Vec<i64>> {
     for axis in &axes {
         if b.shape(input)[*axis].is_none() {
             let (size, zero) = (b.size(input, *axis), b.longs(&[0]));
-            b.require_that(size, "Greater", zero);
+            let has_items = b.op("Greater", &[size, zero]);
+            b.require_because(has_items, "an axis to reduce is empty");
         }
     }
     Ok(signed(&axes))
@@ -53,12 +54,15 @@ fn reduce(b: &mut Builder, node: &Node, op: &str) -> Covered {
     if is_bool {
         x = b.cast(x, DType::Int32);
     }
-    // ONNX Runtime misorders larger ones; see `Builder::extreme`.
+    // ONNX Runtime misorders large ones (see `Builder::extreme`), but finds their places rightly.
     if b.dtype(input) == DType::Int64 && node.is(&["Max", "Min"]) {
-        for (op, bound) in [("GreaterOrEqual", i32::MIN), ("LessOrEqual", i32::MAX)] {
-            let bound = b.number(bound, DType::Int64);
-            b.require_that(x, op, bound);
+        x = b.nonempty(x);
+        for axis in &axes {
+            let place = b.node(&format!("Arg{}", node.op), &[x]).int("axis", *axis).out();
+            x = b.node("GatherElements", &[x, place]).int("axis", *axis).out();
         }
+        let result = if node.has("keep_dims") { x } else { b.op_with("Squeeze", x, &axes) };
+        return b.give(node, result);
     }
     let axes = b.longs(&axes);
     let result = b.node(op, &[x, axes]).int("keepdims", node.has("keep_dims").into()).out();

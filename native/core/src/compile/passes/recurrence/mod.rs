@@ -12,28 +12,18 @@ use self::cell::Cell;
 use self::term::Term;
 use crate::base::tensor::Tensor;
 use crate::codec::proto::attr_value::Value as Attribute;
-use crate::compile::net::{Id, Net, Node, Readers, Value};
+use crate::compile::net::{Id, Net, Node, Patch, Readers};
 
 const SELECTS: &[&str] = &["Select", "SelectV2"];
 
-pub fn fuse(net: &mut Net) {
-    let readers = net.readers();
-    for position in net.live() {
-        let found = Loop::read(net, position).and_then(|found| found.as_layer(&readers));
-        let Some((mut node, constants)) = found else { continue };
-        let [weights, bounds] = constants
-            .map(|all| all.into_iter().map(|at| add_constant(net, at)).collect::<Vec<_>>());
-        node.inputs.splice(1..1, weights);
-        node.inputs.extend(bounds);
-        net.replace(position, node);
-    }
-}
-
-fn add_constant(net: &mut Net, constant: Tensor) -> Id {
-    let dtype = Some(constant.dtype);
-    net.values.push(Value { dtype, shape: None, constant: None, producer: None, is_inner: false });
-    net.set_constant(net.values.len() - 1, constant);
-    net.values.len() - 1
+pub fn layer(net: &Net, readers: &Readers, node: &Node) -> Option<Patch> {
+    let (mut fused, constants) = Loop::read(net, node)?.as_layer(readers)?;
+    let mut patch = Patch::default();
+    let [weights, bounds] =
+        constants.map(|all| all.into_iter().map(|at| patch.constant(net, at)).collect::<Vec<_>>());
+    fused.inputs.splice(1..1, weights);
+    fused.inputs.extend(bounds);
+    Some(patch.with(fused))
 }
 
 /// What is known of a value that enters a loop.
@@ -58,9 +48,9 @@ struct Loop<'a> {
 }
 
 impl<'a> Loop<'a> {
-    fn read(net: &'a Net, position: usize) -> Option<Self> {
-        let node =
-            Some(&net.nodes[position]).filter(|node| node.is(&["While", "StatelessWhile"]))?;
+    fn read(net: &'a Net, node: &'a Node) -> Option<Self> {
+        let output = node.outputs.first().filter(|_| node.is(&["While", "StatelessWhile"]))?;
+        let position = net.values[*output].producer?;
         let library = net.library.as_ref().filter(|_| !net.checks.contains(&position))?;
         let call = |name: &str, arguments: &[Term]| match node.attribute(name)? {
             Attribute::Func(function) => term::call(library, &function.name, arguments),
