@@ -5,6 +5,7 @@
 //!    net/       passes/   partition.rs   onnx/, program.rs
 //! ```
 
+pub(crate) mod axes;
 mod description;
 pub(crate) mod folder;
 pub(crate) mod net;

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::settings::Limits;
-use crate::base::tensor::{DType, Elements};
 use crate::codec::proto::attr_value::Value;
-use crate::codec::proto::{self, AttrValue, FunctionDef, GraphDef, NodeDef, TensorProto};
+use crate::codec::proto::{AttrValue, FunctionDef, GraphDef, NodeDef, TensorProto};
 
 /// Constants up to this size are axes and shapes, which tell how a graph is built.
 const SMALL_CONSTANT_BYTES: usize = 256;
@@ -78,22 +76,6 @@ pub fn new_node<const N: usize>(
 pub fn constant_node(name: String, value: TensorProto) -> NodeDef {
     let dtype = Value::Type(value.dtype);
     new_node(name, "Const", &[], [("dtype", dtype), ("value", Value::Tensor(Box::new(value)))])
-}
-
-/// The values of a constant that is a short list of integers.
-pub fn integers(node: &NodeDef) -> Option<Vec<i64>> {
-    let Value::Tensor(value) = attribute(node, "value")? else { return None };
-    let mut limits = Limits::default();
-    limits.tensor_bytes.value = SMALL_CONSTANT_BYTES as u64 / 2;
-    let tensor = proto::tensor::decode(value, &limits).ok()?;
-    match (&tensor.elements, tensor.dtype) {
-        _ if tensor.shape.contains(&0) => Some(Vec::new()),
-        (Elements::Plain(bytes), DType::Int64) => Some(bytes.typed_data().to_vec()),
-        (Elements::Plain(bytes), DType::Int32) => {
-            Some(bytes.typed_data::<i32>().iter().copied().map(i64::from).collect())
-        }
-        _ => None,
-    }
 }
 
 /// Whether the attributes of a call or a function ask XLA to compile it.

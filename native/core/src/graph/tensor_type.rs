@@ -19,11 +19,7 @@ pub fn port(graph: &Graph, ops: OpDefs, name: &str) -> Result<Option<Port>> {
     let (op, index) = split(name);
     let is_tensor_name = name == op || name == format!("{op}:{index}");
     let Some(node) = graph.node(op).filter(|_| is_tensor_name) else { return Ok(None) };
-    let code = match ops(&node.op) {
-        Some(definition) => outputs(definition, node).nth(index).map(|output| output.1),
-        None => customary_type(node, index),
-    };
-    let code = code.ok_or_else(|| {
+    let code = type_code(ops, node, index).ok_or_else(|| {
         usage!(
             "The op '{op}' ({}) has no output {index}, or none whose type the graph states. Name \
              a tensor next to it, or wrap it in tf.identity.",
@@ -35,6 +31,14 @@ pub fn port(graph: &Graph, ops: OpDefs, name: &str) -> Result<Option<Port>> {
     })?;
     let layout = Layout::Dense(format!("{op}:{index}"));
     Ok(Some(Port { key: name.to_owned(), dtype, shape: shape(graph, node, index), layout }))
+}
+
+/// TensorFlow's number for the type of an output.
+pub fn type_code(ops: OpDefs, node: &NodeDef, index: usize) -> Option<i32> {
+    match ops(&node.op) {
+        Some(definition) => outputs(definition, node).nth(index).map(|output| output.1),
+        None => customary_type(node, index),
+    }
 }
 
 pub fn shape(graph: &Graph, node: &NodeDef, index: usize) -> Shape {

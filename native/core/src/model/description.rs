@@ -10,6 +10,8 @@ use crate::base::names::{listed, redact};
 use crate::base::storage::{Storage, join, read_all};
 use crate::base::tensor::Port;
 use crate::codec::proto::{MetaGraphDef, OpDef, SignatureDef, TensorInfo};
+use crate::compile::axes;
+use crate::compile::net::Net;
 use crate::graph::mixing::Mixing;
 use crate::graph::purity::{Effect, is_placeholder};
 use crate::graph::{FlatGraph, flatten};
@@ -203,10 +205,15 @@ impl Description {
         let (fed, batched): (Vec<_>, Vec<_>) = fed.iter().copied().unzip();
         let mut def = self.graph.def.clone();
         drop_compilation(&mut def);
-        match flatten(&Graph::new(def), &|op| self.ops.get(op), &fed, fetched) {
-            Ok(flat) => Mixing::of(&flat, &batched),
-            Err(_) => Mixing::among(self.graph.walk(&fed, fetched).all_nodes()),
-        }
+        let ops = |op: &str| self.ops.get(op);
+        let Ok(flat) = flatten(&Graph::new(def), &ops, &fed, fetched) else {
+            return Mixing::among(self.graph.walk(&fed, fetched).all_nodes());
+        };
+        let functions = flat.def.library.iter().flat_map(|library| &library.function);
+        let kinds =
+            Mixing::among(flat.def.node.iter().chain(functions.flat_map(|at| &at.node_def)));
+        let net = Net::outline(flat, &ops).ok();
+        Mixing { combined_by: net.and_then(|net| axes::combined_by(&net, &batched)), ..kinds }
     }
 
     /// `None` if the call changes state, or if the graph does not say what its tensors are.

@@ -4,10 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Id, Net, Node, Value};
 use crate::base::settings::Limits;
+use crate::base::shape::known_elements;
 use crate::base::tensor::{DType, Shape};
 use crate::codec::proto::attr_value::Value as Attribute;
 use crate::codec::proto::{GraphDef, NodeDef, TensorProto, tensor};
 use crate::graph::FlatGraph;
+use crate::graph::tensor_type::{OpDefs, recorded_shape, type_code};
 use crate::graph::{attribute, is_control, new_node, split};
 use crate::{Error, Result};
 
@@ -16,6 +18,10 @@ pub type Types = HashMap<String, Vec<(Option<DType>, Shape)>>;
 
 /// A constant of more bytes than this is not a shape.
 const LARGEST_SHAPE: usize = 1024;
+/// A constant of more elements may have lost them to `drop_constants`.
+const MOST_KEPT_ELEMENTS: usize = 16;
+/// No op has more outputs.
+const MOST_OUTPUTS: usize = 1 << 16;
 
 /// A copy of `def` for inferring shapes, with placeholders for its large constants.
 pub fn without_weights(def: &GraphDef) -> GraphDef {
@@ -39,6 +45,33 @@ fn value_of(node: &NodeDef) -> Option<&TensorProto> {
 }
 
 impl Net {
+    /// Reads a graph with no weights and without TensorFlow, so with only the shapes it records.
+    pub fn outline(mut flat: FlatGraph, ops: OpDefs) -> Result<Self> {
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        let inputs = flat.def.node.iter().flat_map(|node| &node.input);
+        for (op, index) in inputs.chain(&flat.fetches).map(|name| split(name)) {
+            let count = counts.entry(op).or_default();
+            *count = (*count).max(index.min(MOST_OUTPUTS) + 1);
+        }
+        let typed = |node: &NodeDef| {
+            let output = |index| {
+                (
+                    type_code(ops, node, index).and_then(DType::from_code),
+                    recorded_shape(node, index),
+                )
+            };
+            let count = counts.get(node.name.as_str()).copied().unwrap_or(1);
+            (node.name.clone(), (0..count).map(output).collect())
+        };
+        let types: Types = flat.def.node.iter().map(typed).collect();
+        for node in flat.def.node.iter_mut().filter(|node| node.op == "Const") {
+            if recorded_shape(node, 0).is_none_or(|at| known_elements(&at) > MOST_KEPT_ELEMENTS) {
+                node.attr.remove("value");
+            }
+        }
+        Self::read(flat, &types)
+    }
+
     pub fn read(flat: FlatGraph, types: &Types) -> Result<Self> {
         let FlatGraph { def, feeds, fetches, checks } = flat;
         let mut net = Self { library: def.library, versions: def.versions, ..Self::default() };
