@@ -14,6 +14,7 @@ SEEDS = int(os.environ.get("TFSCORE_TEST_SEEDS", "4"))
 # Its optimiser would fuse a grouped convolution into a kernel that cannot run one.
 AS_WRITTEN = tf.compat.v1.ConfigProto()
 AS_WRITTEN.graph_options.rewrite_options.disable_meta_optimizer = True
+GIVEN = ("Const", "Placeholder")
 EDGES = {"f": [np.nan, np.inf, -np.inf, 0.0, -1.0, 3e38], "i": [-1, 0, 5, -7]}
 
 
@@ -29,15 +30,16 @@ def edge_calls(g):
 
 
 def is_ordinary(calls):
-    """For each call, whether the default graph takes it with no empty, huge or NaN tensor inside."""
+    """For each call, whether the default graph runs it with no empty, huge or NaN tensor."""
     ops = tf.compat.v1.get_default_graph().get_operations()
-    ops = [op for op in ops if not op.name.startswith("save") and not op.type.startswith("Const")]
-    floats = [t for op in ops for t in op.outputs[:1] if t.dtype == tf.float32]
-    checks = [op for op in ops if op.type in ("Assert", "If", "StatelessIf") or op.outputs]
+    ops = [op for op in ops if not op.name.startswith("save") and op.type not in GIVEN]
+    tensors = [tensor for op in ops for tensor in op.outputs[:1]]
+    results = [t for t in tensors if not t.consumers() and (t.dtype.is_integer or t.dtype.is_bool)]
+    watched = results + [tensor for tensor in tensors if tensor.dtype == tf.float32]
 
     def check(call):
         try:
-            values = [*session.run([floats, checks], call)[0], *call.values()]
+            values = [*session.run([watched, ops], call)[0], *call.values()]
         except tf.errors.OpError:
             return False
         return all(np.size(v) and (np.abs(np.float64(v)) < 1e18).all() for v in values)

@@ -206,11 +206,13 @@ impl<'a> Op<'a> {
         counted(&self.integers(input)?, rank, followed)
     }
 
-    /// Where a rank is unknown, the first axis is taken to stay first.
+    /// Where the rank of the result is unknown, no operand is taken to be wider than it shows.
     fn broadcast(&self, input: usize, axis: usize) -> Option<Fate> {
-        match self.output_rank() {
-            Some(rank) => Some(Fate::Kept((axis + rank).checked_sub(self.rank(input)?)?)),
-            None => (axis == 0).then_some(Fate::Kept(0)),
+        let widest = (0..self.node.inputs.len()).filter_map(|at| self.rank(at)).max();
+        match (self.rank(input), self.output_rank()) {
+            (Some(own), Some(rank)) => Some(Fate::Kept((axis + rank).checked_sub(own)?)),
+            (Some(own), None) => (axis == 0).then_some(Fate::Kept(widest? - own)),
+            (None, rank) => (axis == 0 && rank.is_none()).then_some(Fate::Kept(0)),
         }
     }
 

@@ -32,7 +32,7 @@ impl Patch {
         let Value { dtype, shape, is_inner, .. } = net.values[like].clone();
         let position = net.nodes.len() + self.added.len();
         let value = Value { dtype, shape, is_inner, producer: Some(position), constant: None };
-        let (name, output) = (format!("{}_{position}", node.name), self.value(net, value));
+        let (name, output) = (format!("{}/tfscore_{position}", node.name), self.value(net, value));
         self.added.push(Node { name, outputs: vec![output], ..node });
         output
     }

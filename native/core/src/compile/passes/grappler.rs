@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use super::ADDS;
-use crate::base::tensor::Tensor;
+use crate::base::tensor::{DType, Elements, Tensor};
 use crate::compile::net::{Id, Net, Node, Patch, Readers};
 
 const DIVISIONS: [&str; 2] = ["RealDiv", "Div"];
@@ -70,9 +70,13 @@ pub fn division(net: &Net, _: &Readers, node: &Node) -> Option<Patch> {
         return (!is_literal(net, x)).then(|| patch.with(node.respelled("Mul", &[x, factor])));
     }
     let divisor = net.constant(y).filter(|_| !is_literal(net, y))?;
-    let singles = divisor.floats().map(|all| all.iter().all(|at| at.is_normal()));
-    let doubles = || Some(divisor.numbers::<f64>()?.iter().all(|at| at.is_normal()));
-    singles.or_else(doubles)?.then(|| node.respelled("DivNoNan", &[x, y]).into())
+    let Elements::Plain(bytes) = &divisor.elements else { return None };
+    let has_no_zero = match divisor.dtype {
+        DType::Float32 => bytes.typed_data::<f32>().iter().all(|at| at.is_normal()),
+        DType::Float64 => bytes.typed_data::<f64>().iter().all(|at| at.is_normal()),
+        _ => false,
+    };
+    has_no_zero.then(|| node.respelled("DivNoNan", &[x, y]).into())
 }
 
 /// `x / sqrt(y)` is `rsqrt(y) * x`.

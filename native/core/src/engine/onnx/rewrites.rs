@@ -3,13 +3,14 @@
 //! Some are wrong: one folds a pad of zeros into a max pool, whose own padding never wins. So only
 //! these run, which our graphs gain from and `tests/engine` exercises: `ConstantFolding`,
 //! `CommonSubexpressionElimination`, `TransposeOptimizer`, `MatMulAddFusion`, `MatMulScaleFusion`,
-//! `MatmulTransposeFusion`, `GemmActivationFusion`, `ConvActivationFusion` and `BiasGeluFusion`.
+//! `MatmulTransposeFusion`, `GemmActivationFusion`, `ConvActivationFusion`,
+//! `ConvAddActivationFusion` and `BiasGeluFusion`.
 
 /// The library takes only a list of what to leave out. At its most verbose, its log names the rest.
 #[rustfmt::skip]
-pub(super) const LEFT_OUT: [&str; 38] = [
+pub(super) const LEFT_OUT: [&str; 37] = [
     "AttentionFusion", "BiasDropoutFusion", "BiasSkipLayerNormFusion", "BiasSoftmaxFusion",
-    "ConstantSharing", "ConvAddActivationFusion", "DoubleQDQPairsRemover",
+    "Avx2WeightS8ToU8Transformer", "ConstantSharing", "DoubleQDQPairsRemover",
     "DynamicQuantizeMatMulFusion", "EmbedLayerNormFusion", "FastGeluFusion",
     "FreeDimensionOverrideTransformer", "FuseFp16InitializerToFp32NodeTransformer",
     "GatherSliceToSplitFusion", "GatherToSliceFusion", "GeluFusionL1", "GeluFusionL2",
@@ -19,7 +20,7 @@ pub(super) const LEFT_OUT: [&str; 38] = [
     "QDQFinalCleanupTransformer", "QDQPropagationTransformer", "QDQS8ToU8Transformer",
     "QDQSelectorActionTransformer", "QuickGeluFusion", "ReshapeFusion", "SimplifiedLayerNormFusion",
     "SkipLayerNormFusion", "SliceConcatToSpaceToDepthFusion", "WeightBiasQuantization",
-    "WhereDummyDq", "Avx2WeightS8ToU8Transformer",
+    "WhereDummyDq",
 ];
 
 #[cfg(test)]
