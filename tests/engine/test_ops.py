@@ -42,7 +42,8 @@ def is_ordinary(calls):
             values = [*session.run([watched, ops], call)[0], *call.values()]
         except tf.errors.OpError:
             return False
-        return all(np.size(v) and (np.abs(np.float64(v)) < 1e18).all() for v in values)
+        floats = [value for value in values if value.dtype.kind == "f"]
+        return all(map(np.size, values)) and all((np.abs(value) < 1e18).all() for value in floats)
 
     with tf.compat.v1.Session(config=AS_WRITTEN) as session:
         session.run(tf.compat.v1.global_variables_initializer())
