@@ -198,7 +198,7 @@ def test_images_are_decoded_in_tensorflow(g, saved, tmp_path):
 
 
 @pytest.mark.parametrize(("rows", "gathers_in"), [(9, ORT), (9_000, ORT), (600_000, TF)])
-def test_lookups_and_large_tables_stay_in_tensorflow(rows, gathers_in, g, saved, tmp_path):
+def test_large_tables_stay_in_tensorflow(rows, gathers_in, g, saved, tmp_path):
     module = tf.Module()
     words = tf.lookup.KeyValueTensorInitializer(["a", "b"], tf.constant([1, rows - 1], tf.int64))
     module.words = tf.lookup.StaticHashTable(words, 0)
@@ -211,7 +211,7 @@ def test_lookups_and_large_tables_stay_in_tensorflow(rows, gathers_in, g, saved,
     tf.saved_model.save(module, tmp_path, serve)
     stages = saved(np.array([b"b", b"?", b"a"], object))
 
-    assert engines(stages) == [TF, ORT]
+    assert engines(stages) == [TF if gathers_in == TF else "kernels", ORT]
     assert [s["engine"] for s in stages if "ResourceGather" in s["ops"]] == [gathers_in]
 
 

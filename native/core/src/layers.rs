@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each uses only those on earlier lines.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["base"],
     &["codec"],
     &["graph"],
+    &["kernel"],
     &["compile"],
     &["engine"],
     &["model"],

@@ -11,6 +11,7 @@ pub mod engine;
 mod feed;
 mod fetch;
 mod graph;
+mod kernel;
 #[cfg(test)]
 mod layers;
 pub mod model;

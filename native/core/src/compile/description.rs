@@ -72,6 +72,7 @@ impl Plan {
                 (stage.share * 100.0, stage.cuts.iter().map(cut).collect::<String>());
             let engine = match stage.engine {
                 Runner::TensorFlow => "TensorFlow",
+                Runner::Kernels => "tfscore's own ops",
                 Runner::OnnxRuntime => "ONNX Runtime",
             };
             format!("{number}. {engine}, {share:.0}% of the multiplications: {ops}{cuts}")
@@ -79,7 +80,7 @@ impl Plan {
         (1..).zip(self.describe()).map(stage).collect::<Vec<_>>().join("\n")
     }
 
-    /// The reason, if no stage is ONNX Runtime's.
+    /// The reason, if every stage is TensorFlow's.
     pub fn why_nothing_moves(&self) -> Option<String> {
         if self.stages.translated().next().is_some() {
             return None;

@@ -2,12 +2,13 @@
 //!
 //! ```text
 //! frozen net -> fusions -> stages -> Program
-//!    net/       passes/   partition.rs   onnx/, program.rs
+//!    net/       passes/   partition.rs   onnx/, kernels/, program.rs
 //! ```
 
 pub(crate) mod axes;
 mod description;
 pub(crate) mod folder;
+mod kernels;
 pub(crate) mod net;
 pub(crate) mod onnx;
 mod partition;

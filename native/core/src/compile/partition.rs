@@ -18,6 +18,8 @@ const USUAL_SIZE: f64 = 64.0;
 #[allow(missing_docs)]
 pub enum Runner {
     TensorFlow,
+    /// Our own ops.
+    Kernels,
     OnnxRuntime,
 }
 

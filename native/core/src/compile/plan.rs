@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::net::{Id, Net};
 use super::partition::{Runner, Stages, Turn};
-use super::{Code, Precision, Program, Stage, Target, onnx, passes};
+use super::{Code, Precision, Program, Stage, Target, kernels, onnx, passes};
 use crate::{Error, Result};
 
 /// A call, cut into stages. It suits any target.
@@ -22,11 +22,14 @@ impl Plan {
     pub(crate) fn new(unfused: Net, must_pay: bool) -> Self {
         let mut fused = unfused.clone();
         passes::fuse(&mut fused);
+        kernels::drop_messages(&mut fused);
         let (readers, mut declined, mut runners) =
             (fused.readers(), BTreeMap::new(), BTreeMap::new());
         for position in fused.live() {
-            let runner = match onnx::covers(&fused, &readers, &fused.nodes[position]) {
+            let node = &fused.nodes[position];
+            let runner = match onnx::covers(&fused, &readers, node) {
                 Ok(()) => Runner::OnnxRuntime,
+                Err(_) if kernels::covers(&fused, node) => Runner::Kernels,
                 Err(reason) => {
                     declined.insert(position, reason);
                     Runner::TensorFlow
@@ -34,16 +37,26 @@ impl Plan {
             };
             runners.insert(position, runner);
         }
+        if must_pay && !declined.is_empty() {
+            // TensorFlow runs anyway, and our ops multiply nothing that would pay for an edge.
+            let own = runners.values_mut().filter(|runner| **runner == Runner::Kernels);
+            own.for_each(|runner| *runner = Runner::TensorFlow);
+        } else if runners.values().any(|runner| *runner == Runner::Kernels) {
+            kernels::extend(&fused, &mut runners);
+        }
         let stages = Stages::new(&fused, runners, must_pay);
         Self { unfused, fused, stages, declined }
     }
 
-    /// The size of the constants that the translated stages hold.
+    /// The size of the constants and the tables that the translated stages hold.
     pub(crate) fn weight_bytes(&self) -> u64 {
         let net = &self.fused;
         let inputs: BTreeSet<Id> =
             self.stages.translated().flat_map(|at| net.nodes[at].inputs.clone()).collect();
-        inputs.into_iter().filter_map(|id| net.constant(id)).map(|at| at.bytes() as u64).sum()
+        let tables = inputs.iter().filter_map(|id| net.tables.get(id));
+        let constants = inputs.iter().filter_map(|id| net.constant(*id));
+        let all = tables.flat_map(|table| [&table.keys, &table.values]).chain(constants);
+        all.map(|tensor| tensor.bytes() as u64).sum()
     }
 
     /// Lays the stages out for `target`. The program holds no more of the net than it uses.
@@ -65,6 +78,10 @@ impl Plan {
                 Runner::OnnxRuntime => {
                     let (graph, inputs) = onnx::stage(net, &nodes, &outputs, (target, precision))?;
                     (Code::Onnx(graph), inputs)
+                }
+                Runner::Kernels => {
+                    let (routine, inputs) = kernels::stage(net, &nodes, &outputs)?;
+                    (Code::Kernels(routine), inputs)
                 }
                 Runner::TensorFlow => self.fragment(turn, &nodes, &outputs),
             };

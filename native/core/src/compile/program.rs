@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::net::Fragment;
 use super::onnx::OnnxGraph;
 use crate::base::tensor::{Shape, Tensor};
+use crate::kernel::Routine;
 
 /// The hardware that a program is laid out for.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -67,6 +68,7 @@ pub(crate) struct Stage<T> {
 
 /// A stage's graph and weights, in the form that its engine takes.
 pub(crate) enum Code {
+    Kernels(Routine),
     Onnx(OnnxGraph),
     TensorFlow(Fragment),
 }

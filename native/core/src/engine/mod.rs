@@ -6,6 +6,7 @@ mod exported;
 #[cfg(test)]
 pub mod fake;
 mod fed_fetches;
+mod kernels;
 pub mod onnx;
 mod precompile;
 pub mod serving;

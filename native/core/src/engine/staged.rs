@@ -31,6 +31,7 @@ impl Staged {
             context.check_cancelled()?;
             let code: Arc<dyn Callable> = match (code, tensorflow) {
                 (Code::Onnx(graph), _) => Arc::new(OnnxStage::open(graph, runtime)?),
+                (Code::Kernels(routine), _) => Arc::new(routine),
                 (Code::TensorFlow(part), Some(tensorflow)) => tensorflow.prepare_part(part)?,
                 (Code::TensorFlow(_), None) => {
                     return Err(Error::Model("a part of it needs TensorFlow".to_owned()));

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::tables::read_tables;
 use crate::base::shape::known_elements;
 use crate::base::tensor::DType;
 use crate::codec::proto::attr_value::Value;
@@ -17,7 +18,8 @@ use crate::{Error, Result};
 /// A constant condition decides a branch, which makes more constants, but never for long.
 const MOST_ROUNDS: usize = 4;
 
-/// The frozen net of a call. Embedding tables past `most_table_bytes` in all stay variables.
+/// The frozen net of a call. Embedding tables past `most_table_bytes` in all stay variables,
+/// and lookup tables past as much again stay with TensorFlow.
 pub fn freeze(
     tensorflow: &TensorFlow,
     feeds: &[&str],
@@ -34,6 +36,7 @@ pub fn freeze(
     let mut net = Net::read(flat, &types)?;
     read_variables(tensorflow, &mut net, most_table_bytes)?;
     fold::simplify(&mut net);
+    read_tables(tensorflow, &mut net, most_table_bytes);
     let mut stateless = HashMap::new();
     for _ in 0..MOST_ROUNDS {
         let wanted = fold::computable(&net, |op| {

@@ -19,6 +19,7 @@ mod session;
 mod setup;
 mod shapes;
 mod status;
+mod tables;
 mod tensor;
 mod thread;
 
