@@ -23,7 +23,7 @@ const LAYERS: [&[&str]; 13] = [
 
 /// In these, the files and subfolders use each other in no circle. Since `mod.rs` declares them all,
 /// none may use an item of it, even one that it only passes on.
-const WITHOUT_CIRCLES: [&str; 2] = ["feed", "score"];
+const WITHOUT_CIRCLES: [&str; 3] = ["feed", "model", "score"];
 
 fn layer_of(module: &str) -> Option<usize> {
     LAYERS.iter().position(|layer| layer.contains(&module))

@@ -24,7 +24,7 @@ const OUTPUT_TYPES: &str = "_output_types";
 const ASSUMED_RANK: &str = "_assumed_rank";
 const ASSUMED_VALUE: &str = "_assumed_value";
 const WITH_DEFAULT: &str = "PlaceholderWithDefault";
-const INITIALIZE: &str = "InitializeTable";
+const INITIALIZE: &str = "InitializeTableV2";
 
 type Weights = BTreeMap<String, Tensor>;
 
@@ -219,25 +219,18 @@ impl Writer<'_> {
 
     /// A plain table in the place of any kind, and the op that fills it.
     fn table(&mut self, name: String, node: &Node, Table { keys, values }: &Table) {
-        let edition = if self.net.values[node.outputs[0]].dtype.is_none() { "V2" } else { "" };
         let [key, value] = [keys, values].map(|all| Value::Type(all.dtype as i32));
         let attributes = [
             ("key_dtype", key.clone()),
             ("value_dtype", value.clone()),
             ("use_node_name_sharing", Value::B(true)),
         ];
-        self.push(
-            new_node(name.clone(), &format!("HashTable{edition}"), &[], attributes),
-            &node.outputs,
-        );
-        let (inputs, op) = (
-            [&name, &self.constant(keys), &self.constant(values)],
-            format!("{INITIALIZE}{edition}"),
-        );
-        let inputs = inputs.map(String::as_str);
+        self.push(new_node(name.clone(), "HashTableV2", &[], attributes), &node.outputs);
+        let inputs = [name.clone(), self.constant(keys), self.constant(values)];
+        let inputs = inputs.each_ref().map(String::as_str);
         self.nodes.push(new_node(
             format!("{name}>fill"),
-            &op,
+            INITIALIZE,
             &inputs,
             [("Tkey", key), ("Tval", value)],
         ));
@@ -245,7 +238,7 @@ impl Writer<'_> {
 }
 
 fn initializers(def: &GraphDef) -> impl Iterator<Item = &NodeDef> {
-    def.node.iter().filter(|node| node.op.starts_with(INITIALIZE) && node.input.len() == 3)
+    def.node.iter().filter(|node| node.op == INITIALIZE && node.input.len() == 3)
 }
 
 fn with_initializers(def: GraphDef) -> MetaGraphDef {

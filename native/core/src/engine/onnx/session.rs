@@ -136,7 +136,10 @@ impl Session {
             NANOS.set(NANOS.get() + start.elapsed().as_nanos() as u64);
             let results: Vec<_> =
                 results.into_iter().map(|raw| Owned::adopt(raw, api.ReleaseValue)).collect();
-            check(api, status).map_err(Error::Rejected)?;
+            check(api, status).map_err(|reason| match reason.contains("bad_alloc") {
+                true => Error::OutOfMemory(format!("ONNX Runtime cannot run: {reason}")),
+                false => Error::Rejected(reason),
+            })?;
             self.count_profiled_run().map_err(fault)?;
             let tensors = results.into_iter().map(|result| value::into_tensor(api, result, inputs));
             tensors.collect::<Result<_, _>>().map_err(fault)

@@ -125,6 +125,6 @@ fn a_tensor_beyond_all_memory_is_an_error() {
         elements: Elements::Plain(Buffer::from_vec(values)),
     };
     let session = open("Tile", &integers(vec![1 << 50]), &["y"], 1).unwrap();
-    assert!(matches!(session.run(&[floats(&[1], vec![1.0])]), Err(Error::Rejected(_))));
+    assert!(matches!(session.run(&[floats(&[1], vec![1.0])]), Err(Error::OutOfMemory(_))));
     assert_eq!(session.run(&[floats(&[0], vec![])]).unwrap(), [floats(&[0], vec![])]);
 }
