@@ -20,7 +20,7 @@ def preferring_onnx_runtime():
         with contextlib.suppress(tfscore.TfScoreError):
             if model._backend.explain()["engine"] == "onnxruntime":
                 moved.append(path)
-                return load(path, engine="onnxruntime", **options)
+                return load(path, **{**options, "engine": "onnxruntime"})
         return model
 
     def predict_after_the_trial(*arguments, **options):

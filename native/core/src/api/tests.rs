@@ -9,7 +9,7 @@ fn describe_files() -> Value {
     let runtime = json!({
         "settings": {}, "executorCores": 1, "taskCpus": 1, "overheadBytes": null,
         "hasFallback": false, "localDir": "/tmp", "archiveDirs": [], "pythons": [], "gpus": [],
-        "shippedModel": null, "shippedTokenizer": null, "opLibraries": [],
+        "shippedModel": null, "compiledModel": null, "shippedTokenizer": null, "opLibraries": [],
     });
     let file = json!({"path": "file:/a", "length": 1, "isDirectory": false});
     let fields = json!({

@@ -1,4 +1,5 @@
 use super::*;
+use crate::base::tensor::tensors_of;
 use crate::engine::{Engine, EngineChoice};
 
 fn without_tensorflow() -> Runtime {
@@ -30,14 +31,13 @@ fn an_executor_loads_the_original_only_with_tensorflow_and_room() {
     let compiled =
         compile_for_executors(&LocalFiles, &description, folder.path(), None, &runtime());
     assert!(compiled.unwrap());
-    let [x, y] = [(description.inputs(), "x"), (description.outputs(), "y")]
-        .map(|(all, key)| tensor_name(all, key));
+    let (inputs, outputs) = (description.inputs().unwrap(), description.outputs().unwrap());
     let first_engine = |overhead_bytes, runtime| {
         let runtime =
             Runtime { compiled_model: Some(folder.path().into()), overhead_bytes, ..runtime };
         let loaded = load_with(description.model_ref(), &runtime).unwrap();
         assert_case(&loaded, "keras3");
-        loaded.model.prepare(&[&x], &[&y]).unwrap().status().engine
+        loaded.model.prepare(&tensors_of(&inputs), &tensors_of(&outputs)).unwrap().status().engine
     };
     assert_eq!(first_engine(None, runtime()), Engine::TensorFlow);
     assert_eq!(first_engine(Some(384 << 20), runtime()), Engine::OnnxRuntime);

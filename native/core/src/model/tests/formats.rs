@@ -114,8 +114,10 @@ fn a_walk_stops_at_feeds_and_finds_state_inside_functions() {
 #[test]
 fn inspect_shows_every_tag_set_and_passes_over_what_is_no_model() {
     let inspected = |name| {
-        inspect(&LocalFiles, &exported(name), &LoadOptions::default(), |_| Ok(String::new()))
-            .unwrap()
+        inspect(&LocalFiles, &exported(name), &LoadOptions::default(), |_| {
+            Ok(crate::engine::Engine::TensorFlow.because(""))
+        })
+        .unwrap()
     };
     let (text, json) = inspected("graph").unwrap();
     for part in ["Tags:     gpu,train", "Signature lone", "array<float>", "--feed w=COLUMN"] {
@@ -156,7 +158,7 @@ fn a_damaged_graph_is_described_or_refused_but_never_panics() {
             fs::write(&path, bytes).unwrap();
             refused += usize::from(
                 inspect(&LocalFiles, path.to_str().unwrap(), &LoadOptions::default(), |_| {
-                    Ok(String::new())
+                    Ok(crate::engine::Engine::TensorFlow.because(""))
                 })
                 .is_err(),
             );
