@@ -50,9 +50,9 @@ def test_photos_through_mobilenet(scored, tmp_path):
         tf.saved_model.load(tmp_path / "model").signatures["serve"].structured_input_signature[1]
     )
 
-    rows = scored(tmp_path / "model", "--feed", f"{name}=decode_image(content)", "--keep", "path")
+    rows = scored(tmp_path / "model", "--feed", f"{name}=decode_image(content)", "--keep", "_file")
 
-    found = [row["output_0"] for row in sorted(rows, key=lambda row: row["path"])]
+    found = [row["output_0"] for row in sorted(rows, key=lambda row: row["_file"])]
     np.testing.assert_allclose(found, network(np.float32(photos)), rtol=1e-3, atol=1e-7)
 
 

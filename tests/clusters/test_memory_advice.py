@@ -1,10 +1,13 @@
 """The memory that tfscore advises, against what a real executor uses."""
 
+import functools
+import itertools
 import re
 import sys
 import textwrap
 
 import pytest
+import tensorflow as tf
 
 from tests.support import commands, models
 
@@ -21,7 +24,7 @@ PROGRAM = """
         "spark.executor.defaultJavaOptions": f"-Xms{heap}m -XX:+AlwaysPreTouch",
     })
     spark = tfscore.configure(builder).getOrCreate()
-    df = spark.range(0, 2000, 1, 2).selectExpr("array_repeat(float(id / 2000), 4) AS x")
+    df = spark.range(0, 2000, 1, 2).selectExpr("array_repeat(string(id / 2000), 4) AS x")
     tfscore.load(path, engine="onnxruntime").predict(df).collect()
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):  # Spark also starts short commands.
@@ -34,7 +37,16 @@ PROGRAM = """
 @pytest.mark.all
 @pytest.mark.parametrize("layers", [1, 23], ids=["4MB", "92MB"])
 def test_the_advice_covers_an_executors_peak_and_is_not_far_above_it(layers, tmp_path):
-    path = models.export_mlp(tmp_path / "model", (4, *[1024] * (layers + 1), 2))
+    sizes = itertools.pairwise([4, *[1024] * (layers + 1), 2])
+    weights = [
+        tf.Variable(tf.random.stateless_normal(size, [0, at]) / 32) for at, size in enumerate(sizes)
+    ]
+
+    # Parsing keeps the driver from compiling it, so the executor holds both engines.
+    def score(x):
+        return {"y": functools.reduce(tf.matmul, weights, tf.strings.to_number(x))}
+
+    path = models.export(tmp_path / "model", score, weights, x=tf.TensorSpec([None, 4], tf.string))
 
     done = commands.run(sys.executable, "-c", textwrap.dedent(PROGRAM), path, HEAP_MIB)
 
