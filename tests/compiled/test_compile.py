@@ -107,6 +107,23 @@ def test_a_declined_row_goes_to_tensorflow_or_is_a_bad_row(
     assert without == [first, *causes, last]
 
 
+def test_a_bag_of_no_embeddings_is_scored(spark, compiled, turn_off_tensorflow, tmp_path):
+    table = tf.Variable(mlp_rows(5))
+
+    def score(ids):
+        is_known = tf.cast(ids != 0, tf.float32)[..., None]
+        return {"y": tf.tanh(tf.reduce_sum(tf.gather(table, ids) * is_known, 1) + 1)}
+
+    path = export(tmp_path / "bag", score, [table], ids=tf.TensorSpec([None, None], tf.int32))
+    bags, folder = [[1, 2], [], [0], [], [4, 4, 3]], compiled(path)
+    turn_off_tensorflow()
+
+    found = column(tfscore.load(folder).predict(frame(spark, "ids array<int>", bags)))
+
+    expected = [reference(path, ids=[bag])["y"][0] for bag in bags]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
 def test_int8_is_measured_against_the_floats(spark, compiled, turn_off_tensorflow, tmp_path):
     path, x = export_mlp(tmp_path / "wide", (64, 128, 64, 8)), mlp_rows(200, 64)
     folder, df = compiled(path), frame(spark, "x array<float>", x.tolist())

@@ -13,28 +13,38 @@ v1 = tf.compat.v1
 X, WEIGHTS = mlp_rows(12, 20), mlp_rows(20, 3, seed=2)
 
 
-def frozen(path, keep_prob=None):
-    """`relu(x @ WEIGHTS)` for an `x` of no rank, with a dropout if `keep_prob` makes its input."""
+def frozen(path, dropout):
+    """`relu(x @ WEIGHTS)` for an `x` of no rank, and then `dropout`."""
     with tf.Graph().as_default() as graph:
         hidden = tf.nn.relu(tf.matmul(v1.placeholder(tf.float32, name="x"), WEIGHTS))
-        if keep_prob:
-            hidden = v1.nn.dropout(hidden, keep_prob=keep_prob())
-        tf.identity(hidden, "y")
+        tf.identity(dropout(hidden), "y")
     path.write_bytes(graph.as_graph_def().SerializeToString())
     return path
 
 
+def if_training(x, flag):
+    return tf.cond(flag, lambda: tf.nn.dropout(x, 0.5), lambda: x)
+
+
 KINDS = {
-    "no dropout": (None, {}),
-    "a default": (lambda: v1.placeholder_with_default(1.0, [], "keep"), {}),
-    "a constant feed": (lambda: v1.placeholder(tf.float32, name="keep"), {"keep": "constant(1.0)"}),
+    "no dropout": (lambda x: x, {}),
+    "a default": (lambda x: v1.nn.dropout(x, v1.placeholder_with_default(1.0, [])), {}),
+    "a constant feed": (
+        lambda x: v1.nn.dropout(x, v1.placeholder(tf.float32, name="keep")),
+        {"keep": "constant(1.0)"},
+    ),
+    "a branch by default": (lambda x: if_training(x, v1.placeholder_with_default(False, [])), {}),
+    "a branch by a feed": (
+        lambda x: if_training(x, v1.placeholder(tf.bool, name="training")),
+        {"training": "constant(false)"},
+    ),
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_is_translated_and_compiled(spark, kind, turn_off_tensorflow, tmp_path):
-    keep_prob, feed = KINDS[kind]
-    path, df = frozen(tmp_path / "graph.pb", keep_prob), frame(spark, "x array<float>", X.tolist())
+    dropout, feed = KINDS[kind]
+    path, df = frozen(tmp_path / "graph.pb", dropout), frame(spark, "x array<float>", X.tolist())
     model = tfscore.load(path, engine="onnxruntime")
     assert model.write(df, tmp_path / "out", feed=feed).engine == "onnxruntime"
     model.compile(tmp_path / "compiled")
@@ -53,4 +63,4 @@ def test_a_dropout_that_is_on_is_never_taken_for_one_that_is_off(spark, tmp_path
         tfscore.load(tmp_path / "compiled").predict(df, feed={"keep": "constant(0.5)"}).collect()
 
     with refused("cannot be compiled", "is random"):
-        tfscore.load(frozen(tmp_path / "on.pb", lambda: 0.5)).compile(tmp_path / "random")
+        tfscore.load(frozen(tmp_path / "on.pb", lambda x: tf.nn.dropout(x, 0.5))).compile(tmp_path / "random")

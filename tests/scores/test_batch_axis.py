@@ -29,6 +29,10 @@ def counts(x):
     return tf.cast(tf.gather(counts, places), tf.float32)
 
 
+def scaled(x):
+    return x / tf.maximum(tf.reduce_max(x), 1000.0)
+
+
 MIXING = {
     "boolean mask": lambda x: only_if_rare(x, tf.reduce_mean(tf.boolean_mask(x, is_rare(x)))),
     "gather_nd": lambda x: only_if_rare(x, tf.reduce_sum(tf.gather_nd(x, tf.where(is_rare(x))))),
@@ -39,6 +43,8 @@ MIXING = {
     "segments": lambda x: tf.gather(math.unsorted_segment_mean(x, groups(x), 300), groups(x)),
     "unique": lambda x: only_if_rare(x, tf.reduce_sum(tf.unique(x * tf.sign(x // 1000)).y)),
     "counts": counts,
+    "beside text": lambda x: scaled(x + tf.reduce_mean(tf.strings.to_number(words(x)), 1)),
+    "with a floor": lambda x: x / tf.reduce_max(tf.concat([x, [1000.0]], 0)),
 }
 
 
@@ -88,7 +94,7 @@ APART = {
     "scatter": scattered,
     "one-hot sum": one_hot_sum,
 }
-QUICK = {"boolean mask", "segments", "sparse embedding", "ragged text"}
+QUICK = {"boolean mask", "segments", "beside text", "sparse embedding", "ragged text"}
 
 
 def cases(functions):

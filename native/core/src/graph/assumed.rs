@@ -32,7 +32,7 @@ impl Assumed {
 pub fn choices(graph: &Graph, feeds: &[&str], fetches: &[&str]) -> Vec<Vec<Assumed>> {
     let walk = graph.walk(feeds, fetches);
     let is_random = walk.effect().is_some();
-    let has_branches = walk.nodes.iter().any(|node| node.op == "Switch");
+    let has_branches = walk.nodes.iter().any(|node| node.op == "Switch" || node.op.ends_with("If"));
     // A dropout takes the shape of its mask from the data, which tells the data from its rate.
     let draws = walk.nodes.iter().filter(|node| Effect::of(node).is_some());
     let shaping: Vec<_> = draws.map(|node| graph.walk(feeds, &[&node.name]).feeds).collect();

@@ -1,6 +1,7 @@
 //! TensorFlow's graphs as data: what they hold, and rewrites of them. Nothing here runs one.
 
 pub mod assumed;
+mod branches;
 mod flatten;
 mod index;
 mod inline;

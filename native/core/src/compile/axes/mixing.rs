@@ -41,9 +41,14 @@ fn origin<'a>(net: &Net, axes: &Axes, node: &'a Node, output: usize) -> Option<O
     let names = axes.names[node.outputs[output]].iter();
     let pairs_rows =
         ops::is_product(node) && names.filter(|(_, name)| name.spans_rows()).count() > 1;
-    // Row numbers can keep the rows apart in a sum over all of them, as in a one-hot product.
-    let combines = (pairs_rows || fates.iter().any(|(_, fate)| *fate == Fate::Combined))
-        && axes.input_source(node) != Source::Positions;
+    // Row numbers can keep the rows apart in a sum over all of them, as in a one-hot product. The
+    // result then needs an open axis for the rows.
+    let is_open = net.shape(node.outputs[output]).is_none_or(|sizes| sizes.contains(&None));
+    let may_keep_apart = axes.input_source(node) == Source::Positions
+        && (!fates.contains(&(Name::Batch, Fate::Combined))
+            || is_open && (ops::is_product(node) || node.op == "Sum"));
+    let combines =
+        (pairs_rows || fates.iter().any(|(_, fate)| *fate == Fate::Combined)) && !may_keep_apart;
     (is_by_data || combines || counts_entries(net, axes, node))
         .then_some(Origin { node, is_by_data })
 }

@@ -67,7 +67,9 @@ fn family(op: &str) -> Option<Family> {
         | "Round" | "Rsqrt" | "Select" | "SelectV2" | "Selu" | "Sigmoid" | "Sign" | "Sin"
         | "Softplus" | "Softsign" | "Sqrt" | "Square" | "SquaredDifference" | "StaticRegexReplace"
         | "StopGradient" | "StringLength" | "StringLower" | "StringStrip" | "StringToHashBucketFast"
-        | "StringToNumber" | "Sub" | "Tanh" | "ZerosLike" => Family::Elementwise,
+        | "StringToNumber" | "Sub" | "Tanh" | "ZerosLike"
+        | "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan2" | "Atanh" | "Cosh" | "Digamma" | "Inv"
+        | "Lgamma" | "Mod" | "Sinh" | "Tan" | "TruncateDiv" | "Xdivy" | "Xlog1py" | "Xlogy" => Family::Elementwise,
         "AvgPool" | "AvgPool3D" | "Conv2D" | "Conv3D" | "DecodeRaw" | "DepthwiseConv2dNative"
         | "LRN" | "MaxPool" | "MaxPool3D" | "ResizeBilinear" | "ResizeNearestNeighbor" => Family::ByItem,
         "All" | "Any" | "ArgMax" | "ArgMin" | "EuclideanNorm" | "Max" | "Mean" | "Min" | "Prod"
@@ -252,7 +254,9 @@ impl<'a> Op<'a> {
         let attribute =
             |default: i64, rank| counted(&[node.int("axis").unwrap_or(default)], rank, axis);
         match node.op.as_str() {
-            "ConcatV2" => unless_in(self.axes(node.inputs.len() - 1, rank, axis)?),
+            "ConcatV2" => {
+                Some(kept_if(!self.axes(node.inputs.len() - 1, rank, axis)?.contains(&axis)))
+            }
             "Pack" => attribute(0, wider).map(beside),
             "Split" => unless_in(self.axes(0, rank, axis).filter(|_| input == 1)?),
             _ if input > 0 => None,

@@ -11,6 +11,13 @@ use super::{Precision, Target};
 use crate::base::tensor::DType;
 use crate::{Error, Result};
 
+/// The ops of a bag of embeddings. The engines differ on what most others make of nothing.
+#[rustfmt::skip]
+const RIGHT_ON_EMPTY_LISTS: [&str; 17] = [
+    "Add", "AddV2", "Cast", "Equal", "ExpandDims", "GatherV2", "Greater", "GreaterEqual", "Less",
+    "LessEqual", "Mul", "NotEqual", "ResourceGather", "SelectV2", "Shape", "Sub", "Sum",
+];
+
 /// The graph that runs `nodes` for `outputs`, and the values that it must be given.
 pub fn stage(
     net: &Net,
@@ -25,7 +32,14 @@ pub fn stage(
         ops::translate(&mut b, node).map_err(failed)?;
     }
     finite::require(&mut b, &nodes);
-    b.finish(outputs)
+    let reads_a_list = |node: &&&Node| {
+        let is_list =
+            |id: &Id| net.shape(*id).is_none_or(|sizes| sizes.iter().skip(1).any(Option::is_none));
+        node.inputs.iter().any(is_list)
+    };
+    let takes_empty_lists =
+        nodes.iter().filter(reads_a_list).all(|node| node.is(&RIGHT_ON_EMPTY_LISTS));
+    b.finish(outputs).map(|(graph, inputs)| (OnnxGraph { takes_empty_lists, ..graph }, inputs))
 }
 
 /// Whether a node can be translated. It is written on its own, and the result thrown away.

@@ -14,13 +14,14 @@ pub(crate) struct OnnxStage {
     session: Session,
     /// The session's last outputs are requirements. These say what it means to break each.
     causes: Vec<String>,
+    takes_empty_lists: bool,
 }
 
 impl OnnxStage {
     pub fn open(graph: OnnxGraph, runtime: &Runtime) -> Result<Self> {
         let session =
             Session::new(runtime, &graph.model, &graph.weights, runtime.intra_op_threads())?;
-        Ok(Self { session, causes: graph.causes })
+        Ok(Self { session, causes: graph.causes, takes_empty_lists: graph.takes_empty_lists })
     }
 }
 
@@ -40,7 +41,8 @@ pub fn host_target(runtime: &Runtime) -> Target {
 impl Callable for OnnxStage {
     fn call(&self, inputs: &[Tensor], _: &CallContext) -> Result<Vec<Tensor>> {
         // The engines differ on what pools, reductions and reshapes make of nothing.
-        if inputs.iter().any(|input| input.shape.contains(&0)) {
+        let checked_axes = if self.takes_empty_lists { 1 } else { usize::MAX };
+        if inputs.iter().any(|input| input.shape.iter().take(checked_axes).any(|size| *size == 0)) {
             return Err(Error::Failed("a tensor is empty".to_owned()));
         }
         let mut outputs = self.session.run(inputs)?;

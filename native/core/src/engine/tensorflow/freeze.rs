@@ -27,9 +27,8 @@ pub fn freeze(
     assumed: &[Assumed],
     most_table_bytes: usize,
 ) -> Result<Net> {
-    let (mut flat, library) =
-        (tensorflow.uncompiled_flat_graph(feeds, fetches)?, tensorflow.library);
-    flat.assume(assumed);
+    let (flat, library) =
+        (tensorflow.specialised_graph(feeds, fetches, assumed)?, tensorflow.library);
     let types = library.infer(&without_weights(&flat.def));
     let types = types
         .map_err(|failure| Error::Model(format!("its shapes cannot be inferred: {failure}")))?;

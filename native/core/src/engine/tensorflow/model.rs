@@ -9,6 +9,7 @@ use super::{Config, Failure, Library, Session};
 use crate::base::sync::lock;
 use crate::codec::proto::{GraphDef, MetaGraphDef, OpDef};
 use crate::engine::{Backend, Callable, Engine, Explanation};
+use crate::graph::assumed::Assumed;
 use crate::graph::purity::is_placeholder;
 use crate::graph::{FlatGraph, flatten};
 use crate::graph::{Graph, Walk, drop_compilation, has_needless_ops, split};
@@ -94,12 +95,27 @@ impl TensorFlow {
         self.flatten(self.export.read()?.0.graph_def.unwrap_or_default(), feeds, fetches)
     }
 
-    /// The same, with the functions that ask for XLA inlined too. Keras has it compile each
-    /// grouped convolution.
-    pub fn uncompiled_flat_graph(&self, feeds: &[&str], fetches: &[&str]) -> Result<FlatGraph> {
+    /// The same for inputs as `assumed`, less the branches that are then never taken. The functions
+    /// that ask for XLA are inlined too; Keras has it compile each grouped convolution.
+    pub fn specialised_graph(
+        &self,
+        feeds: &[&str],
+        fetches: &[&str],
+        assumed: &[Assumed],
+    ) -> Result<FlatGraph> {
         let mut def = self.export.read()?.0.graph_def.unwrap_or_default();
         drop_compilation(&mut def);
-        self.flatten(def, feeds, fetches)
+        let (mut flat, ops) = (self.flatten(def, feeds, fetches)?, self.ops(feeds, fetches));
+        flat.assume(assumed);
+        while flat.take_certain_branches() {
+            let FlatGraph { def, feeds, fetches, checks } = flat;
+            let fed: Vec<&str> = feeds.iter().map(String::as_str).collect();
+            let roots: Vec<&str> = fetches.iter().chain(&checks).map(String::as_str).collect();
+            flat =
+                flatten(&Graph::new(def), &|op| ops.iter().find(|at| at.name == op), &fed, &roots)?;
+            flat.fetches.truncate(fetches.len());
+        }
+        Ok(flat)
     }
 
     fn flatten(&self, mut def: GraphDef, feeds: &[&str], fetches: &[&str]) -> Result<FlatGraph> {

@@ -26,6 +26,8 @@ pub struct OnnxGraph {
     pub weights: Vec<(String, Tensor)>,
     /// For each requirement, why a call that breaks it is declined.
     pub causes: Vec<String>,
+    /// Whether an input may have no items along an axis other than its first.
+    pub takes_empty_lists: bool,
 }
 
 impl Builder<'_> {
@@ -75,7 +77,10 @@ impl Builder<'_> {
         };
         let inputs = self.inputs.into_iter().map(|(value, _)| value).collect();
         let causes = self.requirements.into_iter().map(|(_, cause)| cause).collect();
-        Some((OnnxGraph { model: model.encode_to_vec(), weights, causes }, inputs))
+        Some((
+            OnnxGraph { model: model.encode_to_vec(), weights, causes, takes_empty_lists: false },
+            inputs,
+        ))
     }
 
     /// Drops what no output needs, such as a computed shape that a constant has replaced.

@@ -19,7 +19,7 @@ pub(super) fn find(op: &str) -> Option<(Types, Translate)> {
     })
 }
 
-/// The axes that a node reduces, none of which may be empty: the engines differ on what that gives.
+/// The axes that a node reduces, of which only a sum's may be empty: the engines differ on the others.
 fn axes(b: &mut Builder, node: &Node) -> Covered<Vec<i64>> {
     let input = node.inputs[0];
     let mut axes = b.net.axes(node.inputs[1], b.rank(input)).ok_or(NOT_CONSTANT)?;
@@ -28,7 +28,7 @@ fn axes(b: &mut Builder, node: &Node) -> Covered<Vec<i64>> {
         return Err(ATTRIBUTES);
     }
     for axis in &axes {
-        if b.shape(input)[*axis].is_none() {
+        if b.shape(input)[*axis].is_none() && node.op != "Sum" {
             let (size, zero) = (b.size(input, *axis), b.longs(&[0]));
             let has_items = b.op("Greater", &[size, zero]);
             b.require_because(has_items, "an axis to reduce is empty");
