@@ -64,3 +64,43 @@ def test_a_dropout_that_is_on_is_never_taken_for_one_that_is_off(spark, tmp_path
 
     with refused("cannot be compiled", "is random"):
         tfscore.load(frozen(tmp_path / "on.pb", lambda x: tf.nn.dropout(x, 0.5))).compile(tmp_path / "random")
+
+
+def with_offset(path, default):
+    """A SavedModel of `x + offset`, whose signature has both."""
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [None, 20])
+        offset = v1.placeholder_with_default(default(x), [None, 20])
+        y = tf.matmul(x + offset, WEIGHTS)
+        v1.saved_model.simple_save(session, str(path), {"x": x, "offset": offset}, {"y": y})
+    return path
+
+
+def test_an_input_keeps_its_default_unless_it_is_fed(spark, turn_off_tensorflow, tmp_path):
+    path = with_offset(tmp_path / "model", lambda x: np.full((1, 20), 7, np.float32))
+    tfscore.load(path).compile(tmp_path / "compiled")
+    turn_off_tensorflow()
+    model, df = tfscore.load(tmp_path / "compiled"), frame(spark, "x array<float>", X.tolist())
+
+    np.testing.assert_allclose(column(model.predict(df)), (X + 7) @ WEIGHTS, atol=1e-4)
+    fed = model.predict(df, feed={"x": "x", "offset": "x"})
+    np.testing.assert_allclose(column(fed), 2 * X @ WEIGHTS, atol=1e-4)
+
+
+def test_a_default_that_follows_another_input_is_refused(tmp_path):
+    with refused("cannot be compiled", "the default of its input", "is not constant"):
+        tfscore.load(with_offset(tmp_path / "model", tf.abs)).compile(tmp_path / "compiled")
+
+
+def test_three_inputs_may_differ_in_rank(spark, turn_off_tensorflow, tmp_path):
+    with tf.Graph().as_default() as graph:
+        x, z, scale = (v1.placeholder(tf.float32, name=name) for name in ("x", "z", "scale"))
+        tf.multiply(tf.matmul(x + z, WEIGHTS), tf.expand_dims(scale, 1), "y")
+    (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    tfscore.load(tmp_path / "graph.pb").compile(tmp_path / "compiled")
+    turn_off_tensorflow()
+    df = frame(spark, "x array<float>", X.tolist()).selectExpr("x", "x AS z", "float(3) AS scale")
+
+    found = column(tfscore.load(tmp_path / "compiled").predict(df))
+
+    np.testing.assert_allclose(found, 6 * X @ WEIGHTS, atol=1e-4)

@@ -8,7 +8,9 @@ use once_cell::sync::OnceCell;
 use super::by_inputs::ByInputs;
 use super::onnx::host_target;
 use super::staged::Staged;
-use super::tensorflow::{Config, Export, Library, Setup, TensorFlow, return_freed_memory};
+use super::tensorflow::{
+    Config, Export, Library, Rewrites, Setup, TensorFlow, return_freed_memory,
+};
 use super::verified::{Contenders, Goal, Verified, compare};
 use super::{
     Backend, CallContext, Callable, Engine, EngineChoice, Explanation, Names, Status, Threads,
@@ -104,7 +106,16 @@ impl Call {
     fn checked(&self) -> Result<Staged> {
         let ([feeds, fetches], context) =
             (self.names.both(), CallContext::detached(Threads::Caller));
-        let Sample { inputs, outputs } = self.backend.folder.sample(self.net, &feeds, &fetches)?;
+        let folder = &self.backend.folder;
+        // The sample was not scored with defaults, so it needs a program that takes those inputs.
+        let unfed = folder.manifest().inputs.iter().filter(|name| !self.names.feeds.contains(name));
+        let mut whole = self.clone();
+        whole.names.feeds.extend(unfed.filter(|at| folder.nets[self.net].has_default(at)).cloned());
+        if whole.names != self.names {
+            drop(whole.checked()?);
+            return self.program(Precision::Float32, &context);
+        }
+        let Sample { inputs, outputs } = folder.sample(self.net, &feeds, &fetches)?;
         let program = self.program(Precision::Float32, &context)?;
         let found = program.call(&inputs, &context).map_err(|error| error.to_string());
         found.and_then(|found| compare(&outputs, &found)).map_err(Error::Model)?;
@@ -113,7 +124,7 @@ impl Call {
 
     fn in_tensorflow(&self) -> Result<Arc<dyn Callable>> {
         let mut config = self.backend.config.clone();
-        config.runs_as_written = true;
+        config.rewrites = Rewrites::for_stored(self.outline());
         let library = Library::get(&self.backend.runtime)?;
         let [feeds, fetches] = self.names.both();
         TensorFlow::open(library, config, Box::new(self.clone()))?.prepare(&feeds, &fetches)

@@ -23,8 +23,11 @@ use crate::{Error, Result};
 const OUTPUT_TYPES: &str = "_output_types";
 const ASSUMED_RANK: &str = "_assumed_rank";
 const ASSUMED_VALUE: &str = "_assumed_value";
+const MUST_BE_FED: &str = "_must_be_fed";
 const WITH_DEFAULT: &str = "PlaceholderWithDefault";
-const INITIALIZE: &str = "InitializeTableV2";
+const VARIABLE: &str = "VarHandleOp";
+const FILL_TABLE: &str = "InitializeTableV2";
+const FILL_VARIABLE: &str = "AssignVariableOp";
 
 type Weights = BTreeMap<String, Tensor>;
 
@@ -121,8 +124,7 @@ fn list(list: ListValue) -> Value {
 
 impl Writer<'_> {
     fn code(&self, value: Id) -> i32 {
-        let dtype = self.net.constant(value).map(|at| at.dtype).or(self.net.values[value].dtype);
-        dtype.map_or(DataType::DtResource as i32, |dtype| dtype as i32)
+        self.net.values[value].dtype.map_or(DataType::DtResource as i32, |dtype| dtype as i32)
     }
 
     fn dtype(&self, value: Id) -> Value {
@@ -144,10 +146,31 @@ impl Writer<'_> {
     }
 
     fn name(&mut self, value: Id) -> String {
-        match self.net.constant(value) {
-            Some(constant) => self.constant(constant),
-            None => self.names[&value].clone(),
+        let producer = self.net.values[value].producer.map(|at| &self.net.nodes[at]);
+        match (self.net.constant(value), producer.filter(|node| node.op == VARIABLE)) {
+            (Some(content), Some(node)) => self.variable(node, content),
+            (Some(constant), None) => self.constant(constant),
+            (None, _) => self.names[&value].clone(),
         }
+    }
+
+    /// A gather or a loop takes the handle of a variable, so that stays one, with an op to fill it.
+    fn variable(&mut self, node: &Node, content: &Tensor) -> String {
+        let name = inner_name(node);
+        if self.names.insert(node.outputs[0], format!("{name}:0")).is_none() {
+            let sizes = Some(content.shape.iter().copied().map(Some).collect());
+            let dtype = ("dtype", Value::Type(content.dtype as i32));
+            let attributes = [
+                dtype.clone(),
+                ("shape", Value::Shape(TensorShapeProto::declaring(&sizes))),
+                ("shared_name", Value::S(name.clone().into())),
+            ];
+            self.push(new_node(name.clone(), VARIABLE, &[], attributes), &node.outputs);
+            let content = self.constant(content);
+            let fill = new_node(format!("{name}>fill"), FILL_VARIABLE, &[&name, &content], [dtype]);
+            self.nodes.push(fill);
+        }
+        format!("{name}:0")
     }
 
     /// Equal constants are one node.
@@ -174,8 +197,14 @@ impl Writer<'_> {
         let shape = Value::Shape(TensorShapeProto::declaring(&self.net.values[value].shape));
         let attributes = [("dtype", self.dtype(value)), ("shape", shape)];
         let mut def = new_node(split(name).0.to_owned(), "Placeholder", &[], attributes);
-        if let Some(default) = default.filter(|default| assumed.holds(default)) {
-            (def.op, def.input) = (WITH_DEFAULT.to_owned(), vec![self.constant(default)]);
+        match (default, assumed) {
+            (Some(default), _) if assumed.holds(default) => {
+                (def.op, def.input) = (WITH_DEFAULT.to_owned(), vec![self.constant(default)]);
+            }
+            (Some(_), _) | (None, Assumed::Value(_)) => {
+                set_attribute(&mut def, MUST_BE_FED, Value::B(true));
+            }
+            (None, _) => {}
         }
         match assumed {
             Assumed::Nothing => {}
@@ -195,22 +224,9 @@ impl Writer<'_> {
     fn node(&mut self, node: &Node) {
         let input = node.inputs.iter().map(|input| self.name(*input)).collect();
         let (name, op, attr) = (inner_name(node), node.op.clone(), node.attr.clone());
-        let mut def = NodeDef { name, op, input, attr, device: String::new() };
+        let def = NodeDef { name, op, input, attr, device: String::new() };
         let outputs = node.outputs.iter().enumerate();
         self.names.extend(outputs.map(|(index, id)| (*id, format!("{}:{index}", def.name))));
-        // Its variable is a constant now.
-        if node.op == "ResourceGather" {
-            let axis = node.int("batch_dims").unwrap_or(0);
-            let axes = self.constant(&Tensor::of(Vec::new(), vec![axis]));
-            let attributes = [
-                ("Tparams", self.dtype(node.outputs[0])),
-                ("Tindices", self.dtype(node.inputs[1])),
-                ("Taxis", Value::Type(DType::Int64 as i32)),
-                ("batch_dims", Value::I(axis)),
-            ];
-            def =
-                new_node(def.name, "GatherV2", &[&def.input[0], &def.input[1], &axes], attributes);
-        }
         match node.outputs.first().and_then(|handle| self.net.tables.get(handle)) {
             Some(table) => self.table(def.name, node, table),
             None => self.push(def, &node.outputs),
@@ -230,7 +246,7 @@ impl Writer<'_> {
         let inputs = inputs.each_ref().map(String::as_str);
         self.nodes.push(new_node(
             format!("{name}>fill"),
-            INITIALIZE,
+            FILL_TABLE,
             &inputs,
             [("Tkey", key), ("Tval", value)],
         ));
@@ -238,7 +254,8 @@ impl Writer<'_> {
 }
 
 fn initializers(def: &GraphDef) -> impl Iterator<Item = &NodeDef> {
-    def.node.iter().filter(|node| node.op == INITIALIZE && node.input.len() == 3)
+    let fills = [(FILL_TABLE, 3), (FILL_VARIABLE, 2)];
+    def.node.iter().filter(move |node| fills.contains(&(node.op.as_str(), node.input.len())))
 }
 
 fn with_initializers(def: GraphDef) -> MetaGraphDef {
@@ -275,8 +292,11 @@ pub fn assumed_of(graph: &Graph, input: &str) -> Assumed {
 
 /// Whether the net is for a value of `input` that is not its default.
 pub fn needs_value(graph: &Graph, input: &str) -> bool {
-    let node = graph.node(split(input).0);
-    node.is_some_and(|node| node.op != WITH_DEFAULT && node.attr.contains_key(ASSUMED_VALUE))
+    graph.node(split(input).0).is_some_and(|node| node.attr.contains_key(MUST_BE_FED))
+}
+
+pub fn has_default(graph: &Graph, input: &str) -> bool {
+    graph.node(split(input).0).is_some_and(|node| node.op == WITH_DEFAULT)
 }
 
 /// The part of a stored graph that one call needs, as a net.
@@ -297,11 +317,12 @@ pub fn read(graph: &Graph, feeds: &[&str], fetches: &[&str], mut weights: Weight
             let name = split(&fill.input[at]).0;
             let found =
                 weights.get(name).cloned().or_else(|| tensor_in(graph.node(name)?, "value"));
-            found.ok_or_else(|| {
-                Error::Model(format!("the table '{}' has no content", fill.input[0]))
-            })
+            found.ok_or_else(|| Error::Model(format!("'{}' has no content", fill.input[0])))
         };
-        net.tables.insert(*handle, Table { keys: part(1)?, values: part(2)? });
+        match fill.op.as_str() {
+            FILL_VARIABLE => net.set_constant(*handle, part(1)?),
+            _ => drop(net.tables.insert(*handle, Table { keys: part(1)?, values: part(2)? })),
+        }
     }
     for (name, id) in &ids {
         weights.remove(name).into_iter().for_each(|weight| net.set_constant(*id, weight));

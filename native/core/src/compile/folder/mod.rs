@@ -170,4 +170,8 @@ impl StoredNet {
     pub fn assumed(&self, name: &str) -> Assumed {
         graph::assumed_of(&self.graph, name)
     }
+
+    pub fn has_default(&self, name: &str) -> bool {
+        graph::has_default(&self.graph, name)
+    }
 }

@@ -13,9 +13,10 @@ use crate::{Error, Result};
 
 /// The ops of a bag of embeddings. The engines differ on what most others make of nothing.
 #[rustfmt::skip]
-const RIGHT_ON_EMPTY_LISTS: [&str; 17] = [
+const RIGHT_ON_EMPTY_LISTS: [&str; 18] = [
     "Add", "AddV2", "Cast", "Equal", "ExpandDims", "GatherV2", "Greater", "GreaterEqual", "Less",
-    "LessEqual", "Mul", "NotEqual", "ResourceGather", "SelectV2", "Shape", "Sub", "Sum",
+    "LessEqual", "Mul", "NotEqual", "ResourceGather", "SelectV2", "Shape", "StridedSlice", "Sub",
+    "Sum",
 ];
 
 /// The graph that runs `nodes` for `outputs`, and the values that it must be given.

@@ -14,6 +14,8 @@ const ROWS: usize = 2;
 /// What is tried for an unknown size, before the sizes that the net's constants suggest.
 const USUAL_SIZES: [usize; 5] = [8, 64, 224, 1, 3];
 const MOST_SIZES: usize = 64;
+/// A longer axis is tried only for vectors of floats: attention on so many tokens takes gigabytes.
+const LONGEST_SEQUENCE: usize = 512;
 const MOST_ELEMENTS: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,9 +35,16 @@ pub fn calls<'a>(
 ) -> impl Iterator<Item = Vec<Vec<Tensor>>> + 'a {
     let keys: Vec<Option<&Tensor>> = net.feeds.iter().map(|feed| keys_for(net, *feed)).collect();
     let (mut tried, mut random) = (HashSet::new(), fastrand::Rng::with_seed(0));
+    let is_sequence = |feed: &Id| {
+        let shape = net.shape(*feed).unwrap_or_default();
+        let is_float = net.values[*feed].dtype.is_some_and(|dtype| dtype.is_float());
+        shape.iter().skip(1).any(Option::is_none) && (shape.len() > 2 || !is_float)
+    };
+    let longest = if net.feeds.iter().any(is_sequence) { LONGEST_SEQUENCE } else { usize::MAX };
+    let sizes = sizes(net, longest);
     // The first axis is the rows, unless the model takes one row a call.
-    let guesses = sizes(net).into_iter().map(|size| (ROWS, size));
-    let guesses = guesses.chain(sizes(net).into_iter().map(|size| (size, size)));
+    let guesses = sizes.clone().into_iter().map(|size| (ROWS, size));
+    let guesses = guesses.chain(sizes.into_iter().map(|size| (size, size)));
     guesses.filter_map(move |(first, other)| {
         let shape = |feed: &Id| {
             let sizes = net.shape(*feed).unwrap_or_default().iter().enumerate();
@@ -74,7 +83,7 @@ pub fn calls<'a>(
 }
 
 /// The sizes of the constants, and what the shapes among them come to, as that of a reshape does.
-fn sizes(net: &Net) -> Vec<usize> {
+fn sizes(net: &Net, longest: usize) -> Vec<usize> {
     let mut found = BTreeSet::new();
     let read = net.live().into_iter().flat_map(|position| &net.nodes[position].inputs);
     for constant in read.filter_map(|input| net.constant(*input)) {
@@ -86,7 +95,7 @@ fn sizes(net: &Net) -> Vec<usize> {
     }
     USUAL_SIZES
         .into_iter()
-        .chain(found.into_iter().filter(|size| *size > 0))
+        .chain(found.into_iter().filter(|size| (1..=longest).contains(size)))
         .take(MOST_SIZES)
         .collect()
 }

@@ -2,6 +2,8 @@
 
 mod made_up;
 
+use std::time::{Duration, Instant};
+
 use super::onnx::host_target;
 use super::staged::Staged;
 use super::tensorflow::{TensorFlow, freeze};
@@ -9,6 +11,7 @@ use super::verified::compare;
 use super::{Backend, CallContext, Callable, Threads};
 use crate::base::settings::Runtime;
 use crate::base::tensor::Tensor;
+use crate::codec::proto::NodeDef;
 use crate::compile::folder::{Ends, Frozen, Sample};
 use crate::compile::net::Net;
 use crate::compile::{Plan, Precision};
@@ -16,10 +19,13 @@ use crate::graph::assumed::{self, Assumed};
 use crate::graph::split;
 use crate::{Error, Result};
 
-/// Past so many combinations of ranks, the open inputs are taken to have one rank.
+/// Past so many combinations of ranks, the less likely go; at last, all inputs share one rank.
 const MOST_COMBINATIONS: usize = 64;
 /// The calls on which a net must agree with TensorFlow, if so many are taken. The first is stored.
 const COMPARED_CALLS: usize = 2;
+
+/// How long made-up rows are tried on a net that has taken none.
+const MOST_SEARCH: Duration = Duration::from_secs(20);
 
 /// Works on one model, between the tensors `feeds` and some fetches.
 pub(crate) struct Precompiler<'a> {
@@ -56,14 +62,18 @@ impl Precompiler<'_> {
     }
 
     fn combinations(&self, fetches: &[&str]) -> Vec<Vec<Assumed>> {
-        let choices = assumed::choices(self.tensorflow.outline(), self.feeds, fetches);
-        let count = choices.iter().map(Vec::len).fold(1, usize::saturating_mul);
-        if count > MOST_COMBINATIONS {
-            let rounds = 0..choices.iter().map(Vec::len).max().unwrap_or(0);
+        let mut choices = assumed::choices(self.tensorflow.outline(), self.feeds, fetches);
+        let count = |choices: &[Vec<Assumed>], most: usize| {
+            choices.iter().map(|all| all.len().min(most)).fold(1, usize::saturating_mul)
+        };
+        let longest = choices.iter().map(Vec::len).max().unwrap_or(1);
+        let Some(most) = (2..=longest).rfind(|most| count(&choices, *most) <= MOST_COMBINATIONS)
+        else {
             let nth =
                 |round: usize| choices.iter().map(move |all| all[round.min(all.len() - 1)].clone());
-            return rounds.map(|round| nth(round).collect()).collect();
-        }
+            return (0..longest).map(|round| nth(round).collect()).collect();
+        };
+        choices.iter_mut().for_each(|all| all.truncate(most));
         choices.iter().fold(vec![Vec::new()], |starts, all| {
             let extended = |start: Vec<Assumed>| {
                 all.iter().map(move |one| [&start[..], std::slice::from_ref(one)].concat())
@@ -100,13 +110,9 @@ impl Precompiler<'_> {
         let reference = self.tensorflow.prepare(self.feeds, fetches)?;
         let fits = |call: &&Vec<Tensor>| assumed.iter().zip(*call).all(|(one, at)| one.holds(at));
         let (mut samples, mut refusal) = (Vec::new(), None);
-        for calls in made_up::calls(net, assumed).chain([self
-            .examples
-            .iter()
-            .filter(fits)
-            .cloned()
-            .collect()])
-        {
+        let started = Instant::now();
+        let made_up = made_up::calls(net, assumed).take_while(|_| started.elapsed() < MOST_SEARCH);
+        for calls in made_up.chain([self.examples.iter().filter(fits).cloned().collect()]) {
             for inputs in calls {
                 let both = program
                     .call(&inputs, &context)
@@ -150,6 +156,14 @@ impl Precompiler<'_> {
         let node = self.tensorflow.outline().node(split(feed).0);
         if node.is_none_or(|node| node.op != "PlaceholderWithDefault") {
             return Ok(None);
+        }
+        let walk = self.tensorflow.outline().walk(&[], &[feed]);
+        let is_other_input = |node: &NodeDef| {
+            let is_fed = self.feeds.iter().any(|at| *at != feed && split(at).0 == node.name);
+            is_fed || node.op == "Placeholder"
+        };
+        if walk.effect().is_some() || walk.nodes.iter().any(|node| is_other_input(node)) {
+            return Err(Error::Model(format!("the default of its input '{feed}' is not constant")));
         }
         let context = CallContext::detached(Threads::Caller);
         Ok(self.tensorflow.prepare(&[], &[feed])?.call(&[], &context)?.pop())

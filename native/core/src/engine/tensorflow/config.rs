@@ -7,10 +7,12 @@ use super::gpu;
 use crate::Result;
 use crate::base::settings::Runtime;
 use crate::codec::proto::{
-    ConfigProto, GpuOptions, GraphOptions, RewriterConfig, RunOptions, ThreadPoolOptionProto,
-    config_proto,
+    ConfigProto, GpuOptions, GraphOptions, NodeDef, RewriterConfig, RunOptions,
+    ThreadPoolOptionProto, config_proto,
 };
 use crate::engine::Threads;
+use crate::graph::tensor_type::recorded_shape;
+use crate::graph::{Graph, split};
 
 impl Threads {
     pub(super) fn run_options(self) -> Option<&'static [u8]> {
@@ -31,8 +33,41 @@ pub(crate) struct Config {
     pub places_pruned_graph: bool,
     /// Whether nodes may be added to share its variables and tables. That costs a copy too.
     pub may_grow: bool,
-    /// Whether its graph is spared Grappler, which would take frozen variables for constants.
-    pub runs_as_written: bool,
+    pub rewrites: Rewrites,
+}
+
+/// What Grappler may do to a session's graph.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Rewrites {
+    All,
+    /// Its fused kernels treat a NaN as they do in the original.
+    Fusions,
+    Nothing,
+}
+
+impl Rewrites {
+    /// A stored net has had the arithmetic rewrites, which would now take variables for literals.
+    pub fn for_stored(graph: &Graph) -> Self {
+        let size = |input: Option<&String>, from_end: usize| {
+            let (op, index) = split(input?);
+            *recorded_shape(graph.node(op)?, index)?.iter().nth_back(from_end)?
+        };
+        // TensorFlow fuses a grouped convolution into a kernel that cannot run it.
+        let is_grouped = |node: &NodeDef| {
+            let channels = size(node.input.first(), 0).zip(size(node.input.get(1), 1));
+            node.op == "Conv2D" && channels.is_none_or(|(all, of_group)| all != of_group)
+        };
+        if graph.def.node.iter().any(is_grouped) { Self::Nothing } else { Self::Fusions }
+    }
+
+    fn to_proto(self) -> Option<RewriterConfig> {
+        const OFF: i32 = 2;
+        (self != Self::All).then_some(RewriterConfig {
+            constant_folding: OFF,
+            arithmetic_optimization: OFF,
+            disable_meta_optimizer: self == Self::Nothing,
+        })
+    }
 }
 
 impl Config {
@@ -54,7 +89,7 @@ impl Config {
             gpus,
             places_pruned_graph: false,
             may_grow: false,
-            runs_as_written: false,
+            rewrites: Rewrites::All,
         }
     }
 
@@ -82,9 +117,7 @@ impl Config {
             allow_soft_placement: true,
             graph_options: Some(GraphOptions {
                 place_pruned_graph: self.places_pruned_graph,
-                rewrite_options: self
-                    .runs_as_written
-                    .then_some(RewriterConfig { disable_meta_optimizer: true }),
+                rewrite_options: self.rewrites.to_proto(),
             }),
             intra_op_parallelism_threads: self.intra_op_threads,
             inter_op_parallelism_threads: self.inter_op_threads,

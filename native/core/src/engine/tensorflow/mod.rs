@@ -25,7 +25,7 @@ mod thread;
 
 use serde_json::{Value, json};
 
-pub(crate) use config::Config;
+pub(crate) use config::{Config, Rewrites};
 pub(crate) use freeze::freeze;
 pub(crate) use library::{Library, keep_freed_buffers, return_freed_memory};
 pub(crate) use locate::{is_turned_off, turned_on};
