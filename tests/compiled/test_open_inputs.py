@@ -63,7 +63,9 @@ def test_a_dropout_that_is_on_is_never_taken_for_one_that_is_off(spark, tmp_path
         tfscore.load(tmp_path / "compiled").predict(df, feed={"keep": "constant(0.5)"}).collect()
 
     with refused("cannot be compiled", "is random"):
-        tfscore.load(frozen(tmp_path / "on.pb", lambda x: tf.nn.dropout(x, 0.5))).compile(tmp_path / "random")
+        tfscore.load(frozen(tmp_path / "on.pb", lambda x: tf.nn.dropout(x, 0.5))).compile(
+            tmp_path / "random"
+        )
 
 
 def with_offset(path, default):

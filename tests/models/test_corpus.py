@@ -1,6 +1,8 @@
 """Other projects' models: each equals TensorFlow's Python API, or is refused with the reason."""
 
+import itertools
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -22,8 +24,11 @@ TFX = "tensorflow_tfx/tfx/components/testdata"
 TFT = "tensorflow_tfx/tfx/benchmarks/datasets/chicago_taxi/model"
 TAXI = f"{TFX}/trainer/current/Format-Serving/export/chicago-taxi/1646034756"
 SCORED = None
-# TensorFlow has dropped the kernel of this op: outputs that need it are refused, as in Python.
+# TensorFlow has dropped the kernel of this op: the outputs that need it are refused.
 DROPPED_OP = "BoostedTreesBucketize"
+BUCKETED = {
+    f"{end}_{axis}_xf" for end in ("pickup", "dropoff") for axis in ("latitude", "longitude")
+}
 ROWS = 7
 
 # Each model, and whether every signature of it is scored, or the words that it is refused with.
@@ -63,7 +68,7 @@ def test_the_table_names_every_model(corpus):
 
 
 @pytest.mark.parametrize("name", MODELS, ids=lambda name: "/".join(name.split("/")[-2:]))
-def test_a_model_is_scored_or_refused(corpus, name):
+def test_a_model_is_scored_or_refused(corpus, name, tmp_path):
     path = corpus / name
     if MODELS[name] is not SCORED:
         signature, words = MODELS[name]
@@ -75,10 +80,28 @@ def test_a_model_is_scored_or_refused(corpus, name):
         examples = [records.example(x=n / 3, x2=n / 5) for n in range(ROWS)]
     config = v1.ConfigProto(allow_soft_placement=True, graph_options={"place_pruned_graph": True})
     with tf.Graph().as_default(), v1.Session(config=config) as session:
-        signatures = restore(session, path)
+        is_outdated = name.startswith(TFT)
+        signatures = restore(session, with_a_stand_in(path, tmp_path) if is_outdated else path)
         assert signatures
         for key, signature in signatures.items():
-            check_signature(session, tfscore.load(path, signature=key), signature, examples)
+            model = tfscore.load(path, signature=key)
+            check_signature(session, model, signature, examples, BUCKETED if is_outdated else ())
+
+
+def with_a_stand_in(path, folder):
+    """A copy with a cast for the dropped op, so that TensorFlow gives the other outputs."""
+    copy = shutil.copytree(path, folder / "model", copy_function=shutil.copyfile)
+    saved = SavedModel.FromString((path / "saved_model.pb").read_bytes())
+    graph = saved.meta_graphs[0].graph_def
+    for node in itertools.chain(graph.node, *(each.node_def for each in graph.library.function)):
+        node.input[:] = [name.replace(":buckets:", ":y:") for name in node.input]
+        if node.op == DROPPED_OP:
+            node.op, node.input[:] = "Cast", node.input[:1]
+            del node.attr["num_features"]
+            node.attr["SrcT"].type = tf.float32.as_datatype_enum
+            node.attr["DstT"].type = tf.int32.as_datatype_enum
+    (copy / "saved_model.pb").write_bytes(saved.SerializeToString())
+    return copy
 
 
 def restore(session, path):
@@ -110,7 +133,7 @@ def restore(session, path):
     return {None: v1.saved_model.predict_signature_def(*tensors)}
 
 
-def check_signature(session, model, signature, examples):
+def check_signature(session, model, signature, examples, refused_keys):
     inputs, outputs = dict(signature.inputs), dict(signature.outputs)
     if "tfma/version" in inputs:  # An evaluation graph, whose metrics are not row-wise.
         inputs = {
@@ -137,12 +160,11 @@ def check_signature(session, model, signature, examples):
             # A convolution of zeros, which does not follow the rows.
             with refused("its first axis is not the batch"):
                 score([key])
-            continue
-        try:
-            expected[key] = reference(key)
-        except tf.errors.OpError:
+        elif key in refused_keys:
             with refused(DROPPED_OP):
                 score([key])
+        else:
+            expected[key] = reference(key)
     found = score(expected) if expected else []
     for key, values in expected.items():
         assert_same([row[key] for row in found], values)

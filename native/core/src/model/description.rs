@@ -34,6 +34,8 @@ pub struct Description {
 
 /// Which tensors of a model a call may name, and which it must feed.
 pub(super) trait TensorAccess: Send + Sync {
+    /// The graph that runs, if the description has it.
+    fn graph<'a>(&self, model: &'a Description) -> Option<&'a Graph>;
     fn tensor(&self, model: &Description, name: &str) -> Result<Option<Port>>;
     fn reach(&self, model: &Description, fed: &[&str], fetched: &[&str]) -> Reach;
     fn check_carried(&self, model: &Description, fed: &[&Port], fetched: &[&Port]) -> Result<()>;
@@ -43,6 +45,10 @@ pub(super) trait TensorAccess: Send + Sync {
 struct WholeGraph;
 
 impl TensorAccess for WholeGraph {
+    fn graph<'a>(&self, model: &'a Description) -> Option<&'a Graph> {
+        Some(&model.graph)
+    }
+
     fn tensor(&self, model: &Description, name: &str) -> Result<Option<Port>> {
         tensor_type::port(&model.graph, &|op| model.ops.get(op), name)
     }
@@ -218,7 +224,7 @@ impl Description {
 
     /// `None` if the call changes state, or if the graph does not say what its tensors are.
     fn flatten(&self, fed: &[&str], fetched: &[&str]) -> Option<FlatGraph> {
-        flatten(&self.graph, &|op| self.ops.get(op), fed, fetched).ok()
+        flatten(self.access.graph(self)?, &|op| self.ops.get(op), fed, fetched).ok()
     }
 }
 

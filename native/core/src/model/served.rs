@@ -18,6 +18,7 @@ use crate::codec::proto::{GraphDef, MetaGraphDef, NodeDef, SignatureDefMap, Tens
 use crate::compile::Precision;
 use crate::engine::EngineChoice;
 use crate::engine::serving::{Address, Client, ServingBackend, Settings, Version, read_roots};
+use crate::graph::Graph;
 use crate::graph::{full_name, signature, split};
 use crate::{Error, Result, usage};
 
@@ -152,6 +153,10 @@ fn damaged() -> Error {
 struct SignatureOnly;
 
 impl TensorAccess for SignatureOnly {
+    fn graph<'a>(&self, _: &'a Description) -> Option<&'a Graph> {
+        None
+    }
+
     /// Serving wants every input that has no default, whatever is fetched.
     fn reach(&self, model: &Description, fed: &[&str], _: &[&str]) -> Reach {
         let needed = model.signature().into_iter().flat_map(|signature| {
