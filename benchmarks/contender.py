@@ -62,7 +62,8 @@ class Server:
 
     def keep_workers(self):
         """Spark ends Python workers after an idle minute, and new ones would start cold."""
-        peers.to_nothing(self.spark.range(0, 1, 1, 1).mapInArrow(iter, "id long"))
+        rows = self.spark.range(0, 1, 1, 1)
+        peers.to_nothing(rows.mapInArrow(lambda batches: batches, "id long"))
 
 
 def serve(server, replies):
