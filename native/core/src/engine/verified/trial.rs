@@ -10,10 +10,10 @@ use crate::base::tensor::{DType, Tensor};
 /// networks were up to 6.5 times as far from TensorFlow as one float32 computation may be.
 const LAYERS_OF_ROUNDING: f64 = 10.0;
 const FEWEST_CALLS: usize = 4;
-/// Cheap calls are compared for longer, and so are those whose times are close.
+/// Cheap calls are compared for longer, and so is a candidate that is not clearly ahead.
 const MOST_CALLS: usize = 32;
 const ENOUGH_TIME: Duration = Duration::from_millis(100);
-const CLOSE_RACE: std::ops::Range<f64> = 0.85..1.15;
+const CLEAR_LEAD: f64 = 1.15;
 const MOST_FAILURES: usize = 3;
 const MOST_FAILED_ROWS: usize = 256;
 /// Past this share of the results' own size, a lower precision has broken the model.
@@ -73,8 +73,7 @@ impl Trial {
         let calls = self.times.len();
         let spent: Duration = self.times.iter().skip(1).map(|times| times.0).sum();
         let speed = self.speed().filter(|_| calls >= FEWEST_CALLS)?;
-        let is_unclear =
-            spent < ENOUGH_TIME || CLOSE_RACE.contains(&speed) && calls < 3 * FEWEST_CALLS;
+        let is_unclear = spent < ENOUGH_TIME || speed < CLEAR_LEAD && calls < 3 * FEWEST_CALLS;
         match must_be_faster {
             true if is_unclear && calls < MOST_CALLS => None,
             true if speed <= 1.0 => {
@@ -86,10 +85,12 @@ impl Trial {
         }
     }
 
-    /// The candidate's speed over the reference's, less the calls that flatter each most.
+    /// The candidate's speed over the reference's, less the calls that flatter each most. Its
+    /// first calls on each thread fault its buffers in, so the first third of many is left out.
     fn speed(&self) -> Option<f64> {
         let ratio = |times: &(Duration, Duration)| times.0.div_duration_f64(times.1);
-        let mut times = self.times.clone();
+        let cold = if self.times.len() > FEWEST_CALLS { self.times.len() / 3 } else { 0 };
+        let mut times = self.times[cold..].to_vec();
         times.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
         let dropped = times.len().div_ceil(8);
         let kept = times.get(dropped..times.len() - dropped).filter(|kept| !kept.is_empty())?;
