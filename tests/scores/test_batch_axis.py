@@ -1,4 +1,4 @@
-"""What the graph alone shows of rows that meet, behind ops whose sizes depend on the data."""
+"""What the graph alone shows of rows that meet, where no sample of the rows would."""
 
 import numpy as np
 import pytest
@@ -33,12 +33,70 @@ def scaled(x):
     return x / tf.maximum(tf.reduce_max(x), 1000.0)
 
 
-MIXING = {
+def flags(x):
+    return tf.cast(is_rare(x), tf.int32)
+
+
+def has_rows(x):
+    return tf.size(x) > 0
+
+
+def switch(default):
+    return v1.placeholder_with_default(default, [])
+
+
+def old_cond(*arguments):
+    """A conditional of TensorFlow 1, made of `Switch` and `Merge`."""
+    v1.disable_control_flow_v2()
+    try:
+        return tf.cond(*arguments)
+    finally:
+        v1.enable_control_flow_v2()
+
+
+def mixing_branches(cond):
+    return {
+        "in a branch": lambda x: cond(has_rows(x), lambda: scaled(x), lambda: x),
+        "in both branches": lambda x: cond(switch(True), lambda: scaled(x), lambda: scaled(-x)),
+        "in an inner branch": lambda x: cond(
+            has_rows(x), lambda: cond(has_rows(x), lambda: scaled(x), lambda: x), lambda: x
+        ),
+        "after a branch": lambda x: scaled(cond(switch(False), lambda: x / 2, lambda: x)),
+        "choosing a constant": lambda x: (
+            x / cond(tf.reduce_any(is_rare(x)), lambda: 255.0, lambda: 1.0)
+        ),
+    }
+
+
+def separate_branches(cond):
+    def unless_training(x, training):
+        return cond(training, lambda: x - tf.reduce_mean(x), lambda: x - 3)
+
+    return {
+        "training is off": lambda x: unless_training(x, switch(False)),
+        "training is computed": lambda x: unless_training(x, switch(1.0) < 1),
+        "an empty call": lambda x: cond(has_rows(x), lambda: x * 2, lambda: x),
+    }
+
+
+def in_both_versions(branches):
+    return branches(tf.cond) | {f"{name}, TF1": case for name, case in branches(old_cond).items()}
+
+
+MIXING = in_both_versions(mixing_branches) | {
+    "first row": lambda x: only_if_rare(x, x[0]),
+    "first rows": lambda x: only_if_rare(x, x[:1]),
+    "gathered row": lambda x: only_if_rare(x, tf.gather(x, 0)),
+    "first selected": lambda x: only_if_rare(x, tf.concat([x[is_rare(x)], [0.0]], 0)[0]),
+    "roll": lambda x: only_if_rare(x, tf.roll(x, 1, 0)),
+    "reverse": lambda x: only_if_rare(x, tf.reverse(x, [0])),
+    "backwards": lambda x: only_if_rare(x, x[::-1]),
+    "index of a table": lambda x: x + tf.gather(TABLE[:, 0], tf.reduce_max(flags(x))),
+    "index of a row": lambda x: only_if_rare(x, tf.gather(x, tf.argmax(flags(x)))),
+    "bincount": lambda x: tf.cast(tf.gather(math.bincount(groups(x)), groups(x)), tf.float32),
     "boolean mask": lambda x: only_if_rare(x, tf.reduce_mean(tf.boolean_mask(x, is_rare(x)))),
     "gather_nd": lambda x: only_if_rare(x, tf.reduce_sum(tf.gather_nd(x, tf.where(is_rare(x))))),
-    "partition": lambda x: only_if_rare(
-        x, tf.reduce_max(tf.dynamic_partition(x, tf.cast(is_rare(x), tf.int32), 2)[1])
-    ),
+    "partition": lambda x: only_if_rare(x, tf.reduce_max(tf.dynamic_partition(x, flags(x), 2)[1])),
     "size": lambda x: only_if_rare(x, tf.cast(tf.size(x[is_rare(x)]), tf.float32)),
     "segments": lambda x: tf.gather(math.unsorted_segment_mean(x, groups(x), 300), groups(x)),
     "unique": lambda x: only_if_rare(x, tf.reduce_sum(tf.unique(x * tf.sign(x // 1000)).y)),
@@ -57,7 +115,7 @@ def words(x):
 
 
 def stitched(x):
-    sides = tf.cast(is_rare(x), tf.int32)
+    sides = flags(x)
     places = tf.dynamic_partition(tf.range(tf.shape(x)[0]), sides, 2)
     usual, rare = tf.dynamic_partition(x, sides, 2)
     return tf.dynamic_stitch(places, [usual, rare / 2])
@@ -79,7 +137,15 @@ def one_hot_sum(x):
     return tf.matmul(rows, tf.gather(TABLE, tf.gather_nd(ids(x), places)), True)[:, 0]
 
 
-APART = {
+APART = in_both_versions(separate_branches) | {
+    "moves within a row": lambda x: tf.cast(tf.roll(ids(x), 1, 1)[:, ::-1][:, 0], tf.float32),
+    "counts within a row": lambda x: tf.cast(
+        math.bincount(ids(x), minlength=7, axis=-1)[:, 1], tf.float32
+    ),
+    "last word": lambda x: tf.reduce_sum(tf.strings.to_number(words(x))[:, -1:], 1),
+    "place in a text": lambda x: tf.reduce_sum(
+        tf.gather(TABLE[:, 0], tf.ragged.range(tf.reduce_sum(tf.sign(ids(x)), 1))), 1
+    ),
     "sparse embedding": lambda x: tf.nn.safe_embedding_lookup_sparse(
         tf.constant(TABLE), tf.sparse.from_dense(ids(x))
     )[:, 0],
@@ -95,6 +161,7 @@ APART = {
     "one-hot sum": one_hot_sum,
 }
 QUICK = {"boolean mask", "segments", "beside text", "sparse embedding", "ragged text"}
+QUICK |= {"in a branch", "training is computed, TF1", "first row"}
 
 
 def cases(functions):

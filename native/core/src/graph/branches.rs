@@ -7,7 +7,8 @@ use crate::base::settings::Limits;
 use crate::codec::proto::attr_value::Value;
 use crate::codec::proto::{NodeDef, tensor};
 
-const COPIES: [&str; 3] = ["Identity", "PlaceholderWithDefault", "Squeeze"];
+/// The ops that hand a condition on unchanged.
+pub const COPIES: [&str; 3] = ["Identity", "PlaceholderWithDefault", "Squeeze"];
 
 impl FlatGraph {
     /// Makes each a call of the branch that it takes, to be inlined. Returns whether there were any.
@@ -41,7 +42,7 @@ fn flag_in(constant: &NodeDef) -> Option<bool> {
     tensor::decode(value, &Limits::default()).ok()?.flag()
 }
 
-fn call_of(conditional: &NodeDef, branch: &str) -> Option<NodeDef> {
+pub(super) fn call_of(conditional: &NodeDef, branch: &str) -> Option<NodeDef> {
     let [function, inputs, outputs] =
         [branch, "Tin", "Tout"].map(|name| attribute(conditional, name).cloned());
     let attributes = [("f", function?), ("Tin", inputs?), ("Tout", outputs?)];

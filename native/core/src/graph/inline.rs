@@ -88,7 +88,7 @@ fn body(
         };
         let node = nodes.get(op)?;
         let called = graph.function(&node.op).and_then(|function| function.signature.as_ref());
-        let first = output_index(called.or_else(|| ops(&node.op))?, node, output)?;
+        let first = output_index(called.or_else(|| ops(&node.op)), node, output)?;
         Some(format!("{}:{}", renamed(op), first + split(name).1))
     };
     let copy = |node: &NodeDef| {

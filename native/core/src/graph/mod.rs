@@ -2,6 +2,7 @@
 
 pub mod assumed;
 mod branches;
+mod conditionals;
 mod flatten;
 mod index;
 mod inline;
@@ -13,6 +14,7 @@ pub mod signature;
 pub mod tensor_type;
 pub mod uses;
 
+pub use branches::COPIES;
 pub use flatten::{FlatGraph, flatten, has_needless_ops};
 pub use index::{Graph, Walk, downstream};
 pub use node::*;

@@ -10,6 +10,12 @@ use crate::{Result, usage};
 /// Until this version of the graph format, a placeholder of unknown rank was written as a scalar.
 const LAST_WITH_AMBIGUOUS_SCALARS: i32 = 21;
 const MOST_OUTPUTS: i64 = 1 << 20;
+/// Names that TensorFlow's ops give only to their first output.
+#[rustfmt::skip]
+const FIRST_OUTPUTS: [&str; 13] = [
+    "activations", "bins", "index", "logsoftmax", "out", "output", "outputs", "product",
+    "resized_images", "softmax", "sum", "y", "z",
+];
 
 /// Gives the definition of an op. A meta graph brings them; a frozen graph does not.
 pub type OpDefs<'a> = &'a dyn Fn(&str) -> Option<&'a OpDef>;
@@ -93,8 +99,11 @@ fn outputs<'a>(definition: &'a OpDef, node: &'a NodeDef) -> impl Iterator<Item =
 }
 
 /// The index of the first tensor of the output `name`, as functions name it.
-pub fn output_index(definition: &OpDef, node: &NodeDef, name: &str) -> Option<usize> {
-    outputs(definition, node).position(|output| output.0 == name)
+pub fn output_index(definition: Option<&OpDef>, node: &NodeDef, name: &str) -> Option<usize> {
+    match definition {
+        Some(definition) => outputs(definition, node).position(|output| output.0 == name),
+        None => FIRST_OUTPUTS.contains(&name).then_some(0),
+    }
 }
 
 /// The type by the customs of TensorFlow's ops: an attribute of a usual name, with exceptions.

@@ -212,12 +212,13 @@ impl Description {
         let mut def = self.graph.def.clone();
         drop_compilation(&mut def);
         let ops = |op: &str| self.ops.get(op);
-        let Ok(flat) = flatten(&Graph::new(def), &ops, &fed, fetched) else {
+        let Ok(mut flat) = flatten(&Graph::new(def), &ops, &fed, fetched) else {
             return Mixing::among(self.graph.walk(&fed, fetched).all_nodes());
         };
         let functions = flat.def.library.iter().flat_map(|library| &library.function);
         let kinds =
             Mixing::among(flat.def.node.iter().chain(functions.flat_map(|at| &at.node_def)));
+        flat.open_conditionals(&ops);
         let net = Net::outline(flat, &ops).ok();
         Mixing { combined_by: net.and_then(|net| axes::combined_by(&net, &batched)), ..kinds }
     }

@@ -2,6 +2,7 @@
 //!
 //! A name is given only where it is sure, so an axis with no name may still run over the rows.
 
+mod branches;
 mod mixing;
 mod ops;
 
@@ -78,6 +79,12 @@ impl Axes {
         self.names[value].iter().any(|(_, name)| name.spans_rows())
     }
 
+    /// Whether the graph gives the number of rows, and so may take each out by its place.
+    fn has_fixed_batch(&self, net: &Net) -> bool {
+        let rows = |feed: &Id| *net.shape(*feed)?.first()?;
+        net.feeds.iter().any(|feed| self.spans_rows(*feed) && rows(feed).is_some())
+    }
+
     /// What becomes of each named axis of a node's inputs, in one of its outputs.
     fn fates(&self, net: &Net, node: &Node, output: usize) -> Vec<(Name, Fate)> {
         let Some(op) = Op::of(net, node, output) else { return Vec::new() };
@@ -90,10 +97,12 @@ impl Axes {
     fn output_names(&self, net: &Net, node: &Node, output: usize) -> Vec<(usize, Name)> {
         let named = |(name, fate): (Name, Fate)| match fate {
             Fate::Kept(axis) => Some((axis, name)),
-            Fate::Spread(axis) | Fate::Addressed { into: Some(axis), .. } => {
+            Fate::Spread(axis)
+            | Fate::Moved(Some(axis))
+            | Fate::Addressed { into: Some(axis), .. } => {
                 name.spans_rows().then_some((axis, Name::Entries))
             }
-            Fate::Combined | Fate::Addressed { into: None, .. } => None,
+            Fate::Combined | Fate::Picked | Fate::Moved(None) | Fate::Addressed { .. } => None,
         };
         let mut names: Vec<_> =
             self.fates(net, node, output).into_iter().filter_map(named).collect();

@@ -13,6 +13,10 @@ pub enum Fate {
     Kept(usize),
     /// Each item of this axis of the output comes from one item, but their number or order changes.
     Spread(usize),
+    /// Items take the places of others: all of them, along this axis of the output, or a fixed range.
+    Moved(Option<usize>),
+    /// Items at fixed places are taken out.
+    Picked,
     /// A result follows from several items.
     Combined,
     /// The integers in the input `by` pick its items, or group them along the output's axis `into`.
@@ -33,6 +37,8 @@ pub enum Holds {
 enum Family {
     /// Works on each element, with broadcasting.
     Elementwise,
+    /// Hands a value into a branch, or out of one.
+    Branch,
     /// Works on each item of the first axis of its first input.
     ByItem,
     Reduction,
@@ -48,6 +54,8 @@ enum Family {
     Gather,
     /// Groups the items of its first input by the numbers in this one.
     Segment(usize),
+    /// Counts how often each value occurs in its first input.
+    Count,
     /// The data decides how many entries it gives. Each has a rule of its own.
     Entries,
     /// Fills each row up to the longest, with the values in this input.
@@ -70,6 +78,7 @@ fn family(op: &str) -> Option<Family> {
         | "StringToNumber" | "Sub" | "Tanh" | "ZerosLike"
         | "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan2" | "Atanh" | "Cosh" | "Digamma" | "Inv"
         | "Lgamma" | "Mod" | "Sinh" | "Tan" | "TruncateDiv" | "Xdivy" | "Xlog1py" | "Xlogy" => Family::Elementwise,
+        "Merge" | "Switch" => Family::Branch,
         "AvgPool" | "AvgPool3D" | "Conv2D" | "Conv3D" | "DecodeRaw" | "DepthwiseConv2dNative"
         | "LRN" | "MaxPool" | "MaxPool3D" | "ResizeBilinear" | "ResizeNearestNeighbor" => Family::ByItem,
         "All" | "Any" | "ArgMax" | "ArgMin" | "EuclideanNorm" | "Max" | "Mean" | "Min" | "Prod"
@@ -81,7 +90,7 @@ fn family(op: &str) -> Option<Family> {
         "Einsum" => Family::Einsum,
         "Rank" | "Shape" | "ShapeN" | "Size" => Family::Measure,
         "ConcatV2" | "ExpandDims" | "OneHot" | "Pack" | "Pad" | "PadV2" | "Reshape" | "ReverseV2"
-        | "Slice" | "Split" | "SplitV" | "Squeeze" | "StridedSlice" | "Tile" | "Transpose"
+        | "Roll" | "Slice" | "Split" | "SplitV" | "Squeeze" | "StridedSlice" | "Tile" | "Transpose"
         | "Unpack" => Family::Layout,
         "Gather" | "GatherNd" | "GatherV2" | "ResourceGather" => Family::Gather,
         _ if op.starts_with("Segment") || op.starts_with("UnsortedSegment") => Family::Segment(1),
@@ -89,6 +98,7 @@ fn family(op: &str) -> Option<Family> {
         "DynamicPartition" | "DynamicStitch" | "ParallelDynamicStitch" | "ParseExample"
         | "ParseExampleV2" | "ScatterNd" | "SparseFillEmptyRows" | "StringSplit" | "StringSplitV2"
         | "Unique" | "UniqueWithCounts" | "Where" => Family::Entries,
+        "Bincount" | "DenseBincount" | "HistogramFixedWidth" => Family::Count,
         "RaggedTensorToTensor" => Family::Padding(1),
         "SparseToDense" => Family::Padding(2),
         _ => return None,
@@ -97,6 +107,10 @@ fn family(op: &str) -> Option<Family> {
 
 pub fn is_elementwise(node: &Node) -> bool {
     family(&node.op) == Some(Family::Elementwise)
+}
+
+pub fn is_gather(node: &Node) -> bool {
+    family(&node.op) == Some(Family::Gather)
 }
 
 /// Whether its results show only the shapes of its inputs.
@@ -131,7 +145,7 @@ impl<'a> Op<'a> {
         match (self.family, self.node.op.as_str(), self.output) {
             (Family::Measure, ..) => Holds::Other(Source::NoRow),
             (Family::Padding(values), ..) => Holds::ItemsOf(values),
-            (Family::Gather | Family::Segment(_), ..) | (_, "DynamicPartition", _) => {
+            (Family::Gather | Family::Segment(_), ..) | (_, "DynamicPartition" | "Switch", _) => {
                 Holds::ItemsOf(0)
             }
             (_, "DynamicStitch" | "ParallelDynamicStitch", _) => {
@@ -168,7 +182,13 @@ impl<'a> Op<'a> {
                 (axis == 0 && input <= by).then_some(Fate::Addressed { by, into: Some(0) })
             }
             Family::Measure | Family::Padding(_) => None,
+            Family::Branch if node.op == "Merge" => (self.output == 0).then_some(Fate::Kept(axis)),
             _ if input > 0 => None,
+            Family::Branch => Some(Fate::Kept(axis)),
+            Family::Count if node.op == "DenseBincount" && !self.is_vector(0)? => {
+                (axis == 0).then_some(Fate::Kept(0))
+            }
+            Family::Count => Some(Fate::Addressed { by: 0, into: None }),
             Family::ByItem => (axis == 0).then_some(Fate::Kept(0)),
             Family::AlongLast => Some(combined_if(is_last)),
             Family::Reduction | Family::Scan => {
@@ -193,6 +213,13 @@ impl<'a> Op<'a> {
 
     fn rank(&self, input: usize) -> Option<usize> {
         self.net.rank(*self.node.inputs.get(input)?)
+    }
+
+    /// Where the graph notes no shapes, a reshape still shows the rank.
+    fn is_vector(&self, input: usize) -> Option<bool> {
+        let reshape = self.net.made_by(*self.node.inputs.get(input)?, &["Reshape"]);
+        let reshaped = || Some(self.net.integers(*reshape?.inputs.get(1)?)?.len());
+        Some(self.rank(input).or_else(reshaped)? == 1)
     }
 
     fn output_rank(&self) -> Option<usize> {
@@ -249,6 +276,7 @@ impl<'a> Op<'a> {
         let (kept, wider) = (Fate::Kept(axis), rank.map(|rank| rank + 1));
         let kept_if = |is_kept: bool| if is_kept { kept } else { Fate::Spread(axis) };
         let unless_in = |along: Vec<usize>| (!along.contains(&axis)).then_some(kept);
+        let moved_in = |along: Vec<usize>| unless_in(along).unwrap_or(Fate::Moved(Some(axis)));
         let beside =
             |new: Vec<usize>| Fate::Kept(axis + new.iter().filter(|at| **at <= axis).count());
         let attribute =
@@ -267,10 +295,12 @@ impl<'a> Op<'a> {
                     .is_some_and(|pads| pads.get(2 * axis..2 * axis + 2) == Some(&[0, 0])),
             )),
             "Reshape" => self.reshape(axis),
-            "ReverseV2" => unless_in(self.axes(1, rank, axis)?),
-            "Slice" => (*self.integers(2)?.get(axis)? == -1).then(|| {
-                kept_if(self.integers(1).is_some_and(|begin| begin.get(axis) == Some(&0)))
-            }),
+            "ReverseV2" => self.axes(1, rank, axis).map(moved_in),
+            "Roll" => self.axes(2, rank, axis).map(moved_in),
+            "Slice" if *self.integers(2)?.get(axis)? != -1 => Some(Fate::Moved(None)),
+            "Slice" => {
+                Some(kept_if(self.integers(1).is_some_and(|begin| begin.get(axis) == Some(&0))))
+            }
             "SplitV" => unless_in(self.axes(2, rank, axis)?),
             "Squeeze" => match node.ints("squeeze_dims") {
                 [] => (axis == 0).then_some(kept),
@@ -324,13 +354,15 @@ impl<'a> Op<'a> {
             } else if has("new_axis_mask", item) {
                 to += 1;
             } else if from == axis {
-                let is_whole = has("begin_mask", item)
-                    && has("end_mask", item)
-                    && !has("shrink_axis_mask", item);
-                return is_whole.then_some(if stride == 1 {
-                    Fate::Kept(to)
-                } else {
-                    Fate::Spread(to)
+                let bound = |input: usize| self.integers(input)?.get(item).copied();
+                if has("shrink_axis_mask", item) {
+                    return bound(1).map(|_| Fate::Picked);
+                }
+                let is_from_start = has("begin_mask", item) || stride > 0 && bound(1)? == 0;
+                return Some(match is_from_start && has("end_mask", item) {
+                    true if stride == 1 => Fate::Kept(to),
+                    true => Fate::Moved(Some(to)),
+                    false => bound(2).map(|_| Fate::Moved(None))?,
                 });
             } else {
                 (from, to) = (from + 1, to + usize::from(!has("shrink_axis_mask", item)));
@@ -347,6 +379,7 @@ impl<'a> Op<'a> {
         };
         match input {
             0 if axis < along => Some(Fate::Kept(axis)),
+            0 if axis == along && self.integers(1).is_some() => Some(Fate::Picked),
             0 if axis == along => Some(Fate::Addressed { by: 1, into: None }),
             1 if self.node.op == "GatherNd" => {
                 (self.rank(1) != Some(axis + 1)).then_some(Fate::Kept(axis))

@@ -23,6 +23,9 @@ pub use write::Fragment;
 use crate::base::tensor::{DType, Shape, Tensor};
 use crate::codec::proto::{FunctionDefLibrary, VersionDef};
 
+pub const SWITCHES: [&str; 2] = ["Switch", "RefSwitch"];
+pub const MERGES: [&str; 2] = ["Merge", "RefMerge"];
+
 /// The position of a value in [`Net::values`].
 pub type Id = usize;
 
@@ -180,6 +183,17 @@ impl Net {
     /// Whether a value goes back to the start of a TensorFlow 1 loop.
     pub fn is_back_edge(&self, value: Id) -> bool {
         self.values[value].producer.is_some_and(|at| self.nodes[at].op.ends_with("NextIteration"))
+    }
+
+    /// The condition, if the node leads a value into the branches of a TensorFlow 1 conditional.
+    pub fn condition(&self, node: &Node) -> Option<Id> {
+        let condition = *node.inputs.get(1).filter(|_| node.is(&SWITCHES))?;
+        self.made_by(condition, &["LoopCond"]).is_none().then_some(condition)
+    }
+
+    /// Whether the node joins the branches of such a conditional.
+    pub fn ends_branches(&self, node: &Node) -> bool {
+        node.is(&MERGES) && !node.inputs.iter().any(|id| self.is_back_edge(*id))
     }
 
     pub fn readers(&self) -> Readers {

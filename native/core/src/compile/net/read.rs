@@ -69,7 +69,13 @@ impl Net {
                 node.attr.remove("value");
             }
         }
-        Self::read(flat, &types)
+        let mut net = Self::read(flat, &types)?;
+        // Only what it waits for shows that a constant lies in a branch.
+        for (position, node) in net.nodes.iter_mut().enumerate() {
+            node.after = node.awaited.clone();
+            net.checks.extend((!node.after.is_empty()).then_some(position));
+        }
+        Ok(net)
     }
 
     pub fn read(flat: FlatGraph, types: &Types) -> Result<Self> {

@@ -6,7 +6,7 @@ use super::repeats::Repeats;
 use super::{Pass, dropout, grappler, run};
 use crate::base::shape::known_elements;
 use crate::base::tensor::{DType, Tensor};
-use crate::compile::net::{Id, Net, Node};
+use crate::compile::net::{Id, MERGES, Net, Node, SWITCHES};
 use crate::graph::purity;
 
 /// A larger constant is an embedding table or the like, of which no changed copy is made.
@@ -22,8 +22,6 @@ const COPIES: [&str; 6] = [
     "Snapshot",
     "PlaceholderWithDefault",
 ];
-const SWITCHES: [&str; 2] = ["Switch", "RefSwitch"];
-const MERGES: [&str; 2] = ["Merge", "RefMerge"];
 
 /// In the order that they run. Each writes ordinary TensorFlow ops.
 const REWRITES: [(&str, Pass); 9] = [
@@ -128,11 +126,10 @@ fn bypass(net: &mut Net) {
 
 /// How many branches and loops lie around the outputs of a node whose inputs lie in `depth`.
 fn depth_after(net: &Net, node: &Node, depth: usize) -> usize {
-    let is_back_edge = |input: &Id| net.is_back_edge(*input);
     match node.op.trim_start_matches("Ref") {
         "Enter" => depth + 1,
-        "Switch" if net.made_by(node.inputs[1], &["LoopCond"]).is_none() => depth + 1,
-        "Merge" if !node.inputs.iter().any(is_back_edge) => depth.saturating_sub(1),
+        "Switch" if net.condition(node).is_some() => depth + 1,
+        "Merge" if net.ends_branches(node) => depth.saturating_sub(1),
         "Exit" => depth.saturating_sub(1),
         _ => depth,
     }
