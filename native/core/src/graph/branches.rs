@@ -20,7 +20,7 @@ impl FlatGraph {
                 ("Const", _) => flag_in(node),
                 ("LogicalNot", Some(flag)) => Some(!flag),
                 // As a call, an assertion's guard would have no output to keep it alive.
-                ("If" | "StatelessIf", Some(flag)) if !self.checks.contains(&node.name) => {
+                (_, Some(flag)) if is_conditional(node) && !self.checks.contains(&node.name) => {
                     if let Some(call) =
                         call_of(node, if flag { "then_branch" } else { "else_branch" })
                     {
@@ -34,6 +34,10 @@ impl FlatGraph {
         }
         has_changed
     }
+}
+
+pub(super) fn is_conditional(node: &NodeDef) -> bool {
+    matches!(node.op.as_str(), "If" | "StatelessIf")
 }
 
 fn flag_in(constant: &NodeDef) -> Option<bool> {

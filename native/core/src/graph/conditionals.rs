@@ -4,13 +4,13 @@
 
 use std::collections::HashMap;
 
-use super::branches::call_of;
+use super::branches::{call_of, is_conditional};
 use super::inline::inline;
-use super::tensor_type::{OpDefs, recorded_shape};
+use super::tensor_type::{OpDefs, record_shapes, recorded_shape};
 use super::{FlatGraph, Graph, attribute, new_node, split};
 use crate::base::tensor::Shape;
-use crate::codec::proto::attr_value::{ListValue, Value};
-use crate::codec::proto::{GraphDef, NodeDef, TensorShapeProto};
+use crate::codec::proto::attr_value::Value;
+use crate::codec::proto::{GraphDef, NodeDef};
 
 /// Conditionals that lie within more than this many others stay closed.
 const DEEPEST: usize = 8;
@@ -21,10 +21,10 @@ impl FlatGraph {
         let functions = GraphDef { library: self.def.library.take(), ..GraphDef::default() };
         let functions = Graph::new(functions);
         for _ in 0..DEEPEST {
-            let (nodes, merges) = opened(&self.def.node);
-            if merges.is_empty() {
+            if !self.def.node.iter().any(is_conditional) {
                 break;
             }
+            let (nodes, merges) = opened(&self.def.node);
             let reroute = |name: &mut String| *name = merges.get(name).unwrap_or(name).clone();
             let mut inlined = inline(&functions, ops, nodes);
             inlined.nodes.iter_mut().flat_map(|node| &mut node.input).for_each(reroute);
@@ -54,7 +54,7 @@ fn opened(nodes: &[NodeDef]) -> (Vec<NodeDef>, HashMap<String, String>) {
 }
 
 fn parts_of(node: &NodeDef, shape: &dyn Fn(&str) -> Shape) -> Option<Vec<NodeDef>> {
-    matches!(node.op.as_str(), "If" | "StatelessIf").then_some(())?;
+    is_conditional(node).then_some(())?;
     let (Value::List(inputs), Value::List(outputs)) =
         (attribute(node, "Tin")?, attribute(node, "Tout")?)
     else {
@@ -98,7 +98,7 @@ fn parts_of(node: &NodeDef, shape: &dyn Fn(&str) -> Shape) -> Option<Vec<NodeDef
 
 /// A node that notes this type and shape for as many outputs as a `Switch` has.
 fn typed(name: String, op: &str, inputs: &[&str], dtype: i32, shape: &Shape) -> NodeDef {
-    let shapes = ListValue { shape: vec![TensorShapeProto::declaring(shape); 2], ..<_>::default() };
-    let noted = [("T", Value::Type(dtype)), ("_output_shapes", Value::List(Box::new(shapes)))];
-    new_node(name, op, inputs, noted)
+    let mut node = new_node(name, op, inputs, [("T", Value::Type(dtype))]);
+    record_shapes(&mut node, [shape, shape]);
+    node
 }

@@ -1,10 +1,10 @@
 //! The type and the shape of a tensor in a graph, told without TensorFlow.
 
 use super::purity::{is_placeholder, is_variable};
-use super::{Graph, attribute, split};
+use super::{Graph, attribute, set_attribute, split};
 use crate::base::tensor::{DType, Layout, Port, Shape};
-use crate::codec::proto::attr_value::Value;
-use crate::codec::proto::{DataType, NodeDef, OpDef, dtype_name};
+use crate::codec::proto::attr_value::{ListValue, Value};
+use crate::codec::proto::{DataType, NodeDef, OpDef, TensorShapeProto, dtype_name};
 use crate::{Result, usage};
 
 /// Until this version of the graph format, a placeholder of unknown rank was written as a scalar.
@@ -66,6 +66,13 @@ pub fn recorded_shape(node: &NodeDef, index: usize) -> Shape {
             _ => None,
         }
     })
+}
+
+/// Notes the shape of each output, for [`recorded_shape`] to read.
+pub fn record_shapes<'a>(node: &mut NodeDef, shapes: impl IntoIterator<Item = &'a Shape>) {
+    let shape = shapes.into_iter().map(TensorShapeProto::declaring).collect();
+    let shapes = ListValue { shape, ..ListValue::default() };
+    set_attribute(node, "_output_shapes", Value::List(Box::new(shapes)));
 }
 
 fn noted_shape(node: &NodeDef, index: usize) -> Shape {

@@ -16,7 +16,7 @@ use crate::codec::proto::{
 };
 use crate::compile::net::{Id, Net, Node, Table, Types};
 use crate::graph::assumed::Assumed;
-use crate::graph::tensor_type::recorded_shape;
+use crate::graph::tensor_type::{record_shapes, recorded_shape};
 use crate::graph::{Graph, attribute, constant_node, flatten, new_node, set_attribute, split};
 use crate::{Error, Result};
 
@@ -132,11 +132,8 @@ impl Writer<'_> {
     }
 
     fn push(&mut self, mut def: NodeDef, outputs: &[Id]) {
-        let shape =
-            outputs.iter().map(|id| TensorShapeProto::declaring(&self.net.values[*id].shape));
-        let shapes = ListValue { shape: shape.collect(), ..ListValue::default() };
         let types = outputs.iter().map(|id| self.code(*id)).collect();
-        set_attribute(&mut def, "_output_shapes", list(shapes));
+        record_shapes(&mut def, outputs.iter().map(|id| &self.net.values[*id].shape));
         set_attribute(
             &mut def,
             OUTPUT_TYPES,
