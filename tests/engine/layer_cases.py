@@ -3,6 +3,7 @@
 import math
 import string
 
+import numpy as np
 import tensorflow as tf
 
 from tests.engine.cases import CASES, case, raw
@@ -311,15 +312,59 @@ def windows_with_uneven_pads(g):
     return *pools, tf.nn.conv2d_transpose(x, g.weights(3, 3, 5, 4), [2, 16, 14, 5], 2)
 
 
+def features(g, shape):
+    """A first layer's result, over sizes that are known or not."""
+    x = g.input([*shape[:-1], 3], known=g.pick([-1], range(1, len(shape))), low=-1, high=1)
+    return tf.nn.convolution(x, g.weights(*[1] * (len(shape) - 2), 3, shape[-1]))
+
+
 @case
 def wide_convolutions_of_3_by_3(g):
     """Those that go to Winograd's kernel, over odd sizes and with each epilogue."""
     channels = g.pick(16, 20, 48)
-    shape = [g.between(1, 5), g.between(7, 23), g.between(7, 14), channels]
-    x = g.input(shape, known=g.pick([-1], [1, 2, 3]), low=-1, high=1)
+    x = features(g, [g.between(1, 5), g.between(7, 23), g.between(7, 14), channels])
     x = tf.nn.relu(x + tf.nn.conv2d(x, g.weights(3, 3, channels, channels), 1, "SAME"))
     padding = g.pick("SAME", "VALID", [[0, 0], [2, 0], [1, 2], [0, 0]])
     return epilogue(g, tf.nn.conv2d(x, g.weights(3, 3, channels, g.pick(17, 64, 96)), 1, padding))
+
+
+@case
+def wide_convolutions_of_any_size(g):
+    """Those that go to Winograd's kernel along one axis."""
+    kernel = g.pick([1, 7], [7, 1], [5, 5], [3, 3], [3], [4], [11])
+    dilation = 2 if kernel == [3, 3] else g.pick(1, 1, 3)
+    sizes = [size * dilation + g.between(36, 50) for size in kernel]
+    x = features(g, [g.between(1, 3), *sizes, g.pick(16, 20)])
+    weights, padding = g.weights(*kernel, x.shape[-1], g.pick(65, 112)), g.pick("SAME", "VALID")
+    return epilogue(g, tf.nn.convolution(x, weights, padding=padding, dilations=dilation))
+
+
+@case
+def convolutions_after_a_join_a_norm_or_a_gate(g):
+    x = features(g, [g.between(1, 3), g.between(7, 15), g.between(7, 15), 32])
+
+    def convolved(x, filters):
+        size = g.pick(1, 1, 3)
+        y = tf.nn.conv2d(x, g.weights(size, size, x.shape[-1], filters), 1, "SAME")
+        return g.pick(tf.identity, tf.nn.silu, tf.nn.gelu, tf.sigmoid, hard_swish_by_gate)(y)
+
+    for filters in 16, 32, 21:
+        normed = x * g.weights(x.shape[-1]) + g.weights(x.shape[-1])
+        x = tf.concat([x, convolved(g.pick(tf.nn.relu, tf.identity)(normed), filters)], -1)
+    gate = tf.sigmoid(tf.reduce_mean(x, [1, 2], keepdims=True))
+    return convolved(x, 17), convolved(g.pick(x * gate, gate * x), 40)
+
+
+def hard_swish_by_gate(x):
+    return x * hard_sigmoid(x)
+
+
+@case
+def buckets_of_relative_positions(g):
+    """As T5 and MPNet find them: the logarithm of 0 is cast, and then passed over."""
+    distance = g.feed(np.append(g.values([20], "int32", 0, 40), np.int32(0)))
+    far = 8 + tf.cast(tf.math.log(tf.cast(distance, tf.float32) / 8) * 2.885, tf.int32)
+    return tf.where(distance < 8, distance, tf.minimum(far, 15))
 
 
 @case

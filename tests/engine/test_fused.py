@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 from tests.engine.cases import CASES
-from tests.engine.fused_cases import RULES, norm
+from tests.engine.fused_cases import RULES, dense, norm
 from tests.engine.test_cuda_graphs import saved
-from tests.engine.test_ops import assert_equal
+from tests.engine.test_ops import WIDE, assert_equal
 
 SEEDS = int(os.environ.get("TFSCORE_TEST_SEEDS", "4"))
 VECTORS = ["host", "avx2", "other"]
@@ -78,3 +78,45 @@ def test_a_nan_that_arises_in_one_row_reaches_no_other(vectors, translator, tmp_
 
     assert np.isnan(found[3]).all()
     assert_equal([np.delete(found, 3, 0)], [np.delete(reference([x])[0], 3, 0)], vectors)
+
+
+def test_windows_whose_length_is_not_the_sequences_lose_no_token(translator, tmp_path):
+    def build(g):
+        x = tf.compat.v1.placeholder("float32", [None, None, 8])
+        g.feeds[x] = g.values([1, 4, 8])
+        halves = tf.reshape(dense(g, x, 8), [2 * tf.shape(x)[0], -1, 2, 4])
+        return tf.einsum("abcd,cde->abe", halves, g.weights(2, 4, 9))[:, 0]
+
+    g, model, _ = saved(build, 0, tmp_path)
+    _, (found,) = translator.run(*model, [list(g.feeds.values())], mustPay=False)
+
+    assert found.startswith("a layer changes the size of its sequence")
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_wide_convolutions_take_winograds_method(name, translator, tmp_path):
+    for seed in range(SEEDS):
+        g, model, _ = saved(CASES[name], seed, tmp_path)
+        (stage,), _ = translator.run(*model, [list(g.feeds.values())], mustPay=False)
+
+        assert "Winograd" in stage["rules"], f"seed {seed}"
+
+
+@pytest.mark.parametrize("kind", ["counts", "zeros", "gaps in raw data"])
+def test_a_convolution_that_must_be_exact_sums_only_its_window(kind, translator, tmp_path):
+    def build(g):
+        marks = np.float32(g.random.random([2, 24, 24, 1]) < 0.08).repeat(64, 3)
+        weights = g.values([3, 3, 64, 64], low=0.1, high=1)
+        if kind == "gaps in raw data":
+            x = g.feed(g.values(marks.shape, low=0, high=1e-3) - 1e9 * marks, known=[1, 2, 3])
+            return tf.nn.relu(tf.nn.conv2d(x, weights, 1, "SAME"))
+        x = tf.nn.conv2d(g.feed(marks, known=[1, 2, 3]), tf.ones([1, 1, 64, 64]), 1, "SAME")
+        if kind == "counts":
+            return tf.nn.relu6(1e6 * tf.nn.conv2d(x, tf.ones_like(weights), 1, "SAME"))
+        return tf.nn.conv2d(x, weights, 1, "SAME") > 0
+
+    g, model, reference = saved(build, 0, tmp_path)
+    call = list(g.feeds.values())
+    _, (found,) = translator.run(*model, [call], mustPay=False)
+
+    assert_equal(found, reference(call), kind)

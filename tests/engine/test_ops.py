@@ -15,9 +15,9 @@ SEEDS = int(os.environ.get("TFSCORE_TEST_SEEDS", "4"))
 AS_WRITTEN = tf.compat.v1.ConfigProto()
 AS_WRITTEN.graph_options.rewrite_options.disable_meta_optimizer = True
 # Winograd's kernel rounds by the size of its sums, which a tanh after it hides.
-TOLERANCES = dict.fromkeys(
-    ["blocks_of_a_network", "wide_convolutions_of_3_by_3", "transposed_as_decoders_use_it"], 1e-4
-)
+WIDE = ["wide_convolutions_of_3_by_3", "wide_convolutions_of_any_size"]
+TOLERANCES = dict.fromkeys([*WIDE, "blocks_of_a_network", "transposed_as_decoders_use_it"], 1e-4)
+WITH_ODD_NUMBERS = ["missing_values_are_replaced", "buckets_of_relative_positions"]
 GIVEN = ("Const", "Placeholder")
 EDGES = {"f": [np.nan, np.inf, -np.inf, 0.0, -1.0, 3e38], "i": [-1, 0, 5, -7]}
 
@@ -96,7 +96,7 @@ def test_an_op_equals_tensorflow_or_leaves_the_call_to_it(name, translator, tmp_
             control, *verdicts = is_ordinary(
                 [g.feeds, *(dict(zip(g.feeds, call)) for call, _ in declined)]
             )
-        assert control or name == "missing_values_are_replaced", f"seed {seed}"
+        assert control or name in WITH_ODD_NUMBERS, f"seed {seed}"
         assert not [why for (_, why), needless in zip(declined, verdicts) if needless], seed
 
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tfscore
 from tests.engine.cases import Graph
-from tests.engine.fused_cases import encoder, padded
+from tests.engine.fused_cases import dense, encoder, padded
 from tests.support.models import export, reference
 from tests.support.scoring import frame
 
@@ -50,3 +50,26 @@ def test_pooled_tokens_equal_tensorflows(spark, models, kind, specs, tmp_path):
     for name, spec in fetch.items():
         expected = [POOLS[spec](*row) for row in zip(tokens, mask == 1)]
         np.testing.assert_allclose([row[name] for row in found], expected, atol=2e-5, err_msg=spec)
+
+
+def test_learnt_queries_are_pooled_whatever_the_mask_of_their_keys(spark, tmp_path):
+    def perceive(ids, attention_mask):
+        g = Graph(0)
+        x = tf.gather(g.values([10, 8], low=-1, high=1), ids)
+        k, v = (tf.einsum("abc,cde->abde", x, g.weights(8, 2, 4)) for _ in "kv")
+        q = tf.tile(g.weights(1, 3, 2, 4), [tf.shape(ids)[0], 1, 1, 1])
+        term = -1e9 * (1 - tf.cast(attention_mask, tf.float32))[:, None, None]
+        shares = tf.nn.softmax(tf.einsum("BTNH,BSNH->BNTS", q, k) + term)
+        mixed = tf.einsum("BNTS,BSNH->BTNH", shares, v)
+        return {"y": dense(g, tf.reshape(mixed, [-1, 3, 8]), 5)}
+
+    spec = tf.TensorSpec([None, None], tf.int32)
+    exported = export(tmp_path / "exported", perceive, ids=spec, attention_mask=spec)
+    tfscore.load(exported).compile(tmp_path / "compiled")
+    ids, mask = Graph(1).values([4, 6], "int32", 0, 9), np.tri(4, 6, -1, "int32")
+    df = frame(spark, "ids array<int>, attention_mask array<int>", ids.tolist(), mask.tolist())
+
+    found = tfscore.load(tmp_path / "compiled").predict(df, fetch={"y": "mean_pool(y)"}).collect()
+
+    expected = reference(exported, ids=ids, attention_mask=mask)["y"].mean(1)
+    np.testing.assert_allclose([row.y for row in found], expected, atol=2e-5)

@@ -1,10 +1,11 @@
 //! What runs where, and why, for the user.
 
 use std::collections::BTreeMap;
+use std::iter::repeat_n;
 
 use serde::Serialize;
 
-use super::net::{Net, Node};
+use super::net::Node;
 use super::partition::{Runner, Turn, work};
 use super::{Plan, onnx};
 use crate::base::names::listed;
@@ -16,7 +17,7 @@ pub struct StageDescription {
     pub engine: Runner,
     /// How many ops of each kind it runs, after folding and fusion.
     pub ops: BTreeMap<String, usize>,
-    /// The ways in which it does less work, as the manual names them, each with its count of layers.
+    /// The ways in which it does less work, as the manual names them, each with how often.
     pub rules: BTreeMap<&'static str, usize>,
     /// Its estimated share of the call's multiplications, from 0 to 1.
     pub share: f64,
@@ -56,9 +57,10 @@ impl Plan {
                 }
             }
             let mut rules = BTreeMap::new();
-            for position in nodes.iter().filter(|_| turn.runner == Runner::OnnxRuntime) {
-                let own = rules_of(&self.fused, &self.fused.nodes[*position]);
-                own.for_each(|rule| *rules.entry(rule).or_default() += 1);
+            if turn.runner == Runner::OnnxRuntime {
+                let own = nodes.iter().flat_map(|position| rules_of(&self.fused.nodes[*position]));
+                own.chain(repeat_n("Winograd", onnx::winograd_layers(&self.fused, &nodes)))
+                    .for_each(|rule| *rules.entry(rule).or_default() += 1);
             }
             StageDescription {
                 engine: turn.runner,
@@ -125,14 +127,13 @@ impl Plan {
     }
 }
 
-fn rules_of(net: &Net, node: &Node) -> impl Iterator<Item = &'static str> {
+fn rules_of(node: &Node) -> impl Iterator<Item = &'static str> {
     let own = match node.op.as_str() {
         "_Attention" => Some("attention"),
         "_Embeddings" => Some("embeddings"),
         "_Linear" => Some("dense layers"),
         "_LSTM" | "_GRU" => Some("recurrent layers"),
         "_Token" => Some("one token"),
-        "Conv2D" | "Conv2DBackpropInput" if onnx::is_for_winograd(net, node) => Some("Winograd"),
         _ => None,
     };
     own.into_iter()

@@ -158,10 +158,11 @@ pub fn cast(x: &Tensor, to: DType) -> Outcome {
             // What TensorFlow makes of any other number depends on the processor.
             let (least, most) = range(to)?;
             let (least, past) = (least as f64, most as f64 + 1.0);
-            let fits = |at: f64| (at >= least || at > least - 1.0) && at < past;
+            let saturates = matches!(to, DType::Int32 | DType::Int64);
+            let fits = |at: f64| (saturates || at > least - 1.0) && at < past;
             match values.iter().find(|at| !fits(**at)) {
                 Some(value) => Err(format!("{value} cannot be cast to {to}")),
-                None => from_integers(to, shape, values.iter().map(|at| *at as i64)),
+                None => from_integers(to, shape, values.iter().map(|at| at.max(least) as i64)),
             }
         }
     }

@@ -76,7 +76,7 @@ impl Node {
         pair.into_iter().flat_map(|[a, b]| [(a, b), (b, a)])
     }
 
-    /// The activation that it is, if a convolution can apply that as it writes its result.
+    /// The activation that it is, if the node before it can apply that.
     pub fn activation(&self) -> Option<Activation> {
         Some(match self.op.as_str() {
             "Relu" => Activation::Relu,
@@ -84,19 +84,13 @@ impl Node {
             "LeakyRelu" => Activation::LeakyRelu(self.float("alpha").unwrap_or(0.2)),
             "Tanh" => Activation::Tanh,
             "_HardSigmoid" => Activation::HardSigmoid,
+            "_HardSwish" => Activation::HardSwish,
+            "Sigmoid" => Activation::Sigmoid,
+            "_Swish" => Activation::Swish(self.float("alpha").unwrap_or(1.0)),
+            "_Gelu" => Activation::Gelu,
+            "_TanhGelu" => Activation::TanhGelu,
             _ => return None,
         })
-    }
-
-    /// The same, or one that only a dense layer can.
-    pub fn any_activation(&self) -> Option<Activation> {
-        match self.op.as_str() {
-            "Sigmoid" => Some(Activation::Sigmoid),
-            "_Swish" => Some(Activation::Swish(self.float("alpha").unwrap_or(1.0))),
-            "_Gelu" => Some(Activation::Gelu),
-            "_TanhGelu" => Some(Activation::TanhGelu),
-            _ => self.activation(),
-        }
     }
 
     /// The flags of the tokens that it computes, if it leaves some out.

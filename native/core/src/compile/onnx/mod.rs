@@ -1,6 +1,7 @@
 //! Writes a stage as an ONNX graph.
 
 mod builder;
+mod exact;
 mod finite;
 mod ops;
 mod widths;
@@ -56,11 +57,17 @@ pub fn covers(net: &Net, readers: &Readers, node: &Node) -> Covered {
     if node.outputs.iter().all(is_given) { Ok(()) } else { Err("an output of it is not covered") }
 }
 
-/// Whether a node goes to Winograd's kernel, on a processor with a blocked layout.
-pub fn is_for_winograd(net: &Net, node: &Node) -> bool {
+/// How many of a stage's `nodes` use Winograd's method, on a processor with a blocked layout.
+pub fn winograd_layers(net: &Net, nodes: &[usize]) -> usize {
     let mut b = Builder::new(net, Target::Cpu(Vectors::Avx2), Precision::Float32);
     b.is_trial = true;
-    ops::translate(&mut b, node).is_ok() && b.winograd_bytes > 0
+    let uses_it = |position: &usize| {
+        let (node, before) = (&net.nodes[*position], b.winograd_bytes);
+        node.op.starts_with("Conv")
+            && ops::translate(&mut b, node).is_ok()
+            && b.winograd_bytes > before
+    };
+    net.in_order(nodes.to_vec()).into_iter().filter(uses_it).count()
 }
 
 /// A graph that pads one pixel of four channels to a whole block, and so shows the block's size.

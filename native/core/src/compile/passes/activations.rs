@@ -62,6 +62,7 @@ fn gated(net: &Net, node: &Node, factor: f32, x: Id, gate: Id) -> Option<Node> {
             return Some(swish);
         }
         "Relu6" if is_near(factor, 1.0 / 6.0) && is(gate, [3.0, 1.0, 0.0, 0.0]) => "_HardSwish",
+        "_HardSigmoid" if factor == 1.0 && gate.inputs[0] == x => "_HardSwish",
         "Erfc" if factor == 0.5 && is(gate, [0.0, -FRAC_1_SQRT_2, 0.0, 0.0]) => "_Gelu",
         "Add" | "AddV2" if factor == 0.5 => {
             let (curve, _) = gate.either_way().find(|(_, one)| net.scalar(*one) == Some(1.0))?;

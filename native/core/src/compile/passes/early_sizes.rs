@@ -19,9 +19,8 @@ pub struct Tracer<'a> {
 }
 
 /// Makes `_Sizes` nodes of `Shape` nodes: each of its `axes` is that of the input at the same place.
-/// A `_SameSize` check stands for each guess.
-pub fn measure_early(net: &mut Net, may_change: &dyn Fn(usize) -> bool) {
-    let mut tracer = Tracer { may_change, guesses: BTreeSet::new() };
+pub fn measure_early(net: &mut Net, tracer: &mut Tracer) {
+    let may_change = tracer.may_change;
     for position in net.live().into_iter().filter(|at| may_change(*at)) {
         let node = &net.nodes[position];
         let Some(&x) = node.inputs.first().filter(|_| node.op == "Shape") else { continue };
@@ -39,14 +38,6 @@ pub fn measure_early(net: &mut Net, may_change: &dyn Fn(usize) -> bool) {
             net.patch(position, sizes.into());
         }
     }
-    for (pair, axis) in tracer.guesses {
-        let name = net.producer(pair[0]).map(|node| node.name.clone()).unwrap_or_default();
-        let mut check =
-            Node { name, op: "_SameSize".into(), inputs: pair.into(), ..Node::default() };
-        check.set("axis", Value::I(axis as i64));
-        net.checks.push(net.nodes.len());
-        net.nodes.push(check);
-    }
 }
 
 /// Whether a reshape splits each token into heads, or joins them.
@@ -60,6 +51,18 @@ pub fn regroups_heads(net: &Net, reshape: &Node) -> bool {
 }
 
 impl Tracer<'_> {
+    /// Adds a `_SameSize` check for each guess.
+    pub fn check_guesses(self, net: &mut Net) {
+        for (pair, axis) in self.guesses {
+            let name = net.producer(pair[0]).map(|node| node.name.clone()).unwrap_or_default();
+            let mut check =
+                Node { name, op: "_SameSize".into(), inputs: pair.into(), ..Node::default() };
+            check.set("axis", Value::I(axis as i64));
+            net.checks.push(net.nodes.len());
+            net.nodes.push(check);
+        }
+    }
+
     /// The earliest axis that is as long as this one.
     pub fn origin(&mut self, net: &Net, mut axis: Axis) -> Axis {
         while let Some(earlier) = self.before(net, axis) {

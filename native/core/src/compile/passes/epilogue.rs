@@ -34,9 +34,24 @@ fn has_epilogue(net: &Net, node: &Node) -> bool {
 /// Whether `x` follows from a sum of products, whose last bits differ between the engines anyway.
 /// Before the first such sum, each step must round as it does in TensorFlow.
 fn is_rounded(net: &Net, x: Id) -> bool {
+    path_to(net, x).any(|node| has_epilogue(net, node) || is_product(node))
+}
+
+/// Whether learnt weights lie between the data and `x`.
+pub fn follows_a_layer(net: &Net, x: Id) -> bool {
+    let looks_up = |node: &Node| node.op.contains("Gather") && net.floats(node.inputs[0]).is_some();
+    let layers = ["_Linear", "_LayerNorm", "_Embeddings"];
+    path_to(net, x).any(|node| is_product(node) || node.is(&layers) || looks_up(node))
+}
+
+fn is_product(node: &Node) -> bool {
+    node.is(&PRODUCTS) || node.op.starts_with("Conv")
+}
+
+/// The nodes before `x`, each by its first computed input.
+fn path_to(net: &Net, x: Id) -> impl Iterator<Item = &Node> {
     let before = |node: &&Node| node.inputs.iter().find_map(|input| net.producer(*input));
-    let mut path = std::iter::successors(net.producer(x), before).take(LONGEST_PATH);
-    path.any(|node| has_epilogue(net, node) || node.is(&PRODUCTS) || node.op.starts_with("Conv"))
+    std::iter::successors(net.producer(x), before).take(LONGEST_PATH)
 }
 
 fn start(net: &Net, readers: &Readers, node: &Node) -> Option<Node> {
@@ -61,15 +76,14 @@ fn absorb(net: &Net, readers: &Readers, fused: &mut Node, next: &Node) -> Option
     if fused.epilogue.activation.is_some() {
         return None;
     }
-    let is_dense = fused.op == "_Linear";
-    if let Some(activation) = if is_dense { next.any_activation() } else { next.activation() } {
+    if let Some(activation) = next.activation() {
         fused.epilogue.activation = Some(activation);
         return Some(());
     }
     if fused.epilogue.has_residual {
         return None;
     }
-    let axes = if is_dense { net.rank(x)? - leading_axes(net, fused)? } else { 1 };
+    let axes = if fused.op == "_Linear" { net.rank(x)? - leading_axes(net, fused)? } else { 1 };
     scale_or_shift(net, readers, &mut fused.epilogue, next, (x, axes)).or_else(|| {
         let (_, other) = next.either_way().find(|(first, _)| *first == x)?;
         let is_residual = next.is(&ADDS)

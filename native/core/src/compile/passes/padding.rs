@@ -29,10 +29,12 @@ type Need = Option<BTreeSet<Reason>>;
 
 /// Changes only the nodes that `may_change`.
 pub fn skip(net: &mut Net, may_change: &dyn Fn(usize) -> bool) {
+    let mut tracer = Tracer { may_change, guesses: BTreeSet::new() };
     if net.live().into_iter().any(|at| may_change(at) && !masks(&net.nodes[at]).is_empty()) {
-        measure_early(net, may_change);
+        measure_early(net, &mut tracer);
     }
-    let needs = needs(net, may_change);
+    let needs = needs(net, &mut tracer);
+    tracer.check_guesses(net);
     let mut flags = Flags { needs: &needs, made: HashMap::new() };
     for position in net.live() {
         let node = &net.nodes[position];
@@ -51,8 +53,8 @@ fn masks(node: &Node) -> &[Id] {
 }
 
 /// What is needed of the result of each node that works token by token.
-fn needs(net: &Net, may_change: &dyn Fn(usize) -> bool) -> HashMap<usize, Need> {
-    let live = net.live();
+fn needs(net: &Net, tracer: &mut Tracer) -> HashMap<usize, Need> {
+    let (live, may_change) = (net.live(), tracer.may_change);
     let mut late = BTreeSet::<Id>::new();
     for node in live.iter().map(|at| &net.nodes[*at]) {
         if node.op == "_Attention" || node.inputs.iter().any(|input| late.contains(input)) {
@@ -66,7 +68,7 @@ fn needs(net: &Net, may_change: &dyn Fn(usize) -> bool) -> HashMap<usize, Need> 
     let is_early = |reason: &Reason| !sources(reason).iter().any(|id| late.contains(id));
     let mut reasons = HashMap::new();
     for position in live.iter().copied().filter(|at| may_change(*at)) {
-        let own = own_reasons(net, position, may_change).into_iter();
+        let own = own_reasons(net, position, tracer).into_iter();
         let early = own.filter(|(_, reason)| is_early(reason));
         reasons.extend(early.map(|(input, reason)| ((position, input), reason)));
     }
@@ -78,7 +80,7 @@ fn needs(net: &Net, may_change: &dyn Fn(usize) -> bool) -> HashMap<usize, Need> 
             .flatten()
             .filter(|_| net.rank(*fetch) == Some(3))?
         {
-            Part::First => token(net, (*fetch, 0), may_change)?,
+            Part::First => token(net, (*fetch, 0), tracer)?,
             Part::Flagged(flags) => Reason::Weights(flags),
         };
         Some(reason).filter(is_early)
@@ -121,22 +123,13 @@ fn add(needs: &mut HashMap<Id, Need>, value: Id, need: Need) {
     *all = all.take().zip(need).map(|(all, more)| &all | &more);
 }
 
-/// A wrong guess of the sequence's length costs only speed, since flags of another size skip nothing.
-fn token(
-    net: &Net,
-    (sequence, index): (Id, i64),
-    may_change: &dyn Fn(usize) -> bool,
-) -> Option<Reason> {
-    let (like, axis) = Tracer { may_change, guesses: BTreeSet::new() }.origin(net, (sequence, 1));
+fn token(net: &Net, (sequence, index): (Id, i64), tracer: &mut Tracer) -> Option<Reason> {
+    let (like, axis) = tracer.origin(net, (sequence, 1));
     (axis == 1).then_some(Reason::Token(index, like))
 }
 
 /// The inputs of which a node reads only some tokens, whatever is needed of its result.
-fn own_reasons(
-    net: &Net,
-    position: usize,
-    may_change: &dyn Fn(usize) -> bool,
-) -> Vec<(usize, Reason)> {
+fn own_reasons(net: &Net, position: usize, tracer: &mut Tracer) -> Vec<(usize, Reason)> {
     let node = &net.nodes[position];
     let weighed = |x: usize, by: usize| {
         let weights =
@@ -145,7 +138,7 @@ fn own_reasons(
     };
     if let Some(index) = token_of(net, node).or(node.int("index").filter(|_| node.op == "_Token")) {
         return Vec::from_iter(
-            token(net, (node.inputs[0], index), may_change).map(|reason| (0, reason)),
+            token(net, (node.inputs[0], index), tracer).map(|reason| (0, reason)),
         );
     }
     match node.op.as_str() {

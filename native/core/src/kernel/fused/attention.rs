@@ -84,11 +84,11 @@ pub struct KeysRead<'a> {
 
 impl<'a> KeysRead<'a> {
     pub fn new(masking: Masking, inputs: &'a [Operand<'a>]) -> Outcome<Self> {
-        let (term, needed) = (Term::new(&inputs[0], masking)?, inputs.get(1));
-        let sizes = [0, 1].map(|axis| match (term.sizes[2 * axis], needed) {
-            (1, Some(needed)) => needed.shape[axis],
-            (size, _) => size,
-        });
+        let term = Term::new(&inputs[0], masking)?;
+        // A term for all queries alike does not show whether the flags are theirs.
+        let needed = inputs.get(1).filter(|_| term.sizes[2] > 1);
+        let rows = needed.filter(|_| term.sizes[0] == 1).map_or(term.sizes[0], |own| own.shape[0]);
+        let sizes = [rows, term.sizes[2]];
         Ok(Self { term, sizes, needed: Needed::new(needed, &sizes) })
     }
 }

@@ -14,6 +14,8 @@ pub enum Activation {
     Tanh,
     /// `relu6(x + 3) / 6`.
     HardSigmoid,
+    /// `x * HardSigmoid(x)`.
+    HardSwish,
     Sigmoid,
     /// `x * sigmoid(factor * x)`.
     Swish(f32),
@@ -64,6 +66,7 @@ fn bend<const L: usize>(activation: Activation, values: &mut [f32]) {
         Activation::LeakyRelu(slope) => each!(x in values => if x < 0.0 { x * slope } else { x }),
         Activation::Tanh => each!(x in values => tanh::<L>(x)),
         Activation::HardSigmoid => each!(x in values => (x + 3.0).clamp(0.0, 6.0) * (1.0 / 6.0)),
+        Activation::HardSwish => each!(x in values => x * (x + 3.0).clamp(0.0, 6.0) * (1.0 / 6.0)),
         Activation::Sigmoid => each!(x in values => 1.0 / (1.0 + exp::<L>(-x))),
         Activation::Swish(factor) => each!(x in values => x / (1.0 + exp::<L>(-factor * x))),
         Activation::Gelu => each!(x in values => gelu::<L>(x)),

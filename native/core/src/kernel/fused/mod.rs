@@ -5,6 +5,7 @@
 #![allow(clippy::needless_range_loop, reason = "the loops take columns of small matrices")]
 
 pub mod attention;
+pub mod convolution;
 pub mod embeddings;
 mod linear;
 mod math;
@@ -13,7 +14,6 @@ pub mod product;
 pub mod recurrent;
 mod tokens;
 mod vectors;
-pub mod winograd;
 
 use std::cell::{Cell, RefCell};
 
@@ -35,12 +35,12 @@ thread_local! {
 #[derive(Debug, Deserialize, Serialize)]
 pub enum Op {
     Attention(attention::Settings),
+    Convolution(convolution::Settings),
     Embeddings(Vec<embeddings::Field>),
     KeysRead(attention::Masking),
     LayerNorm { epsilon: f32 },
     Linear { columns: usize, activation: Option<Activation> },
     Recurrent(recurrent::Settings),
-    Winograd(winograd::Settings),
 }
 
 /// An op, and the vectors that its weights are laid out for.
@@ -84,6 +84,7 @@ impl Kernel {
     pub fn work<'a>(&'a self, inputs: &'a [Operand<'a>]) -> Outcome<Work<'a>> {
         Ok(match &self.op {
             Op::Attention(settings) => self.of(attention::Attention::new(settings, inputs)?),
+            Op::Convolution(settings) => self.of(convolution::Convolution::new(settings, inputs)?),
             Op::Embeddings(fields) => self.of(embeddings::Embeddings::new(fields, inputs)?),
             Op::KeysRead(masking) => self.of(attention::KeysRead::new(*masking, inputs)?),
             Op::LayerNorm { epsilon } => self.of(norm::LayerNorm::new(*epsilon, inputs)?),
@@ -91,7 +92,6 @@ impl Kernel {
                 self.of(linear::Linear::new(*columns, *activation, inputs)?)
             }
             Op::Recurrent(settings) => self.of(recurrent::Recurrent::new(settings, inputs)?),
-            Op::Winograd(settings) => self.of(winograd::Convolution::new(settings, inputs)?),
         })
     }
 

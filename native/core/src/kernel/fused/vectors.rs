@@ -60,24 +60,27 @@ pub fn scaled_sum<const L: usize>(factor: f32, x: [f32; L], y: [f32; L]) -> [f32
     // SAFETY: `with_vectors` has found the instructions, and their vectors are `L` floats.
     unsafe {
         match L {
-            16 => {
-                return cast(&x86::_mm512_fmadd_ps(
-                    x86::_mm512_set1_ps(factor),
-                    cast(&x),
-                    cast(&y),
-                ));
-            }
-            8 => {
-                return cast(&x86::_mm256_fmadd_ps(
-                    x86::_mm256_set1_ps(factor),
-                    cast(&x),
-                    cast(&y),
-                ));
-            }
+            16 => return product_sum(cast(&x86::_mm512_set1_ps(factor)), x, y),
+            8 => return product_sum(cast(&x86::_mm256_set1_ps(factor)), x, y),
             _ => {}
         }
     }
-    std::array::from_fn(|lane| mul_add::<L>(factor, x[lane], y[lane]))
+    product_sum([factor; L], x, y)
+}
+
+/// `a * b + c`.
+#[inline(always)]
+pub fn product_sum<const L: usize>(a: [f32; L], b: [f32; L], c: [f32; L]) -> [f32; L] {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        match L {
+            16 => return cast(&x86::_mm512_fmadd_ps(cast(&a), cast(&b), cast(&c))),
+            8 => return cast(&x86::_mm256_fmadd_ps(cast(&a), cast(&b), cast(&c))),
+            _ => {}
+        }
+    }
+    std::array::from_fn(|lane| mul_add::<L>(a[lane], b[lane], c[lane]))
 }
 
 /// Raises each lane to at least `floor`, and keeps a NaN.

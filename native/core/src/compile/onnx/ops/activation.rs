@@ -32,11 +32,7 @@ fn unary(b: &mut Builder, node: &Node) -> Covered {
 
 fn function(b: &mut Builder, node: &Node, x: Wire) -> Wire {
     match node.op.as_str() {
-        _ if node.any_activation().is_some() => activate(b, x, node.any_activation()),
-        "_HardSwish" => {
-            let gate = activate(b, x, Some(Activation::HardSigmoid));
-            b.op("Mul", &[x, gate])
-        }
+        _ if node.activation().is_some() => activate(b, x, node.activation()),
         "Sign" if b.dtype(node.inputs[0]) == DType::Int64 => {
             let [low, high] = [-1, 1].map(|bound| b.number(bound, DType::Int64));
             let capped = b.extreme("Min", [x, high], DType::Int64);
@@ -93,6 +89,10 @@ pub(super) fn activate(b: &mut Builder, x: Wire, activation: Option<Activation>)
                 (None, Activation::Gelu) => b.op("com.microsoft.Gelu", &[x]),
                 (None, _) => b.op("com.microsoft.FastGelu", &[x]),
             }
+        }
+        Some(Activation::HardSwish) => {
+            let gate = activate(b, x, Some(Activation::HardSigmoid));
+            b.op("Mul", &[x, gate])
         }
         Some(Activation::HardSigmoid) => {
             b.node("HardSigmoid", &[x]).float("alpha", 1.0 / 6.0).float("beta", 0.5).out()

@@ -244,15 +244,17 @@ fn exp_minus_one(b: &mut Builder, node: &Node) -> Covered {
 fn cast(b: &mut Builder, node: &Node) -> Covered {
     use DType::{Bool, Float32, Float64, Int8, Int16, Int32, Int64, UInt8, UInt16};
     has_shape(b, node.inputs[0])?;
-    let ([x], to) = (b.inputs(node), b.dtype(node.outputs[0]));
+    let ([mut x], to) = (b.inputs(node), b.dtype(node.outputs[0]));
     match (b.dtype(node.inputs[0]), to) {
         _ if node.has("Truncate") => return Err(TYPES),
-        // What a number out of range becomes depends on the instruction that converts it.
+        // What too high a number becomes depends on the instruction that converts it. All give the
+        // least integer for too low a one, such as the `log(0)` of relative positions.
         (Float32, Int32 | Int64) => {
-            let size = b.op("Abs", &[x]);
-            let limit = b.float(if to == Int32 { i32::MAX as f32 } else { i64::MAX as f32 });
-            let fits = b.op("Less", &[size, limit]);
+            let limit = if to == Int32 { i32::MAX as f32 } else { i64::MAX as f32 };
+            let [low, high] = [-limit, limit].map(|bound| b.float(bound));
+            let fits = b.op("Less", &[x, high]);
             b.require_because(fits, "a NaN or too large a number is cast to an integer");
+            x = b.op("Max", &[x, low]);
         }
         (Float32 | Float64, Float32 | Bool) => {}
         (Bool | Int8 | UInt8 | Int16 | UInt16 | Int32 | Int64, Float32 | Int32 | Int64 | Bool) => {}

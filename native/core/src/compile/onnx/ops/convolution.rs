@@ -2,7 +2,7 @@
 
 use super::activation::activate;
 use super::window::{Window, with_channels_first};
-use super::{Translate, Types, signed, winograd};
+use super::{Translate, Types, own_convolution, signed};
 use crate::compile::net::{Activation, Epilogue, Id, Node};
 use crate::compile::onnx::builder::{
     ATTRIBUTES, Builder, Covered, NOT_CONSTANT, UNKNOWN_SIZE, Wire,
@@ -64,10 +64,8 @@ pub(super) fn in_blocks(
     filter: &Filter,
     window: &Window,
 ) -> Option<()> {
-    let channels = [filter.inputs, filter.outputs];
-    let with_less_work = (filter.groups == 1)
-        .then(|| winograd::convolution(b, node, window, filter.values, channels));
-    with_less_work.flatten().or_else(|| blocked(b, node, filter, window, &node.epilogue))
+    own_convolution::convolution(b, node, filter, window)
+        .or_else(|| blocked(b, node, filter, window, &node.epilogue))
 }
 
 /// Pads a blocked image with zeros and applies `epilogue`, in one pass over it.
@@ -122,23 +120,29 @@ fn blocked(
     let convolution = window.node(b, "com.microsoft.nchwc.Conv", &inputs);
     let mut convolution =
         convolution.ints("dilations", &window.dilations).int("group", groups as i64);
-    if let Some(activation) = epilogue.activation {
-        let (name, parameters) = match activation {
-            Activation::Relu => ("Relu", vec![]),
-            Activation::Tanh => ("Tanh", vec![]),
-            Activation::Relu6 => ("Clip", vec![0.0, 6.0]),
-            Activation::LeakyRelu(alpha) => ("LeakyRelu", vec![alpha]),
-            Activation::HardSigmoid => ("HardSigmoid", vec![1.0 / 6.0, 0.5]),
-            _ => return None,
-        };
+    let fused = epilogue.activation.and_then(as_the_library_names_it);
+    if let Some((name, parameters)) = &fused {
         convolution = convolution.text("activation", name);
         if !parameters.is_empty() {
-            convolution = convolution.floats("activation_params", &parameters);
+            convolution = convolution.floats("activation_params", parameters);
         }
     }
     let result = convolution.out();
+    let result = activate(b, result, epilogue.activation.filter(|_| fused.is_none()));
     b.set_blocked(node.outputs[0], result);
     Some(())
+}
+
+/// With its parameters, if ONNX Runtime's convolution can apply it.
+fn as_the_library_names_it(activation: Activation) -> Option<(&'static str, Vec<f32>)> {
+    Some(match activation {
+        Activation::Relu => ("Relu", vec![]),
+        Activation::Tanh => ("Tanh", vec![]),
+        Activation::Relu6 => ("Clip", vec![0.0, 6.0]),
+        Activation::LeakyRelu(alpha) => ("LeakyRelu", vec![alpha]),
+        Activation::HardSigmoid => ("HardSigmoid", vec![1.0 / 6.0, 0.5]),
+        _ => return None,
+    })
 }
 
 impl<'a> Filter<'a> {

@@ -15,6 +15,7 @@ mod indexing;
 mod logic;
 mod needed;
 mod normalization;
+mod own_convolution;
 mod own_recurrence;
 mod pooling;
 mod products;
@@ -25,7 +26,6 @@ mod shapes;
 mod slicing;
 mod transposed;
 mod window;
-mod winograd;
 
 use super::builder::{Builder, Covered, TYPES};
 use crate::base::tensor::DType;
