@@ -16,7 +16,7 @@ use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::chunks::Chunks;
-use super::runs::{each_value, malformed, zeros};
+use super::runs::{each_value, look_up, malformed, zeros};
 
 /// A page is decoded whole, so a column that packs more into a byte is left to the crate.
 const MOST_VALUES_A_BYTE: i64 = 8;
@@ -186,12 +186,7 @@ where
             _ if count == 0 => {}
             (Encoding::PLAIN, bytes) => self.values.extend(Self::plain(bytes, count)?),
             (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, [width, indices @ ..]) => {
-                self.values.reserve(count);
-                each_value(indices, usize::from(*width), count, |index, times| {
-                    let value = self.dictionary.get(index as usize).ok_or_else(malformed)?;
-                    self.values.extend(std::iter::repeat_n(*value, times));
-                    Ok(())
-                })?;
+                look_up(indices, usize::from(*width), count, &self.dictionary, &mut self.values)?;
             }
             _ => return Err(malformed()),
         }

@@ -20,6 +20,9 @@ pub fn each_run(
     mut total: usize,
     mut visit: impl FnMut(Run, usize) -> Result<()>,
 ) -> Result<()> {
+    if width > 32 {
+        return Err(malformed());
+    }
     while total > 0 {
         let header = prost::encoding::decode_varint(&mut bytes).map_err(|_| malformed())?;
         let length = usize::try_from(header >> 1).map_err(|_| malformed())?;
@@ -42,15 +45,47 @@ pub fn each_value(
     total: usize,
     mut visit: impl FnMut(u32, usize) -> Result<()>,
 ) -> Result<()> {
-    if width > 32 {
-        return Err(malformed());
-    }
     each_run(bytes, width, total, |run, count| match run {
         Run::Repeated(value) => visit(value, count),
-        Run::Packed(body) => (0..count).try_for_each(|index| {
-            let bit = index * width;
-            visit((word(&body[bit / 8..]) >> (bit % 8) & ((1 << width) - 1)) as u32, 1)
-        }),
+        Run::Packed(body) => unpacked(body, width, count).try_for_each(|value| visit(value, 1)),
+    })
+}
+
+/// Adds the entry of `dictionary` for each of `total` indices.
+pub fn look_up<T: Copy + Default>(
+    bytes: &[u8],
+    width: usize,
+    total: usize,
+    dictionary: &[T],
+    values: &mut Vec<T>,
+) -> Result<()> {
+    values.reserve(total);
+    each_run(bytes, width, total, |run, count| {
+        // A loop that cannot end early checks no capacity.
+        let mut is_sound = true;
+        let mut entry = |index: u32| {
+            dictionary.get(index as usize).copied().unwrap_or_else(|| {
+                is_sound = false;
+                T::default()
+            })
+        };
+        match run {
+            Run::Repeated(index) => values.extend(std::iter::repeat_n(entry(index), count)),
+            // As pixels are.
+            Run::Packed(body) if width == 8 => {
+                values.extend(body.iter().map(|at| entry((*at).into())))
+            }
+            Run::Packed(body) => values.extend(unpacked(body, width, count).map(entry)),
+        }
+        if is_sound { Ok(()) } else { Err(malformed()) }
+    })
+}
+
+#[inline]
+fn unpacked(body: &[u8], width: usize, count: usize) -> impl Iterator<Item = u32> {
+    (0..count).map(move |index| {
+        let bit = index * width;
+        (word(&body[bit / 8..]) >> (bit % 8) & ((1 << width) - 1)) as u32
     })
 }
 
