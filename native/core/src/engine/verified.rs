@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use self::trial::{Distance, compare};
-use self::trial::{Trial, Verdict};
+use self::trial::{Trial, Verdict, is_clear_lead};
 use super::{CallContext, Callable, Status};
 use crate::base::sync::lock;
 use crate::base::tensor::Tensor;
@@ -182,7 +182,14 @@ impl Verified {
             Err(error @ (Error::Rejected(_) | Error::Cancelled)) => return Err(error),
             found => found,
         };
-        let times = (middle - start, middle.elapsed());
+        let mut times = (middle - start, middle.elapsed());
+        // The reference has long had its buffers, while the candidate may just have faulted its in.
+        if matches!(self.goal, Goal::Faster(_)) && found.is_ok() && !is_clear_lead(times) {
+            let again = Instant::now();
+            if candidate.call(inputs, context).is_ok() {
+                times.1 = times.1.min(again.elapsed());
+            }
+        }
         let (verdict, results) = match (self.goal, found) {
             (Goal::Near, Err(error)) => (lock(&self.state).distance.add_failure(&error), expected),
             (_, Err(error)) => (lock(&self.state).trial.add_failure(&error), expected),

@@ -171,7 +171,7 @@ fn the_faster_of_two_that_agree_wins_despite_one_disturbed_call() {
 fn a_candidate_that_starts_cold_still_wins() {
     let mut trial = Trial::default();
     let verdict = (0..32).find_map(|call| {
-        let candidate = Duration::from_millis(if call < 4 { 160 } else { 65 });
+        let candidate = Duration::from_millis(if call < 14 { 120 } else { 65 });
         trial.add(Ok(true), (Duration::from_millis(100), candidate), true)
     });
     assert!(verdict.unwrap().is_ok());

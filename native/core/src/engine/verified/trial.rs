@@ -15,6 +15,7 @@ const FEWEST_CALLS: usize = 4;
 const MOST_CALLS: usize = 32;
 const ENOUGH_TIME: Duration = Duration::from_millis(100);
 const CLEAR_LEAD: f64 = 1.15;
+const CLEAR_LOSS: f64 = 0.6;
 const MOST_FAILURES: usize = 3;
 const MOST_FAILED_ROWS: usize = 256;
 /// A lower precision has broken the model if it changes the labels of more than this share of rows.
@@ -39,6 +40,11 @@ pub fn compare(expected: &[Tensor], found: &[Tensor]) -> Result<bool, String> {
         }
     }
     Ok(expected.iter().all(|tensor| !tensor.shape.contains(&0)))
+}
+
+/// Of the reference's time and the candidate's.
+pub fn is_clear_lead((reference, candidate): (Duration, Duration)) -> bool {
+    reference.div_duration_f64(candidate) >= CLEAR_LEAD
 }
 
 #[derive(Default)]
@@ -76,7 +82,10 @@ impl Trial {
         let calls = self.times.len();
         let spent: Duration = self.times.iter().skip(1).map(|times| times.0).sum();
         let speed = self.speed().filter(|_| calls >= FEWEST_CALLS)?;
-        let is_unclear = spent < ENOUGH_TIME || speed < CLEAR_LEAD && calls < 3 * FEWEST_CALLS;
+        // A wrong loss is paid for in every later call, so a narrow one takes most calls to believe.
+        let is_unclear = spent < ENOUGH_TIME
+            || speed < CLEAR_LEAD && calls < 3 * FEWEST_CALLS
+            || (CLEAR_LOSS..=1.0).contains(&speed);
         match must_be_faster {
             true if is_unclear && calls < MOST_CALLS => None,
             true if speed <= 1.0 => {
