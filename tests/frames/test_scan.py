@@ -48,3 +48,14 @@ def test_ignore_corrupt_files_does_not_hide_a_row_that_misfits_the_schema(spark,
     conf("spark.sql.files.ignoreCorruptFiles", "true")
     with pytest.raises(Exception, match="is read as boolean"):
         spark.read.format("tfrecord").schema("id boolean").load(str(folder)).collect()
+
+
+def test_a_task_holds_nothing_of_the_files_that_it_has_read(spark, tmp_path):
+    """Their batches together would not fit in the heap."""
+    size, files = 16 << 20, 150
+    first = write_records(tmp_path / "part-0", [example(x=b"x" * size)])
+    for index in range(1, files):
+        (tmp_path / f"part-{index}").hardlink_to(first)
+    df = spark.read.format("tfrecord").schema("x binary").load(str(tmp_path)).coalesce(1)
+
+    assert df.selectExpr("sum(length(x))").first()[0] == size * files

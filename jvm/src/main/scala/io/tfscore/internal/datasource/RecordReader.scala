@@ -50,7 +50,8 @@ private final class RecordReader(
     val split = Split(file.toPath.toString, file.start, file.start + file.length, file.fileSize)
     val host = new HadoopHost(env.hadoopConf)
     val task = NativeTask.owning(host)(plan, env.process(), Some(Seq(split)))
-    Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit](_ => task.close()))
+    val closer = new ClosedOnce(task)
+    Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit](_ => closer.close()))
     def next() = {
       val batch = Try(task.next())
       if (!batch.toOption.exists(_ != null)) check()
@@ -61,7 +62,7 @@ private final class RecordReader(
       if (asBatches) batches(sizes, file.partitionValues)
       else rows(sizes, file.partitionValues)
     // Spark passes batches through an iterator that is declared to be of rows.
-    new Closing(items, task).asInstanceOf[Iterator[InternalRow]]
+    new Closing(items, closer).asInstanceOf[Iterator[InternalRow]]
   }
 
   private def batches(sizes: Iterator[Int], partition: InternalRow) =
@@ -104,6 +105,15 @@ private object RecordReader {
     val keeping = if (needsAll) OptionValues.of("keep" -> Seq("*")) else OptionValues.empty
     val plan = env.plan(None, required, Some(env.ask(request).source), End.Beside, keeping)
     new RecordReader(env, plan, required, partitionSchema, asBatches)
+  }
+}
+
+/** Lets go of what it has closed. Spark keeps a listener for each file until the task ends. */
+private final class ClosedOnce(private[this] var open: AutoCloseable) extends AutoCloseable {
+  override def close(): Unit = {
+    val closing = Option(open)
+    open = null
+    closing.foreach(_.close())
   }
 }
 
