@@ -173,7 +173,8 @@ def soak(spark, scenario, engine):
     jvm = psutil.Process(spark._jvm.ProcessHandle.current().pid())
     samples = [(count, jvm.memory_info().rss / 1e6) for count in scenario(spark, load)]
     counts, sizes = zip(*samples[len(samples) * WARM_UP_ROUNDS // ROUNDS - 1 :])
-    start, end = statistics.median(sizes[:3]), statistics.median(sizes[-3:])
+    # The warm-up ends on its largest calls, whose memory is given back until they come again.
+    start, end = max(sizes[0], statistics.median(sizes[:3])), statistics.median(sizes[-3:])
     growth = max(sizes) / start - 1
     cells = [scenario.__doc__, f"{counts[-1]:,}", f"{start:.0f}", f"{end:.0f}", f"{growth:+.1%}"]
     print("| " + " | ".join(cells) + " |", flush=True)

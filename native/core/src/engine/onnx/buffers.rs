@@ -22,6 +22,9 @@ const ALLOCATOR_VERSION: u32 = 18;
 const MOST_SPARE_BYTES: usize = 256 << 20;
 /// A block that so many runs have not used is freed.
 const MOST_IDLE_RUNS: usize = 64;
+/// The pages of such a block go back to the system, if it has a megabyte or more.
+const LEAST_RETURNED_CLASS: u32 = 20;
+const LARGEST_PAGE: usize = 64 << 10;
 
 /// `OrtAllocator`, then our own field. The library's heap reports a lack of memory by a C++
 /// exception, which must pass through us: its callers do not check for null.
@@ -55,6 +58,8 @@ struct Header {
     heap: *mut Allocator,
     /// The block holds 2 to this power bytes, and may be used again. Weights have no class.
     class: Option<u32>,
+    /// Whether it lies among the spares.
+    is_spare: bool,
 }
 
 /// The owner of a header and the bytes after it.
@@ -72,12 +77,14 @@ impl Block {
         // SAFETY: the heap gives aligned memory of that size, or throws.
         unsafe {
             let header = ((*heap).allocate)(heap, bytes).cast::<Header>();
-            header.write(Header { heap, class });
+            header.write(Header { heap, class, is_spare: false });
             Self(header)
         }
     }
 
     fn into_bytes(self) -> *mut c_void {
+        // SAFETY: the block is ours.
+        unsafe { (*self.0).is_spare = false };
         mem::ManuallyDrop::new(self).0.wrapping_byte_add(HEADER_BYTES).cast()
     }
 }
@@ -86,7 +93,12 @@ impl Drop for Block {
     fn drop(&mut self) {
         // SAFETY: the block is ours, and its header names the heap that it came from.
         unsafe {
-            let heap = (*self.0).heap;
+            let Header { heap, class, is_spare } = *self.0;
+            // The heap would keep these pages, and cut them up so that the next such block needs others.
+            if let Some(class) = class.filter(|class| is_spare && *class >= LEAST_RETURNED_CLASS) {
+                let pages = (self.0 as usize + HEADER_BYTES).next_multiple_of(LARGEST_PAGE);
+                libc::madvise(pages as _, (1 << class) - LARGEST_PAGE, libc::MADV_DONTNEED);
+            }
             ((*heap).free)(heap, self.0.cast());
         }
     }
@@ -193,7 +205,11 @@ unsafe extern "C-unwind" fn free(_: *mut Allocator, bytes: *mut c_void) {
     let block = Block(bytes.wrapping_byte_sub(HEADER_BYTES).cast());
     // SAFETY: the library frees only what we gave it, and a header lies before that.
     if let Some(class) = unsafe { (*block.0).class } {
-        with_spares(|spares| spares.put(class, block));
+        with_spares(|spares| {
+            // SAFETY: the block is ours again.
+            unsafe { (*block.0).is_spare = true };
+            spares.put(class, block);
+        });
     }
 }
 
