@@ -169,10 +169,12 @@ fn the_faster_of_two_that_agree_wins_despite_one_disturbed_call() {
 
 #[test]
 fn a_candidate_that_starts_cold_still_wins() {
-    let mut trial = Trial::default();
-    let verdict = (0..32).find_map(|call| {
-        let candidate = Duration::from_millis(if call < 14 { 120 } else { 65 });
-        trial.add(Ok(true), (Duration::from_millis(100), candidate), true)
-    });
-    assert!(verdict.unwrap().is_ok());
+    for (cold_calls, cold) in [(4, 160), (14, 120)] {
+        let mut trial = Trial::default();
+        let verdict = (0..32).find_map(|call| {
+            let candidate = Duration::from_millis(if call < cold_calls { cold } else { 65 });
+            trial.add(Ok(true), (Duration::from_millis(100), candidate), true)
+        });
+        assert!(verdict.unwrap().is_ok());
+    }
 }
