@@ -91,14 +91,9 @@ impl Plan {
                 Runner::Kernels => "tfscore's own ops",
                 Runner::OnnxRuntime => "ONNX Runtime",
             };
-            let rules = match Vec::from_iter(
-                stage.rules.iter().map(|(rule, count)| format!("{rule} ({count})")),
-            )
-            .join(", ")
-            {
-                none if none.is_empty() => none,
-                rules => format!("\n   Rules: {rules}"),
-            };
+            let rules = listed(stage.rules.iter().map(|(rule, count)| format!("{rule} ({count})")));
+            let rules =
+                if stage.rules.is_empty() { String::new() } else { format!("\n   Rules: {rules}") };
             format!("{number}. {engine}, {share:.0}% of the multiplications: {ops}{rules}{cuts}")
         };
         (1..).zip(self.describe()).map(stage).collect::<Vec<_>>().join("\n")

@@ -269,10 +269,6 @@ impl Backend for CompiledBackend {
         )))
     }
 
-    fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>> {
-        self.prepare_named(&Names::new(feeds, fetches))
-    }
-
     fn prepare_named(&self, names: &Names) -> Result<Arc<dyn Callable>> {
         let names = self.own(names)?;
         if !self.folder.has_assumptions() {

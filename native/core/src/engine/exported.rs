@@ -216,10 +216,6 @@ impl Backend for ExportedBackend {
         Ok(Engine::OnnxRuntime.because(text))
     }
 
-    fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>> {
-        self.prepare_named(&Names::new(feeds, fetches))
-    }
-
     fn prepare_named(&self, names: &Names) -> Result<Arc<dyn Callable>> {
         let [feeds, fetches] = &names.both();
         if self.engine == EngineChoice::TensorFlow {

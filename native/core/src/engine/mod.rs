@@ -42,13 +42,12 @@ use crate::{Error, Result};
 /// A model that is ready to be called.
 pub trait Backend: Send + Sync {
     /// How to compute the tensors `fetches` from the tensors `feeds`, each named `op:index`.
-    fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>>;
-
-    /// The same, for an engine that can leave out the tokens that are not wanted.
-    fn prepare_named(&self, names: &Names) -> Result<Arc<dyn Callable>> {
-        let [feeds, fetches] = names.both();
-        self.prepare(&feeds, &fetches)
+    fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>> {
+        self.prepare_named(&Names::new(feeds, fetches))
     }
+
+    /// The same. An engine may leave out the tokens that are not wanted.
+    fn prepare_named(&self, names: &Names) -> Result<Arc<dyn Callable>>;
 
     /// What would run such a call, and why, for the user.
     fn explain(&self, feeds: &[&str], fetches: &[&str]) -> Result<Explanation>;

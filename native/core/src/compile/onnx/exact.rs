@@ -38,8 +38,9 @@ fn are_zeros_told_apart(net: &Net, first: &Node) -> bool {
     while let Some(value) = open.pop() {
         for position in readers.all(value).iter().flatten().filter(|at| seen.insert(**at)) {
             let node = &net.nodes[*position];
-            let is_scaling = node.op.contains("Div") && net.constant(node.inputs[1]).is_some();
-            if node.is(&SHARP) && !(is_scaling && node.op != "FloorDiv") {
+            let is_scaling =
+                node.is(&["RealDiv", "Div", "DivNoNan"]) && net.constant(node.inputs[1]).is_some();
+            if node.is(&SHARP) && !is_scaling {
                 return true;
             }
             if !ends_zeros(net, node) {

@@ -26,7 +26,7 @@ use self::predict::Predict;
 pub(crate) use self::server::SERVER_MEMORY;
 use self::server::{Method, Server};
 pub(crate) use self::settings::{Settings, read_roots};
-use super::{Backend, CallContext, Callable, Engine, Explanation, Threads};
+use super::{Backend, CallContext, Callable, Engine, Explanation, Names, Threads};
 use crate::base::settings::Limits;
 use crate::codec::proto::{
     GetModelMetadataRequest, GetModelMetadataResponse, Int64Value, ModelSpec, SignatureDef,
@@ -118,7 +118,8 @@ pub(crate) struct ServingBackend {
 }
 
 impl Backend for ServingBackend {
-    fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>> {
+    fn prepare_named(&self, names: &Names) -> Result<Arc<dyn Callable>> {
+        let [feeds, fetches] = &names.both();
         let (spec, subject) = self.client.spec(Version::Number(self.version))?;
         let (key, signature) =
             self.signature.as_ref().ok_or_else(|| usage!("Choose a signature of {subject}."))?;

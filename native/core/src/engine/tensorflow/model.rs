@@ -8,7 +8,7 @@ use super::setup::{self, Setup};
 use super::{Config, Failure, Library, Session};
 use crate::base::sync::lock;
 use crate::codec::proto::{GraphDef, MetaGraphDef, OpDef};
-use crate::engine::{Backend, Callable, Engine, Explanation};
+use crate::engine::{Backend, Callable, Engine, Explanation, Names};
 use crate::graph::assumed::Assumed;
 use crate::graph::purity::is_placeholder;
 use crate::graph::{FlatGraph, flatten};
@@ -211,7 +211,8 @@ impl Backend for TensorFlow {
         Ok(Engine::TensorFlow.because("TensorFlow runs the whole graph, as it was exported."))
     }
 
-    fn prepare(&self, feeds: &[&str], fetches: &[&str]) -> Result<Arc<dyn Callable>> {
+    fn prepare_named(&self, names: &Names) -> Result<Arc<dyn Callable>> {
+        let [feeds, fetches] = &names.both();
         let walk = self.outline().walk(feeds, fetches);
         if let Some(queue) = walk.all_nodes().find(|node| node.op.starts_with("QueueDequeue")) {
             return Err(Error::Model(format!(

@@ -77,8 +77,7 @@ impl<'a> Term<'a> {
 
 pub struct KeysRead<'a> {
     term: Term<'a>,
-    /// The rows and the queries.
-    sizes: [usize; 2],
+    rows: usize,
     needed: Needed<'a>,
 }
 
@@ -88,24 +87,24 @@ impl<'a> KeysRead<'a> {
         // A term for all queries alike does not show whether the flags are theirs.
         let needed = inputs.get(1).filter(|_| term.sizes[2] > 1);
         let rows = needed.filter(|_| term.sizes[0] == 1).map_or(term.sizes[0], |own| own.shape[0]);
-        let sizes = [rows, term.sizes[2]];
-        Ok(Self { term, sizes, needed: Needed::new(needed, &sizes) })
+        Ok(Self { rows, needed: Needed::new(needed, &[rows, term.sizes[2]]), term })
     }
 }
 
 impl Call for KeysRead<'_> {
     fn shapes(&self) -> Vec<Vec<usize>> {
-        vec![vec![self.sizes[0], self.term.sizes[3]]]
+        vec![vec![self.rows, self.term.sizes[3]]]
     }
 
     fn parts(&self) -> usize {
-        self.sizes[0]
+        self.rows
     }
 
     #[inline(always)]
     fn run<const L: usize>(&self, row: usize, outputs: &[Output], scratch: &mut Vec<f32>) {
         let [flags] = room(scratch, [self.term.sizes[3]]);
-        let queries = Vec::from_iter((0..self.sizes[1]).filter(|at| self.needed.has(row, *at)));
+        let queries =
+            Vec::from_iter((0..self.term.sizes[2]).filter(|at| self.needed.has(row, *at)));
         self.term.keys_read::<L>(row, &queries, flags);
         put::<L>(outputs[0], row * flags.len(), flags);
     }

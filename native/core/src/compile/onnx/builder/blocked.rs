@@ -70,6 +70,13 @@ impl Builder<'_> {
         self.unimage(value, image)
     }
 
+    /// A constant for each channel, with zeros up to a whole block.
+    pub fn padded_floats(&mut self, values: &[f32]) -> Wire {
+        let mut values = values.to_vec();
+        values.resize(self.padded(values.len()), 0.0);
+        self.floats(&values)
+    }
+
     /// A count of channels, rounded up to whole blocks.
     pub fn padded(&self, channels: usize) -> usize {
         channels.next_multiple_of(self.target.block())

@@ -110,11 +110,7 @@ fn blocked(
         let x = b.image(image);
         (b.channels_first(x, 4), filter.blocked(b, scale, 1, 1), 1)
     };
-    let bias = epilogue.shift.as_ref().map(|shift| {
-        b.floats(
-            &shift.iter().copied().chain(std::iter::repeat(0.0)).take(outputs).collect::<Vec<_>>(),
-        )
-    });
+    let bias = epilogue.shift.as_ref().map(|shift| b.padded_floats(shift));
     let mut inputs = vec![x, weights, bias.unwrap_or(Wire::NONE)];
     inputs.extend(epilogue.has_residual.then(|| b.blocked(node.inputs[2])));
     let convolution = window.node(b, "com.microsoft.nchwc.Conv", &inputs);

@@ -55,8 +55,10 @@ pub(super) fn convolution(
         false => 0.0,
     };
     let weights = b.weights(vec![floats(b, method, filter)], |all| method.pack(all, sizes, weight));
-    let mut operands =
-        vec![b.constant(weights), per_channel(b, epilogue.shift.as_deref(), 0.0, outputs)];
+    let mut operands = vec![
+        b.constant(weights),
+        b.padded_floats(epilogue.shift.as_ref().unwrap_or(&vec![0.0; outputs])),
+    ];
     operands.extend(epilogue.has_residual.then(|| b.blocked(node.inputs[2])));
     operands.extend(before.into_iter().flat_map(|(_, scale_and_shift, _)| scale_and_shift));
     operands.extend(parts.into_iter().map(|part| b.blocked(part)));
@@ -109,13 +111,6 @@ fn winograd(b: &mut Builder, node: &Node, filter: &Filter, window: &Window) -> O
     Some(method)
 }
 
-/// `values`, or else all `usual`, with zeros up to a whole block.
-fn per_channel(b: &mut Builder, values: Option<&[f32]>, usual: f32, channels: usize) -> Wire {
-    let mut values = values.map_or(vec![usual; channels], <[f32]>::to_vec);
-    values.resize(b.padded(channels), 0.0);
-    b.floats(&values)
-}
-
 /// If a norm or a gate makes `x` of another image, gives that image, and its scale and shift.
 /// The op that makes `x` is dropped unless something else reads it.
 fn prelude(b: &mut Builder, x: Id, channels: usize) -> Option<(Id, [Wire; 2], Prelude)> {
@@ -123,7 +118,7 @@ fn prelude(b: &mut Builder, x: Id, channels: usize) -> Option<(Id, [Wire; 2], Pr
     let own = &before.epilogue;
     let (image, scale) = match (before.op.as_str(), own.activation) {
         ("_ScaleShift", None | Some(Activation::Relu)) => {
-            (before.inputs[0], per_channel(b, own.scale.as_deref(), 1.0, channels))
+            (before.inputs[0], b.padded_floats(own.scale.as_ref().unwrap_or(&vec![1.0; channels])))
         }
         ("Mul", _) => {
             let is_gate = |gate: Id| match b.shape(gate) {
@@ -139,7 +134,7 @@ fn prelude(b: &mut Builder, x: Id, channels: usize) -> Option<(Id, [Wire; 2], Pr
         }
         _ => return None,
     };
-    let shift = per_channel(b, own.shift.as_deref(), 0.0, channels);
+    let shift = b.padded_floats(own.shift.as_ref().unwrap_or(&vec![0.0; channels]));
     Some((image, [scale, shift], Prelude { has_relu: own.activation.is_some() }))
 }
 
