@@ -6,12 +6,14 @@
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::ptr;
+use std::sync::Mutex;
 
 use once_cell::sync::OnceCell;
 use ort_sys::{self as sys, OrtApi, OrtApiBase, OrtStatusPtr};
 
 use super::{buffers, own_ops};
 use crate::base::settings::Runtime;
+use crate::base::sync::lock;
 use crate::engine::dynamic::{self, function};
 use crate::{Error, Result};
 
@@ -24,6 +26,8 @@ pub struct Library {
     /// Says that a tensor of ours is in the processor's memory.
     pub memory: Owned<sys::OrtMemoryInfo>,
     pub own_ops: Owned<sys::OrtCustomOpDomain>,
+    /// Whether a session has opened. The first adds our domain to a map that has no lock.
+    has_opened: Mutex<bool>,
 }
 
 impl Library {
@@ -66,8 +70,19 @@ impl Library {
                 let allocator = sys::OrtAllocatorType::OrtDeviceAllocator;
                 (api.CreateCpuMemoryInfo)(allocator, sys::OrtMemType::OrtMemTypeDefault, out)
             })?;
-            Ok(Self { version, api, environment, memory, own_ops: own_ops::domain(api)? })
+            let (own_ops, has_opened) = (own_ops::domain(api)?, Mutex::default());
+            Ok(Self { version, api, environment, memory, own_ops, has_opened })
         }
+    }
+
+    /// Runs `open`, which makes a session. The first does so alone, and later ones side by side.
+    pub(super) fn opening<T>(&self, open: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+        let mut has_opened = lock(&self.has_opened);
+        if *has_opened {
+            drop(has_opened);
+            return open();
+        }
+        open().inspect(|_| *has_opened = true)
     }
 }
 

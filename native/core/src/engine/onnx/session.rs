@@ -93,11 +93,12 @@ impl Session {
                 let add = api.AddExternalInitializers;
                 check(api, add(options.raw, names.as_ptr(), values.as_ptr(), values.len()))?;
             }
-            let session = Owned::new(api, api.ReleaseSession, |out| {
+            let create = |out: &mut _| {
                 let (create, environment) = (api.CreateSessionFromArray, library.environment.raw);
                 let bytes = model.as_ptr().cast();
                 subnormals::as_zero(|| create(environment, bytes, model.len(), options.raw, out))
-            })?;
+            };
+            let session = library.opening(|| Owned::new(api, api.ReleaseSession, create))?;
             let inputs = ports(api, &session, api.SessionGetInputCount, api.SessionGetInputName)?;
             let outputs =
                 ports(api, &session, api.SessionGetOutputCount, api.SessionGetOutputName)?;
