@@ -128,6 +128,11 @@ impl Description {
         self.ports(&self.signature()?.outputs)
     }
 
+    /// Those that a job fetches if it names none.
+    pub fn default_outputs(&self) -> Result<Vec<Port>> {
+        self.outputs()
+    }
+
     fn ports(&self, infos: &BTreeMap<String, TensorInfo>) -> Result<Vec<Port>> {
         infos.iter().map(|(key, info)| signature::port(&self.graph, key, info)).collect()
     }

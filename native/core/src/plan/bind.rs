@@ -265,7 +265,7 @@ impl Binder<'_> {
         if pairs.is_empty() {
             pairs = self
                 .model
-                .outputs()?
+                .default_outputs()?
                 .into_iter()
                 .map(|port| (port.key.clone(), port.key))
                 .collect();
