@@ -19,6 +19,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".tensorflow.AttrValue.value.tensor")
         .boxed(".tensorflow.AttrValue.value.list")
         .compile_fds(compiler.file_descriptor_set())?;
-    prost_build::Config::new().compile_fds(protox::compile(["onnx.proto"], ["proto"])?)?;
+    prost_build::Config::new()
+        .bytes([".onnx.TensorProto.raw_data"])
+        .compile_fds(protox::compile(["onnx.proto"], ["proto"])?)?;
     Ok(())
 }

@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use super::names::redact;
+use crate::{Error, Result, usage};
 
 /// A file or a folder.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -76,6 +77,19 @@ pub fn read_all(storage: &dyn Storage, path: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// The content of a JSON file.
+pub fn read_json(storage: &dyn Storage, path: &str) -> Result<serde_json::Value> {
+    serde_json::from_slice(without_bom(&read_all(storage, path)?))
+        .map_err(|error| usage!("{} is not JSON: {error}.", redact(path)))
+}
+
+/// Whether a name that a file gives can only be of something below that file's folder.
+pub fn is_inside(name: &str) -> bool {
+    let mut parts =
+        Path::new(name).components().filter(|part| *part != Component::CurDir).peekable();
+    parts.peek().is_some() && parts.all(|part| matches!(part, Component::Normal(_)))
+}
+
 /// The path of `name` in `folder`.
 pub fn join(folder: &str, name: &str) -> String {
     format!("{}/{name}", folder.trim_end_matches('/'))
@@ -117,6 +131,12 @@ pub fn without_bom(file: &[u8]) -> &[u8] {
 pub struct LocalFiles;
 
 impl LocalFiles {
+    /// Whether a path is a `file:` path or a bare one.
+    pub fn has(path: &str) -> bool {
+        path.starts_with("file:")
+            || !path.split('/').next().is_some_and(|first| first.ends_with(':'))
+    }
+
     /// The local path of a `file:` path or a bare one.
     pub fn path_of(path: &str) -> &Path {
         Path::new(path.strip_prefix("file:").unwrap_or(path))

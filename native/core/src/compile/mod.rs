@@ -8,6 +8,7 @@
 pub(crate) mod axes;
 mod description;
 pub(crate) mod folder;
+pub(crate) mod imported;
 mod kernels;
 pub(crate) mod net;
 pub(crate) mod onnx;

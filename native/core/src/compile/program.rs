@@ -78,6 +78,22 @@ pub(crate) struct Program {
     pub fetches: Vec<usize>,
 }
 
+impl Program {
+    /// Adds the stages of `next`, whose feeds are in the slots `given`. Returns those of its fetches.
+    pub fn append(&mut self, next: Self, given: &[usize]) -> Vec<usize> {
+        let start = self.slots.len();
+        let moved = |slots: Vec<usize>| {
+            let fed = |slot: usize| next.feeds.iter().zip(given).find(|(feed, _)| feed.0 == slot);
+            slots.into_iter().map(|slot| fed(slot).map_or(start + slot, |(_, own)| *own)).collect()
+        };
+        self.slots.extend(next.slots);
+        for Stage { code, inputs, outputs } in next.stages {
+            self.stages.push(Stage { code, inputs: moved(inputs), outputs: moved(outputs) });
+        }
+        moved(next.fetches)
+    }
+}
+
 /// Something to run, and the slots that it reads and writes.
 pub(crate) struct Stage<T> {
     pub code: T,

@@ -7,7 +7,7 @@ use once_cell::sync::OnceCell;
 
 use super::by_inputs::ByInputs;
 use super::onnx::host_target;
-use super::staged::{Hardware, Staged};
+use super::staged::{Final, Hardware, Staged};
 use super::tensorflow::{
     Config, Export, Library, Rewrites, Setup, TensorFlow, return_freed_memory,
 };
@@ -150,6 +150,10 @@ impl Call {
     }
 
     fn in_floats(&self) -> Result<Arc<dyn Callable>> {
+        if !self.backend.folder.is_compiled() {
+            let context = CallContext::detached(Threads::Caller);
+            return Ok(Arc::new(Final(self.program(Precision::Float32, &context)?)));
+        }
         let name = &self.backend.folder.manifest().shown;
         match self.checked() {
             Ok(program) => {

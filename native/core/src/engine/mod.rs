@@ -8,6 +8,7 @@ mod exported;
 pub mod fake;
 mod fed_fetches;
 pub mod gpu;
+mod imported;
 mod kernels;
 pub mod onnx;
 mod partly_read;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::compiled::CompiledBackend;
 pub(crate) use self::exported::ExportedBackend;
+pub(crate) use self::imported::{ImportedBackend, OnnxFiles, Sequel};
 pub(crate) use self::precompile::Precompiler;
 pub use self::staged::Hardware;
 use self::staged::Staged;
@@ -35,7 +37,7 @@ use crate::base::tensor::Tensor;
 use crate::base::wanted::Wanted;
 use crate::base::widening::Widening;
 use crate::compile::folder::public_name;
-use crate::compile::{Plan, Precision, StageDescription, Target};
+use crate::compile::{Plan, Precision, Program, StageDescription, Target};
 use crate::graph::assumed::Assumed;
 use crate::{Error, Result};
 
@@ -57,6 +59,29 @@ pub trait Backend: Send + Sync {
     fn plan(&self, _: &Names, _inputs: &[Tensor], _must_pay: bool) -> Result<Planned> {
         Err(Error::Model("its graph is not at hand".to_owned()))
     }
+
+    /// Such a call as a GPU runs it; `None` if it has nothing for one to do.
+    fn for_gpu(
+        &self,
+        names: &Names,
+        inputs: &[Tensor],
+        precision: Precision,
+    ) -> Result<Option<ForGpu>> {
+        let Planned { plan, assumed, tensorflow } = self.plan(names, inputs, true)?;
+        let takes_bytes = plan.is_one_graph();
+        let plan = plan.for_cuda(if takes_bytes { &names.widenings } else { &[] });
+        let program = plan.program(Target::Cuda, precision)?;
+        Ok(Some(ForGpu { program, assumed, tensorflow, takes_bytes }))
+    }
+}
+
+/// A program for a GPU, and what it takes to run it.
+pub struct ForGpu {
+    program: Program,
+    assumed: Vec<Assumed>,
+    tensorflow: Option<Arc<TensorFlow>>,
+    /// Whether it widens pixels itself.
+    takes_bytes: bool,
 }
 
 /// A call's stages, and what it takes to run them.

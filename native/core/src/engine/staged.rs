@@ -120,6 +120,22 @@ impl Callable for Staged {
     }
 }
 
+/// A program that stands in for no other engine, so what it declines is rejected.
+pub struct Final(pub Arc<dyn Callable>);
+
+impl Callable for Final {
+    fn call(&self, inputs: &[Tensor], context: &CallContext) -> Result<Vec<Tensor>> {
+        self.0.call(inputs, context).map_err(|error| match error {
+            Error::Failed(cause) => Error::Rejected(cause),
+            other => other,
+        })
+    }
+
+    fn status(&self) -> Status {
+        self.0.status()
+    }
+}
+
 /// A call whose last stage is under way.
 struct LastStage {
     pending: Box<dyn Pending>,

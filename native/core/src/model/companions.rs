@@ -4,27 +4,24 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::hub::{CONFIG, MODULES, PROMPTS, SENTENCE_CONFIG};
 use super::pin::ModelRef;
 use super::sentences;
 use super::tokenizer::{Files, Tokenizer, TokenizerRef};
 use crate::base::names::redact;
-use crate::base::storage::{Storage, join, parent, read_all, without_bom};
+use crate::base::storage::{Storage, join, parent, read_all, read_json, without_bom};
 use crate::{Error, Result, usage};
 
 /// The folder of a `save_pretrained` folder that holds the versions of its SavedModel.
 pub(super) const EXPORTS: &str = "saved_model";
-pub(super) const CONFIG: &str = "config.json";
 const PREPROCESSOR: &str = "preprocessor_config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
-const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
 /// Early releases of sentence-transformers named that file after the model.
 const OLDER_SENTENCE_KINDS: [&str; 6] =
     ["albert", "camembert", "distilbert", "roberta", "xlm-roberta", "xlnet"];
 const SPECIAL_TOKENS: &str = "special_tokens_map.json";
 const ADDED_TOKENS: &str = "added_tokens.json";
-const PROMPTS: &str = "config_sentence_transformers.json";
-const MODULES: &str = "modules.json";
 const OF_TOKENIZER: [&str; 4] = [TOKENIZER, TOKENIZER_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS];
 const OF_MODEL: [&str; 5] = [CONFIG, PREPROCESSOR, SENTENCE_CONFIG, PROMPTS, MODULES];
 
@@ -115,14 +112,16 @@ fn pooling_config(modules: &Value) -> String {
     join(sentences::pooling_folder(modules), CONFIG)
 }
 
-/// The model's folder, the folder of its versions, the `save_pretrained` folder around them, and
-/// `home`, in which the model was found. For an export, that is not its own folder.
+/// The model's folder, the folder of its versions, the `save_pretrained` folder around them, that of
+/// its graph, and `home`, in which the model was found. For an export, that is not its own folder.
 pub(super) fn homes(model: &ModelRef, home: &str) -> Vec<String> {
     let mut homes = vec![model.root.as_str()];
     homes.extend(model.version.map(|_| parent(&model.root)));
     let outermost = homes[homes.len() - 1];
     homes.extend((outermost.rsplit('/').next() == Some(EXPORTS)).then(|| parent(outermost)));
-    homes.extend((!homes.contains(&home)).then_some(home));
+    for other in model.files.first().map(|graph| parent(graph)).into_iter().chain([home]) {
+        homes.extend((!homes.contains(&other)).then_some(other));
+    }
     homes.into_iter().map(str::to_owned).collect()
 }
 
@@ -143,9 +142,7 @@ fn named_file(storage: &dyn Storage, path: &str) -> Result<String> {
 
 /// The companion `name`, or null if the model has none.
 fn read(storage: &dyn Storage, model: &ModelRef, name: &str) -> Result<Value> {
-    let Some(path) = model.companions.get(name) else { return Ok(Value::Null) };
-    serde_json::from_slice(without_bom(&read_all(storage, path)?))
-        .map_err(|error| usage!("{} is not JSON: {error}.", redact(path)))
+    model.companions.get(name).map_or(Ok(Value::Null), |path| read_json(storage, path))
 }
 
 impl ModelRef {
@@ -157,8 +154,11 @@ impl ModelRef {
         sentences::embedding(output, &modules, &pooling, has_prompt)
     }
 
-    /// The names of its classes, from `id2label` of the `config.json` beside it.
+    /// The names of its classes, from its own file or from `id2label` of the `config.json` beside it.
     pub fn labels(&self, storage: &dyn Storage) -> Result<Vec<String>> {
+        if !self.classes.is_empty() {
+            return Ok(self.classes.clone());
+        }
         let config = read(storage, self, CONFIG)?;
         let names = config["id2label"].as_object().filter(|names| !names.is_empty());
         let name = |index: usize| Some(names?.get(&index.to_string())?.as_str()?.to_owned());

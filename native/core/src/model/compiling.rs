@@ -36,6 +36,9 @@ pub fn compile(
     match model.format {
         Format::Served => return Err(usage!("{name} is on a server; compile the model's files.")),
         Format::Compiled => return Err(usage!("{name} is compiled already; load it as it is.")),
+        Format::Hub | Format::Onnx => {
+            return Err(usage!("{name} needs no TensorFlow as it is; load it without compiling."));
+        }
         _ => {}
     }
     let mut inputs = description.inputs()?;
@@ -80,7 +83,7 @@ pub fn compile_for_executors(
     runtime: &Runtime,
 ) -> Result<bool> {
     let model = &description.model;
-    let is_exported = !matches!(model.format, Format::Served | Format::Compiled);
+    let is_exported = model.format != Format::Served && !model.format.is_self_contained();
     if !is_exported || model.engine == EngineChoice::TensorFlow {
         return Ok(false);
     }

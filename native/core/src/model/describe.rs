@@ -42,17 +42,13 @@ pub(super) fn pin(
     mut model: ModelRef,
 ) -> Result<(ModelRef, Vec<MetaGraphDef>)> {
     let file = read::graph_file(storage, &model, &model.root)?;
-    let graphs = read::meta_graphs(&model, file.clone())?;
+    let root = model.root.clone();
+    let graphs = read::meta_graphs(storage, &mut model, &root, file.clone())?;
     if model.format == Format::Checkpoint {
         // A checkpoint has no place for assets, so they are looked for beside it.
-        for (_, name) in graphs.iter().flat_map(|meta| assets::named_by(meta, model.format)) {
+        for (_, name) in graphs.iter().flat_map(|meta| assets::named_by(meta, Format::Checkpoint)) {
             let path = join(&model.root, &name);
-            let found = storage.status(&path).map_err(crate::Error::io(&path))?;
-            if let Some(file) = found.filter(|at| !at.is_directory && !model.files.contains(&path))
-            {
-                model.bytes += file.length;
-                model.files.push(path);
-            }
+            model.add_file(storage, &root, &path)?;
         }
     }
     model.fingerprint = model.fingerprint_at(storage, &model.root, Some(&file))?;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::find::ZOO_NAMES;
+use super::hub::EMBEDDING;
+use super::onnx;
 use super::pin::{Format, ModelRef};
 use crate::base::names::{listed, redact};
 use crate::base::storage::{Storage, join, read_all};
@@ -38,7 +40,9 @@ pub(super) trait TensorAccess: Send + Sync {
     fn graph<'a>(&self, model: &'a Description) -> Option<&'a Graph>;
     fn tensor(&self, model: &Description, name: &str) -> Result<Option<Port>>;
     fn reach(&self, model: &Description, fed: &[&str], fetched: &[&str]) -> Reach;
-    fn check_carried(&self, model: &Description, fed: &[&Port], fetched: &[&Port]) -> Result<()>;
+    fn check_carried(&self, _: &Description, _fed: &[&Port], _fetched: &[&Port]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A call may feed and fetch any tensor, and needs only what its fetches depend on.
@@ -56,9 +60,26 @@ impl TensorAccess for WholeGraph {
     fn reach(&self, model: &Description, fed: &[&str], fetched: &[&str]) -> Reach {
         Reach::of(&model.graph.walk(fed, fetched), fed)
     }
+}
 
-    fn check_carried(&self, _: &Description, _: &[&Port], _: &[&Port]) -> Result<()> {
-        Ok(())
+/// A call may name only inputs and outputs, and needs only what its fetches depend on.
+struct EndsOnly;
+
+impl TensorAccess for EndsOnly {
+    fn graph<'a>(&self, _: &'a Description) -> Option<&'a Graph> {
+        None
+    }
+
+    fn tensor(&self, _: &Description, _: &str) -> Result<Option<Port>> {
+        Ok(None)
+    }
+
+    fn reach(&self, model: &Description, fed: &[&str], fetched: &[&str]) -> Reach {
+        let walk = model.graph.walk(fed, fetched);
+        Reach {
+            effect: onnx::findings(&walk.nodes).random.map(Effect::Random),
+            ..Reach::of(&walk, fed)
+        }
     }
 }
 
@@ -110,7 +131,11 @@ impl Description {
                 .transpose()?
         };
         let versions = model.version.into_iter().collect();
-        Ok(Self { model, versions, graph, signatures, made_up, ops, access: &WholeGraph })
+        let access: &dyn TensorAccess = match model.format {
+            Format::Hub | Format::Onnx => &EndsOnly,
+            _ => &WholeGraph,
+        };
+        Ok(Self { model, versions, graph, signatures, made_up, ops, access })
     }
 
     /// What pins the model.
@@ -130,7 +155,15 @@ impl Description {
 
     /// Those that a job fetches if it names none.
     pub fn default_outputs(&self) -> Result<Vec<Port>> {
-        self.outputs()
+        let mut outputs = self.outputs()?;
+        let is_embedding = |port: &Port| port.key == EMBEDDING;
+        // A SavedModel's outputs are its own, whatever they are called.
+        if matches!(self.model.format, Format::Hub | Format::Onnx)
+            && outputs.iter().any(is_embedding)
+        {
+            outputs.retain(is_embedding);
+        }
+        Ok(outputs)
     }
 
     fn ports(&self, infos: &BTreeMap<String, TensorInfo>) -> Result<Vec<Port>> {
@@ -186,7 +219,7 @@ impl Description {
     /// What may make the tensors `fetched` differ between calls, as in "is random in a (Op)".
     pub(crate) fn effects(&self, fed: &[&str], fetched: &[&str]) -> Option<String> {
         let walk = self.graph.walk(fed, fetched);
-        let effect = walk.effect()?;
+        let effect = self.reach(fed, fetched).effect?;
         // The state may be only a seed, and then the op that draws from it tells the user more.
         let drawing = walk.all_nodes().find_map(Effect::of_drawing);
         Some(match drawing.filter(|_| effect.changes_state()) {
@@ -214,6 +247,11 @@ impl Description {
     /// How rows meet on the way to the tensors `fetched`. Each of `fed` has a batch axis or not.
     pub(crate) fn mixing(&self, fed: &[(&str, bool)], fetched: &[&str]) -> Mixing {
         let (fed, batched): (Vec<_>, Vec<_>) = fed.iter().copied().unzip();
+        match self.model.format {
+            Format::Hub => return Mixing { attends: true, ..Mixing::default() },
+            Format::Onnx => return onnx::findings(&self.graph.walk(&fed, fetched).nodes).mixing,
+            _ => {}
+        }
         let mut def = self.graph.def.clone();
         drop_compilation(&mut def);
         let ops = |op: &str| self.ops.get(op);

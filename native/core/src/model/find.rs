@@ -1,10 +1,13 @@
 //! Tells the format of what is at a path, and lists the files that loading it needs.
 
+mod pretrained;
+
 use prost::Message;
 
-use super::companions::{self, CONFIG, EXPORTS};
+use super::companions::{self, EXPORTS};
+use super::hub::CONFIG;
 use super::mlflow::{self, Flavor, MLMODEL, REGISTRATION};
-use super::origin::{Origin, Unexported};
+use super::origin::{Origin, Unexported, refuse_uri};
 use super::pin::{Format, LoadOptions, ModelRef};
 use super::root_call;
 use crate::base::names::{listed, redact};
@@ -22,7 +25,6 @@ const KERAS: [&str; 3] = [".keras", ".h5", ".hdf5"];
 /// With `config.json`, a Keras model that was saved with `zipped=False`.
 const KERAS_WEIGHTS: &str = "model.weights.h5";
 const KERAS_KIND: &str = "a Keras model, which only Python can run";
-const PRETRAINED_WEIGHTS: [&str; 3] = ["tf_model.h5", "model.safetensors", "pytorch_model.bin"];
 const DEEPEST_FOLDER: usize = 32;
 
 /// What is at a path.
@@ -57,7 +59,7 @@ fn search(
     uri: &str,
     options: &LoadOptions,
 ) -> Result<Result<Search, Unexported>> {
-    mlflow::refuse_uri(uri)?;
+    refuse_uri(uri)?;
     let path = if uri.ends_with(":/") || uri == "/" { uri } else { uri.trim_end_matches('/') };
     let (place, mut name) = match storage.status(path).map_err(Error::io(path))? {
         Some(entry) if entry.is_directory => (entry.path, None),
@@ -113,6 +115,7 @@ fn search(
         (folder, name) = (Folder::open(storage, export.clone())?, None);
         source = source.or(Some(unexported.path));
     }
+    (folder, name) = folder.widened(name)?;
     let Some(parts) = folder.parts(name.as_deref())? else {
         return Ok(Ok(Search::Absent(folder.no_model(name.as_deref()))));
     };
@@ -125,8 +128,9 @@ fn search(
     if options.version_label.is_some() {
         return Err(usage!("version_label is for a served model; for files, give version."));
     }
-    let (engine, precision) = options.engine()?;
-    let lone_file = parts.format == Format::FrozenGraph;
+    let (engine, precision) = options.engine_for(parts.format)?;
+    let lone_file =
+        parts.format == Format::FrozenGraph || parts.format == Format::Onnx && name.is_some();
     let mut model = ModelRef {
         path: if lone_file { parts.files[0].path.clone() } else { folder.path.clone() },
         format: parts.format,
@@ -142,6 +146,7 @@ fn search(
         engine,
         precision,
         allow_random: options.allow_random,
+        classes: Vec::new(),
         companions: Default::default(),
         preprocessor: None,
         tokenizer: None,
@@ -243,18 +248,15 @@ impl<'a> Folder<'a> {
 
     /// Whether its model is further down, where Hugging Face's `save_pretrained` puts it.
     fn is_pretrained(&self) -> bool {
-        self.children.iter().any(|child| child.is_directory && child.name() == EXPORTS)
-            && !self.has_a_graph()
-            && self.versions().is_empty()
+        self.has_folder(EXPORTS) && !self.has_a_graph() && self.versions().is_empty()
+    }
+
+    fn has_folder(&self, name: &str) -> bool {
+        self.children.iter().any(|child| child.is_directory && child.name() == name)
     }
 
     fn has_a_graph(&self) -> bool {
         self.holds_a_model() || !self.ending(".pb").is_empty()
-    }
-
-    fn has_only_pretrained_weights(&self) -> bool {
-        let has_weights = PRETRAINED_WEIGHTS.iter().any(|name| self.file(name).is_some());
-        self.file(CONFIG).is_some() && has_weights && !self.has_a_graph()
     }
 
     /// The folder that an MLflow flavour keeps its model in, and the file's name if it is one.
@@ -294,7 +296,7 @@ impl<'a> Folder<'a> {
         let is_keras = |name: &str| KERAS.iter().any(|end| name.to_lowercase().ends_with(end));
         let name = match name {
             Some(name) => name.to_owned(),
-            None if self.has_only_pretrained_weights() => return Ok(None),
+            None if self.is_hub() => return Ok(None),
             None => {
                 let Some(main) = self.main_file()?.filter(|main| is_keras(main)) else {
                     return Ok(None);
@@ -343,13 +345,10 @@ impl<'a> Folder<'a> {
         if self.is_compiled() && name.is_none_or(|name| folder::FILES.contains(&name)) {
             return self.compiled().map(Some);
         }
-        if name.is_none() && self.has_only_pretrained_weights() {
-            return Err(usage!(
-                "{} holds a Hugging Face model's weights, and no graph. Add one with \
-                 TFAutoModel.from_pretrained(folder).save_pretrained(folder, saved_model=True), \
-                 using the class for your task.",
-                redact(&self.path)
-            ));
+        if (name.is_some() || self.is_hub() || self.main_file()?.is_none())
+            && let Some(parts) = self.pretrained(name)?
+        {
+            return Ok(Some(parts));
         }
         let Some(name) = name.map(str::to_owned).or(self.main_file()?) else { return Ok(None) };
         if let Some(prefix) = name.strip_suffix(".meta").or(name.strip_suffix(".index")) {
@@ -457,6 +456,9 @@ impl<'a> Folder<'a> {
     }
 
     fn no_model(&self, name: Option<&str>) -> Error {
+        if let Some(refusal) = self.refused(name) {
+            return usage!("{}", redact(&refusal));
+        }
         let found = match name {
             Some(name) => format!("{} is not a model.", join(&self.path, name)),
             None => format!(
@@ -467,8 +469,8 @@ impl<'a> Folder<'a> {
         };
         usage!(
             "{} Expected a SavedModel's folder (with saved_model.pb), a folder of numbered \
-             versions, a compiled folder, an MLflow model, a Keras file, a frozen graph (.pb or .pbtxt), or a \
-             checkpoint with its .meta file.",
+             versions, a compiled folder, a Hugging Face folder, an .onnx file, an MLflow model, a \
+             Keras file, a frozen graph (.pb or .pbtxt), or a checkpoint with its .meta file.",
             redact(&found)
         )
     }

@@ -2,13 +2,13 @@
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
 use super::pin::ModelRef;
 use crate::base::settings::Runtime;
-use crate::base::storage::{LocalFiles, Storage, copy_file, join};
+use crate::base::storage::{LocalFiles, Storage, copy_file, is_inside, join};
 use crate::{Error, Result, usage};
 
 /// A folder of this machine that holds a model's files.
@@ -43,17 +43,15 @@ impl LocalCopy {
         };
         match &runtime.shipped_model {
             Some(shipped) => at(shipped, false, None),
-            None if is_local(&model.root) => at(LocalFiles::path_of(&model.root), true, None),
+            None if LocalFiles::has(&model.root) => {
+                at(LocalFiles::path_of(&model.root), true, None)
+            }
             None => {
                 let staged = stage(storage, model, &runtime.local_dir)?;
                 at(&staged.path().join("model"), false, Some(staged))
             }
         }
     }
-}
-
-fn is_local(path: &str) -> bool {
-    path.starts_with("file:") || !path.split('/').next().is_some_and(|first| first.ends_with(':'))
 }
 
 fn private_folder(parent: &Path) -> std::io::Result<TempDir> {
@@ -69,7 +67,7 @@ fn stage(storage: &dyn Storage, model: &ModelRef, local_dir: &Path) -> Result<Te
     let staged = private_folder(local_dir).map_err(Error::io(&place))?;
     let partial = staged.path().join("partial");
     for name in model.names() {
-        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+        if !is_inside(name) {
             return Err(usage!("The file '{name}' lies outside the model {}.", model.shown()));
         }
         let copy = partial.join(name);

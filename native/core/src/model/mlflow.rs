@@ -6,7 +6,6 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_norway::Value;
 
-use super::origin::needs_python;
 use crate::base::names::{listed, redact};
 use crate::base::storage::{Storage, read_all, without_bom};
 use crate::{Result, usage};
@@ -15,7 +14,7 @@ pub(super) const MLMODEL: &str = "MLmodel";
 /// A download from a registry has this, from MLflow 2 or from us.
 pub(super) const REGISTRATION: &str = "registered_model_meta";
 const PYFUNC: &str = "python_function";
-const FLAVORS: [&str; 2] = ["keras", "tensorflow"];
+const FLAVORS: [&str; 3] = ["keras", "onnx", "tensorflow"];
 
 #[derive(Deserialize)]
 struct MlModel {
@@ -35,7 +34,7 @@ pub(super) struct Flavor {
 }
 
 impl Flavor {
-    /// The `tensorflow` or `keras` flavour of the `MLmodel` file at `path`, in `folder`.
+    /// The `tensorflow`, `keras` or `onnx` flavour of the `MLmodel` file at `path`, in `folder`.
     pub fn read(storage: &dyn Storage, folder: &str, path: &str) -> Result<Self> {
         let MlModel { mut flavors } = parse(storage, path)?;
         let names = listed(flavors.keys().filter(|name| *name != PYFUNC));
@@ -55,7 +54,7 @@ impl Flavor {
             )),
             _ => Err(usage!(
                 "{} is an MLflow model of the flavour {names}. tfscore takes the flavours \
-                 tensorflow and keras; score others with mlflow.pyfunc.spark_udf.",
+                 tensorflow, keras and onnx; score others with mlflow.pyfunc.spark_udf.",
                 redact(folder)
             )),
         }
@@ -81,14 +80,6 @@ impl Flavor {
 pub(super) fn registered_version(storage: &dyn Storage, path: &str) -> Result<Option<u64>> {
     let version = &parse::<Value>(storage, path)?["model_version"];
     Ok(version.as_u64().or_else(|| version.as_str()?.parse().ok()))
-}
-
-/// Only MLflow's own client can reach a registry or a run.
-pub(super) fn refuse_uri(path: &str) -> Result<()> {
-    match ["models:/", "runs:/"].iter().any(|scheme| path.starts_with(scheme)) {
-        true => Err(needs_python(path, "is kept by MLflow, whose client is in Python")),
-        false => Ok(()),
-    }
 }
 
 fn parse<T: DeserializeOwned>(storage: &dyn Storage, path: &str) -> Result<T> {

@@ -9,6 +9,7 @@ use super::export::LocalExport;
 use super::loaded::Model;
 use super::local_copy::LocalCopy;
 use super::pin::{Format, ModelRef};
+use super::self_contained::Pinned;
 use super::warmup;
 use crate::Result;
 use crate::base::memory;
@@ -38,7 +39,7 @@ impl Access {
         if model.format == Format::Served {
             return Ok(Self::Server(Settings::new(runtime)?));
         }
-        let is_compiled = model.format == Format::Compiled || runtime.compiled_model.is_some();
+        let is_compiled = model.format.is_self_contained() || runtime.compiled_model.is_some();
         let device = Device::choose(runtime, model.engine, is_compiled)?;
         Ok(Self::Files { device, may_use_tensorflow: !tensorflow::is_turned_off(runtime) })
     }
@@ -93,6 +94,14 @@ fn open_files(
         model.verify(&LocalFiles, &files.root, None)?;
         let (folder, session_folder) = (open_folder(files.root.as_ref())?, files.session_folder());
         return Ok(compiled(folder.keeping(files), session_folder));
+    }
+    if model.format.is_self_contained() {
+        let pinned = Pinned::new(storage, model, &runtime)?;
+        let session_folder = pinned.files.session_folder();
+        return Ok(match model.format {
+            Format::Hub => compiled(pinned.hub()?, session_folder),
+            _ => Model::new(pinned.onnx(runtime)?, session_folder),
+        });
     }
     let shipped = runtime.compiled_model.as_deref().map(open_folder).transpose()?;
     let shipped = match shipped {

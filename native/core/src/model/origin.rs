@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::base::names::{quoted, redact};
+use crate::{Error, Result};
 
 /// The model that the user asked for.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -76,7 +76,18 @@ impl Unexported {
     }
 }
 
-pub(super) fn needs_python(path: &str, reason: &str) -> Error {
+/// Only their own clients can reach a registry, a run or the Hub.
+pub(super) fn refuse_uri(path: &str) -> Result<()> {
+    let keepers = [("models:/", "MLflow"), ("runs:/", "MLflow"), ("hf://", "Hugging Face")];
+    match keepers.iter().find(|(scheme, _)| path.starts_with(scheme)) {
+        Some((_, by)) => {
+            Err(needs_python(path, &format!("is kept by {by}, whose client is in Python")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn needs_python(path: &str, reason: &str) -> Error {
     let path = redact(path);
     Error::Usage(format!(
         "{path} {reason}. Run `tfscore export {} --output DIR`, and load DIR. Python's \

@@ -45,13 +45,20 @@ pub struct LoadOptions {
 
 impl LoadOptions {
     /// The engine and the precision that these options come to.
-    pub(super) fn engine(&self) -> Result<(EngineChoice, Precision)> {
+    pub(super) fn engine_for(&self, format: Format) -> Result<(EngineChoice, Precision)> {
         let precision = self.precision.unwrap_or(Precision::Float32);
         let engine = self.engine.unwrap_or(EngineChoice::Auto);
         if (engine, precision) == (EngineChoice::TensorFlow, Precision::Int8) {
             return Err(usage!("precision=int8 needs ONNX Runtime; leave engine at its default."));
         }
-        Ok((engine, precision))
+        match (format, engine) {
+            (Format::Onnx, EngineChoice::TensorFlow) => {
+                Err(usage!("TensorFlow cannot run an ONNX model; leave engine at its default."))
+            }
+            // The file's own types are kept.
+            (Format::Onnx, _) => Ok((EngineChoice::OnnxRuntime, Precision::Float32)),
+            _ => Ok((engine, precision)),
+        }
     }
 }
 
@@ -69,8 +76,19 @@ pub enum Format {
     Checkpoint,
     /// A folder that `compile` has written.
     Compiled,
+    /// A Hugging Face folder, with `config.json` and safetensors.
+    Hub,
+    /// An `.onnx` file, with any external data.
+    Onnx,
     /// On a server, which has the files.
     Served,
+}
+
+impl Format {
+    /// Whether it runs with no TensorFlow as it is.
+    pub(super) fn is_self_contained(self) -> bool {
+        matches!(self, Self::Compiled | Self::Hub | Self::Onnx)
+    }
 }
 
 impl fmt::Display for Format {
@@ -81,6 +99,8 @@ impl fmt::Display for Format {
             Self::AnalyticsZoo => "Analytics Zoo export",
             Self::Checkpoint => "TF1 checkpoint",
             Self::Compiled => "compiled",
+            Self::Hub => "Hugging Face folder",
+            Self::Onnx => "ONNX",
             Self::Served => "TensorFlow Serving",
         })
     }
@@ -129,6 +149,9 @@ pub struct ModelRef {
     /// Whether its results may change from call to call.
     #[serde(default)]
     pub allow_random: bool,
+    /// The names of its classes, if its own file has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<String>,
     /// The paths of the tokenizer's and the configuration's files, by their usual names.
     #[serde(default)]
     pub companions: BTreeMap<String, String>,
@@ -159,6 +182,19 @@ impl ModelRef {
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         let root = self.root.as_str();
         self.files.iter().map(move |file| relative(root, file))
+    }
+
+    /// Adds to `files` the one at `path` in the copy under `root`.
+    pub(super) fn add_file(&mut self, storage: &dyn Storage, root: &str, path: &str) -> Result<()> {
+        let own = join(&self.root, relative(root, path));
+        if !self.files.contains(&own)
+            && let Some(file) = storage.status(path).map_err(Error::io(path))?
+            && !file.is_directory
+        {
+            self.bytes += file.length;
+            self.files.push(own);
+        }
+        Ok(())
     }
 
     /// The path as messages show it.

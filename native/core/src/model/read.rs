@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use prost::Message;
 
+use super::hub::Network;
+use super::onnx;
 use super::pin::{Format, ModelRef};
 use crate::base::names::{listed, redact};
 use crate::base::storage::{Storage, copy_file, join};
@@ -24,9 +26,16 @@ pub(super) fn graph_file(storage: &dyn Storage, model: &ModelRef, root: &str) ->
     Ok(bytes.into())
 }
 
-/// Every meta graph in `file`. Their constants share its memory.
-pub(super) fn meta_graphs(model: &ModelRef, file: Bytes) -> Result<Vec<MetaGraphDef>> {
-    let path = model.files.first().map_or("", String::as_str);
+/// Every meta graph in `file`, of the copy under `root`. Their constants share its memory.
+///
+/// `model` gains the other files that the first one names.
+pub(super) fn meta_graphs(
+    storage: &dyn Storage,
+    model: &mut ModelRef,
+    root: &str,
+    file: Bytes,
+) -> Result<Vec<MetaGraphDef>> {
+    let path = &model.files.first().cloned().unwrap_or_default();
     let is_text = path.ends_with(".pbtxt");
     let graphs = match model.format {
         Format::SavedModel => parse("SavedModel", file, is_text).map(|m: SavedModel| m.meta_graphs),
@@ -39,6 +48,12 @@ pub(super) fn meta_graphs(model: &ModelRef, file: Bytes) -> Result<Vec<MetaGraph
                 vec![MetaGraphDef { graph_def: Some(graph), ..MetaGraphDef::default() }]
             })
         }
+        Format::Hub => {
+            let network = Network::read(storage, root)?;
+            network.files.iter().try_for_each(|path| model.add_file(storage, root, path))?;
+            Ok(vec![network.meta])
+        }
+        Format::Onnx => Ok(vec![onnx::outline(storage, model, root, file)?]),
         Format::Served => Err("a server gives no graph".to_owned()),
     };
     let has_ops = |meta: &MetaGraphDef| meta.graph_def.as_ref().is_some_and(|g| !g.node.is_empty());
@@ -101,6 +116,6 @@ pub(super) fn pinned(storage: &dyn Storage, model: &ModelRef, root: &str) -> Res
     model.check_present(storage, root)?;
     let file = graph_file(storage, model, root)?;
     model.verify(storage, root, Some(&file))?;
-    let mut graphs = meta_graphs(model, file)?;
+    let mut graphs = meta_graphs(storage, &mut model.clone(), root, file)?;
     Ok(graphs.swap_remove(choose(model, &graphs, Some(&model.tags))?))
 }

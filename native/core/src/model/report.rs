@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::describe::pin;
 use super::description::Description;
 use super::find::{Search, find};
+use super::hub::TOKEN_VECTORS;
 use super::pin::{Format, LoadOptions, ModelRef};
 use super::read;
-use super::suggestion::{Companions, Suggestion, TOKEN_VECTORS, suggest};
+use super::suggestion::{Companions, Suggestion, suggest};
 use crate::Result;
 use crate::base::names::{listed, quoted, redact};
 use crate::base::schema;
@@ -246,6 +247,9 @@ pub fn inspect(
             .map(|most| format!(", up to {most} tokens"))
             .unwrap_or_default();
         text += &format!("Text:     {}{most}\n", redact(&tokenizer.path));
+    }
+    if !model.classes.is_empty() {
+        text += &format!("Classes:  {}\n", listed(&model.classes));
     }
     if let Some(version) = model.origin.version.filter(|_| !versions.is_empty()) {
         text +=

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::hub::{Mode, pooling_modes};
+
 /// The folder of the pooling module that `modules.json` names, or else the usual one.
 pub(super) fn pooling_folder(modules: &Value) -> &str {
     let named = each(modules).find(|module| kind(module) == "Pooling");
@@ -16,18 +18,12 @@ pub(super) fn embedding(
     pooling: &Value,
     has_prompt: bool,
 ) -> Option<String> {
-    let flags = pooling.as_object().into_iter().flatten().filter(|(_, is_on)| **is_on == true);
-    let modes: Vec<&str> = match &pooling["pooling_mode"] {
-        Value::String(mode) => vec![mode],
-        Value::Array(modes) => modes.iter().filter_map(Value::as_str).collect(),
-        _ => flags.filter_map(|(key, _)| key.strip_prefix("pooling_mode_")).collect(),
-    };
-    let pooled = match modes[..] {
+    let pooled = match pooling_modes(pooling)?[..] {
         _ if has_prompt && pooling["include_prompt"] == false => return None,
-        [] if pooling.is_null() && !modules.is_null() => return None,
-        [] | ["mean" | "mean_tokens"] => format!("mean_pool({output})"),
-        ["cls" | "cls_token"] => format!("at({output}, 0)"),
-        ["lasttoken"] => format!("at({output}, -1)"),
+        _ if pooling.is_null() && !modules.is_null() => return None,
+        [Mode::Mean] => format!("mean_pool({output})"),
+        [Mode::First] => format!("at({output}, 0)"),
+        [Mode::Last] => format!("at({output}, -1)"),
         _ => return None,
     };
     match each(modules).map(kind).collect::<Vec<_>>()[..] {

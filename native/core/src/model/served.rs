@@ -65,6 +65,7 @@ pub fn describe_served(
         engine: EngineChoice::TensorFlow,
         precision: Precision::Float32,
         allow_random: options.allow_random,
+        classes: Vec::new(),
         companions: BTreeMap::new(),
         preprocessor: None,
         tokenizer: None,
@@ -86,7 +87,7 @@ fn wanted_version(options: &LoadOptions) -> Result<Version<'_>> {
 }
 
 fn refuse_local_options(options: &LoadOptions) -> Result<()> {
-    let (engine, precision) = options.engine()?;
+    let (engine, precision) = options.engine_for(Format::Served)?;
     let given = [
         ("engine", engine == EngineChoice::OnnxRuntime),
         ("precision", precision != Precision::Float32),

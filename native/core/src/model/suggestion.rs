@@ -1,10 +1,8 @@
 //! The feeds and fetches that `tfscore inspect` suggests, from the look of a signature.
 
+use super::hub::{EMBEDDING, TOKEN_VECTORS};
 use crate::base::shape::is_channels_first;
 use crate::base::tensor::{DType, Layout, Port};
-
-/// The output that has a vector for each token.
-pub(super) const TOKEN_VECTORS: &str = "last_hidden_state";
 
 /// The flags of a command, and what the user must still decide.
 #[derive(Default)]
@@ -71,6 +69,7 @@ pub(super) fn suggest(inputs: &[Port], outputs: &[Port], beside: &Companions) ->
             "An input takes the column of its name; for another, add --feed {key}=COLUMN."
         ));
     }
+    let outputs = if outputs.iter().any(|port| port.key == EMBEDDING) { &[] } else { outputs };
     let fetches = outputs.iter().filter_map(|port| fetch(port, is_text, beside));
     all.flags.extend(fetches.map(|fetch| ("fetch", fetch)));
     if is_text && beside.embedding.is_none() && outputs.iter().any(|at| at.key == TOKEN_VECTORS) {
@@ -113,7 +112,7 @@ fn image_feed(port: &Port) -> Option<String> {
     Some(spec.to_owned())
 }
 
-/// Without any, every output is fetched as it is.
+/// Without any, the default outputs are fetched as they are.
 fn fetch(port: &Port, is_text: bool, beside: &Companions) -> Option<String> {
     match (port.key.as_str(), dense_shape(port)) {
         (TOKEN_VECTORS, [_, _, _]) if is_text => {

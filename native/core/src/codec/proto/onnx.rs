@@ -5,6 +5,7 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/onnx.rs"));
 }
 
+use attribute_proto::AttributeType;
 pub use generated::*;
 use tensor_proto::{DataLocation, DataType};
 use tensor_shape_proto::{Dimension, dimension};
@@ -12,7 +13,8 @@ use tensor_shape_proto::{Dimension, dimension};
 use crate::base::tensor::{DType, Elements, Shape, Tensor};
 
 /// The element types that cross to ONNX Runtime and back.
-const TYPES: [(DType, DataType); 13] = [
+const TYPES: [(DType, DataType); 14] = [
+    (DType::String, DataType::String),
     (DType::Float32, DataType::Float),
     (DType::Float64, DataType::Double),
     (DType::Float16, DataType::Float16),
@@ -28,7 +30,7 @@ const TYPES: [(DType, DataType); 13] = [
     (DType::UInt64, DataType::Uint64),
 ];
 
-/// ONNX's number for a type of real numbers, integers or booleans.
+/// ONNX's number for a type of real numbers, integers, booleans or strings.
 pub fn type_code(dtype: DType) -> Option<i32> {
     TYPES.iter().find(|(ours, _)| *ours == dtype).map(|(_, theirs)| *theirs as i32)
 }
@@ -43,7 +45,7 @@ impl TensorProto {
     /// ONNX Runtime reads them before it looks at external ones.
     pub fn inline(name: &str, tensor: &Tensor) -> Option<Self> {
         let Elements::Plain(bytes) = &tensor.elements else { return None };
-        Some(Self { raw_data: Some(bytes.to_vec()), ..Self::header(name, tensor)? })
+        Some(Self { raw_data: Some(bytes.to_vec().into()), ..Self::header(name, tensor)? })
     }
 
     /// A constant whose elements are handed to the session under the same name.
@@ -76,6 +78,64 @@ impl ValueInfoProto {
         let shape =
             shape.as_ref().map(|sizes| TensorShapeProto { dim: sizes.iter().map(dim).collect() });
         let tensor_type = Some(type_proto::Tensor { elem_type: type_code(dtype)?, shape });
-        Some(Self { name: name.to_owned(), r#type: Some(TypeProto { tensor_type }) })
+        Some(Self {
+            name: name.to_owned(),
+            r#type: Some(TypeProto { tensor_type, ..TypeProto::default() }),
+        })
+    }
+}
+
+impl ModelProto {
+    /// The version of a family of ops, if the model uses it.
+    pub fn opset(&self, domain: &str) -> Option<i64> {
+        let is_named = |own: &str| own == domain || domain.is_empty() && own == "ai.onnx";
+        self.opset_import.iter().rfind(|opset| is_named(&opset.domain)).map(|opset| opset.version)
+    }
+}
+
+impl NodeProto {
+    /// A standard op with no attributes.
+    pub fn of(op: &str, inputs: &[&str], outputs: &[&str]) -> Self {
+        let [input, output] =
+            [inputs, outputs].map(|all| all.iter().map(|at| (*at).into()).collect());
+        Self { op_type: op.to_owned(), input, output, ..Self::default() }
+    }
+
+    /// The attribute of this name.
+    pub fn get(&self, name: &str) -> Option<&AttributeProto> {
+        self.attribute.iter().find(|attribute| attribute.name == name)
+    }
+
+    /// Its integers, or none.
+    pub fn ints(&self, name: &str) -> &[i64] {
+        self.get(name).map_or(&[], |attribute| &attribute.ints)
+    }
+
+    /// Its floats, or none.
+    pub fn floats(&self, name: &str) -> &[f32] {
+        self.get(name).map_or(&[], |attribute| &attribute.floats)
+    }
+
+    /// Its text, or an empty one.
+    pub fn text(&self, name: &str) -> &str {
+        self.get(name).and_then(|attribute| str::from_utf8(attribute.s()).ok()).unwrap_or_default()
+    }
+}
+
+impl AttributeProto {
+    /// One that holds an integer.
+    pub fn int(name: &str, value: i64) -> Self {
+        Self {
+            name: name.into(),
+            r#type: AttributeType::Int as i32,
+            i: Some(value),
+            ..Self::default()
+        }
+    }
+
+    /// One that holds a text.
+    pub fn text(name: &str, value: &str) -> Self {
+        let (name, s) = (name.into(), Some(value.into()));
+        Self { name, r#type: AttributeType::String as i32, s, ..Self::default() }
     }
 }

@@ -29,7 +29,7 @@ const VARIABLE: &str = "VarHandleOp";
 const FILL_TABLE: &str = "InitializeTableV2";
 const FILL_VARIABLE: &str = "AssignVariableOp";
 
-type Weights = BTreeMap<String, Tensor>;
+pub type Weights = BTreeMap<String, Tensor>;
 
 /// The tensors that a model was frozen between, by the export's names.
 #[derive(Clone)]
@@ -118,8 +118,15 @@ fn inner_name(node: &Node) -> String {
     format!("net>{}", node.name)
 }
 
-fn list(list: ListValue) -> Value {
-    Value::List(Box::new(list))
+/// Notes the type and the shape of each of a node's outputs.
+pub fn record_outputs<'a>(
+    def: &mut NodeDef,
+    types: Vec<i32>,
+    shapes: impl IntoIterator<Item = &'a Shape>,
+) {
+    record_shapes(def, shapes);
+    let types = ListValue { r#type: types, ..ListValue::default() };
+    set_attribute(def, OUTPUT_TYPES, Value::List(Box::new(types)));
 }
 
 impl Writer<'_> {
@@ -133,12 +140,7 @@ impl Writer<'_> {
 
     fn push(&mut self, mut def: NodeDef, outputs: &[Id]) {
         let types = outputs.iter().map(|id| self.code(*id)).collect();
-        record_shapes(&mut def, outputs.iter().map(|id| &self.net.values[*id].shape));
-        set_attribute(
-            &mut def,
-            OUTPUT_TYPES,
-            list(ListValue { r#type: types, ..ListValue::default() }),
-        );
+        record_outputs(&mut def, types, outputs.iter().map(|id| &self.net.values[*id].shape));
         self.nodes.push(def);
     }
 

@@ -9,12 +9,14 @@ mod weights;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use prost::Message;
 
-pub use self::graph::{Ends, Frozen, public_name};
+pub use self::graph::{Ends, Frozen, Weights, public_name, record_outputs};
 pub use self::manifest::{FILES, Manifest, WEIGHTS};
 use self::manifest::{GRAPHS, SAMPLES};
+pub use self::weights::header as safetensors_header;
 use super::net::Net;
 use crate::base::settings::Limits;
 use crate::base::storage::LocalFiles;
@@ -73,10 +75,13 @@ pub fn write(
     Manifest { inputs, outputs, ..manifest }.write(&place)
 }
 
-/// A compiled folder on this machine. Its weights stay on the disk until a net is asked for.
+type ReadWeights = Box<dyn Fn() -> Result<Weights> + Send + Sync>;
+
+/// A compiled folder on this machine, or a net that was built in its form. Its weights stay on the
+/// disk until a net is asked for.
 pub struct Folder {
-    manifest: Manifest,
-    root: String,
+    manifest: Arc<Manifest>,
+    weights: ReadWeights,
     pub nets: Vec<StoredNet>,
     /// What removes the files once it is dropped, if they are a copy.
     _owner: Option<Box<dyn Send + Sync>>,
@@ -85,7 +90,7 @@ pub struct Folder {
 /// One net of a folder, less its weights.
 pub struct StoredNet {
     pub graph: Graph,
-    sample: PredictLog,
+    sample: Option<PredictLog>,
 }
 
 impl Folder {
@@ -100,14 +105,32 @@ impl Folder {
         let stored =
             |meta: MetaGraphDef| match PredictionLog::decode(samples.next()??).ok()?.log_type? {
                 LogType::PredictLog(sample) => {
-                    Some(StoredNet { graph: Graph::new(meta.graph_def?), sample })
+                    Some(StoredNet { graph: Graph::new(meta.graph_def?), sample: Some(sample) })
                 }
                 _ => None,
             };
         let nets: Option<Vec<_>> = graphs.into_iter().map(stored).collect();
         let nets = nets.filter(|nets| !nets.is_empty());
         let nets = nets.ok_or_else(|| manifest.damaged(SAMPLES, "a graph has no sample"))?;
-        Ok(Self { manifest, root: root.to_owned(), nets, _owner: None })
+        let (manifest, root) = (Arc::new(manifest), root.to_owned());
+        let same = Arc::clone(&manifest);
+        let weights = Box::new(move || same.read_with(&LocalFiles, &root, WEIGHTS, weights::read));
+        Ok(Self { manifest, weights, nets, _owner: None })
+    }
+
+    /// One net that TensorFlow has never run, and which so has no sample.
+    pub fn built(meta: MetaGraphDef, shown: &str, weights: ReadWeights) -> Self {
+        let signature = meta.signature_def.into_values().next().unwrap_or_default();
+        let [inputs, outputs] = [signature.inputs, signature.outputs]
+            .map(|all| all.into_values().map(|info| info.name).collect());
+        let manifest = Manifest { inputs, outputs, shown: shown.to_owned(), ..Manifest::default() };
+        let net = StoredNet { graph: Graph::new(meta.graph_def.unwrap_or_default()), sample: None };
+        Self { manifest: Arc::new(manifest), weights, nets: vec![net], _owner: None }
+    }
+
+    /// Whether `compile` wrote it.
+    pub fn is_compiled(&self) -> bool {
+        self.nets[0].sample.is_some()
     }
 
     /// The same, holding on to the `owner` of its files.
@@ -138,17 +161,17 @@ impl Folder {
 
     /// The part of a net that one call needs, with its weights.
     pub fn net(&self, index: usize, feeds: &[&str], fetches: &[&str]) -> Result<Net> {
-        graph::read(&self.nets[index].graph, feeds, fetches, self.weights()?)
+        graph::read(&self.nets[index].graph, feeds, fetches, (self.weights)()?)
     }
 
     /// A net as TensorFlow takes it.
     pub fn meta_graph(&self, index: usize) -> Result<MetaGraphDef> {
-        Ok(graph::with_weights(&self.nets[index].graph, &self.weights()?))
+        Ok(graph::with_weights(&self.nets[index].graph, &(self.weights)()?))
     }
 
     /// The stored call of a net, cut down to `feeds` and `fetches`.
     pub fn sample(&self, index: usize, feeds: &[&str], fetches: &[&str]) -> Result<Sample> {
-        let PredictLog { request, response } = &self.nets[index].sample;
+        let PredictLog { request, response } = self.nets[index].sample.clone().unwrap_or_default();
         let pick = |all: Option<&BTreeMap<String, TensorProto>>, names: &[&str]| {
             let one = |name: &&str| tensor::decode(all?.get(*name)?, &Limits::default()).ok();
             let all: Option<Vec<_>> = names.iter().map(one).collect();
@@ -158,10 +181,6 @@ impl Folder {
             inputs: pick(request.as_ref().map(|request| &request.inputs), feeds)?,
             outputs: pick(response.as_ref().map(|response| &response.outputs), fetches)?,
         })
-    }
-
-    fn weights(&self) -> Result<BTreeMap<String, Tensor>> {
-        self.manifest.read_with(&LocalFiles, &self.root, WEIGHTS, weights::read)
     }
 }
 

@@ -12,6 +12,8 @@ use crate::base::tensor::{DType, Elements, Tensor};
 
 /// Smaller constants are axes and shapes, which stay in the graph that they explain.
 const LARGEST_INLINE: usize = 256;
+/// The format's own limit.
+const LARGEST_HEADER: u64 = 100_000_000;
 
 const TYPES: [(DType, Dtype); 7] = [
     (DType::Float32, Dtype::F32),
@@ -37,14 +39,26 @@ pub fn write(path: &Path, weights: &BTreeMap<String, Tensor>) -> io::Result<()> 
     safetensors::serialize_to_file(views, None, path).map_err(io::Error::other)
 }
 
-/// Gives each tensor memory of its own, so that one which is kept holds on to no other.
-pub fn read(file: &mut dyn Read, length: u64) -> io::Result<BTreeMap<String, Tensor>> {
-    let mut header = [0; 8];
-    file.read_exact(&mut header)?;
-    let metadata: Metadata = serde_json::from_reader(file.take(u64::from_le_bytes(header)))?;
-    if metadata.data_len() as u64 > length {
+/// The header of a file of `length` bytes, and where its tensors start.
+pub fn header(file: &mut dyn Read, length: u64) -> io::Result<(Metadata, u64)> {
+    let mut size = [0; 8];
+    file.read_exact(&mut size)?;
+    let size = u64::from_le_bytes(size);
+    if size > length.min(LARGEST_HEADER) {
+        return Err(io::Error::other("its header passes its end"));
+    }
+    let mut json = vec![0; size as usize];
+    file.read_exact(&mut json)?;
+    let (metadata, start): (Metadata, _) = (serde_json::from_slice(&json)?, size + 8);
+    if metadata.data_len() as u64 > length.saturating_sub(start) {
         return Err(io::Error::other("its tensors pass its end"));
     }
+    Ok((metadata, start))
+}
+
+/// Gives each tensor memory of its own, so that one which is kept holds on to no other.
+pub fn read(file: &mut dyn Read, length: u64) -> io::Result<BTreeMap<String, Tensor>> {
+    let (metadata, _) = header(file, length)?;
     let read = |name: String| {
         let info = metadata.info(&name);
         let typed = info.and_then(|at| Some((at, TYPES.iter().find(|both| both.1 == at.dtype)?.0)));

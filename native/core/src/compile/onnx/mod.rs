@@ -7,8 +7,8 @@ mod ops;
 mod widths;
 
 use self::builder::Builder;
-pub use self::builder::{Covered, OVERFLOW, OnnxGraph};
-use self::widths::Widths;
+pub use self::builder::{Covered, LARGEST_INLINE, OVERFLOW, OnnxGraph};
+pub use self::widths::Widths;
 use super::net::{Id, Net, Node, Readers, Value};
 use super::{Precision, Target, Vectors};
 use crate::base::tensor::DType;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::base::tensor::Port;
 use crate::compile::net::{Id, Net, Node};
 
 /// For each number of open axes that a tensor has besides its first, the most elements on its others.
@@ -30,6 +31,21 @@ impl Widths {
                 let sizes = |input: usize| net.shape(node.inputs[input]).unwrap_or_default();
                 let (open, scores) = count(&[sizes(0)[1], sizes(1)[1], sizes(0)[2]]);
                 widths.add(open, scores);
+            }
+        }
+        widths
+    }
+
+    /// A generous guess, for a graph whose inner shapes are not known.
+    pub fn guessed(inputs: &[Port], attends: bool) -> Self {
+        let mut widths = Self::default();
+        for sizes in inputs.iter().filter_map(|input| input.shape.as_ref()?.get(1..)) {
+            let (open, elements) = count(sizes);
+            widths.add(open.min(2), 32.0 * elements);
+            // A large encoder's feed-forward layer, and its heads' scores.
+            if attends && open == 1 {
+                widths.add(1, 4096.0);
+                widths.add(2, 16.0);
             }
         }
         widths

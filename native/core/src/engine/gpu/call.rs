@@ -16,13 +16,13 @@ use crate::base::settings::Runtime;
 use crate::base::sync::lock;
 use crate::base::tensor::Tensor;
 use crate::base::widening::Widening;
+use crate::compile::Precision;
 use crate::compile::onnx::OVERFLOW;
-use crate::compile::{Precision, Target};
 use crate::engine::staged::{Hardware, Staged};
 use crate::engine::tensorflow::return_freed_memory;
 use crate::engine::verified::Distance;
 use crate::engine::{
-    Answer, Backend, CallContext, Callable, Capacity, Names, Pending, Planned, Remote, Sharing,
+    Answer, Backend, CallContext, Callable, Capacity, ForGpu, Names, Pending, Remote, Sharing,
     Status,
 };
 use crate::graph::assumed::Assumed;
@@ -100,15 +100,13 @@ impl Shared {
         context: &CallContext,
     ) -> Result<Option<Program>> {
         let GpuModel { name, backend, card, runtime, .. } = &self.model;
-        let planned = backend.plan(&self.names, &self.floats(inputs), true);
-        let built = planned.and_then(|Planned { plan, assumed, tensorflow }| {
-            let takes_bytes = plan.is_one_graph();
-            let plan = plan.for_cuda(if takes_bytes { &self.names.widenings } else { &[] });
-            let (program, hardware) =
-                (plan.program(Target::Cuda, precision)?, Hardware::Gpu(card, precision));
+        let open = |ForGpu { program, assumed, tensorflow, takes_bytes }| {
+            let hardware = Hardware::Gpu(card, precision);
             let stages = Staged::open(program, tensorflow.as_deref(), hardware, context)?;
             Ok(Program { stages, assumed, takes_bytes })
-        });
+        };
+        let written = backend.for_gpu(&self.names, &self.floats(inputs), precision);
+        let built = written.and_then(|written| written.map(open).transpose());
         return_freed_memory();
         match built {
             Err(Error::Model(reason)) if self.reference()?.status().is_on_gpu => {
@@ -122,7 +120,7 @@ impl Shared {
                 );
                 choice::pass_over(runtime, &reason).map(|()| None)
             }
-            other => other.map(Some),
+            other => other,
         }
     }
 

@@ -7,6 +7,7 @@ use std::{ptr, slice};
 use ort_sys::{self as sys, OrtApi, OrtMemoryInfo, OrtSessionOptions, OrtValue};
 
 use super::library::{Library, Owned, check};
+use super::rewrites;
 use super::session::{self, Session, c_string, pointers};
 use super::value::{self, Foreign};
 use crate::base::tensor::Tensor;
@@ -63,9 +64,10 @@ impl CudaSession {
         // In float32, the fused kernels of depthwise convolutions are half as fast.
         let fuses = if precision == Precision::Float16 { "1" } else { "0" };
         // That layout also puts arithmetic on sizes on the card, where each use of one must wait.
-        let is_channels_last = if graph.convolves { "1" } else { "0" };
+        let is_channels_last = if graph.convolves && !graph.is_imported { "1" } else { "0" };
         let open = || {
-            let options = session::options(api, 1, &LEFT_OUT)?;
+            let own = if graph.is_imported { &[][..] } else { &LEFT_OUT };
+            let options = session::options(api, 1, &[rewrites::left_out(graph), own].concat())?;
             let own = [
                 ("device_id", id.as_str()),
                 ("fuse_conv_bias", fuses),

@@ -8,6 +8,7 @@ mod own_ops;
 mod rewrites;
 mod session;
 mod stage;
+mod strings;
 mod value;
 
 pub(crate) use cuda::CudaSession;

@@ -6,6 +6,8 @@
 //! `MatmulTransposeFusion`, `GemmActivationFusion`, `ConvActivationFusion`,
 //! `ConvAddActivationFusion` and `BiasGeluFusion`.
 
+use crate::compile::onnx::OnnxGraph;
+
 /// The library takes only a list of what to leave out. At its most verbose, its log names the rest.
 #[rustfmt::skip]
 pub(super) const LEFT_OUT: [&str; 37] = [
@@ -22,6 +24,11 @@ pub(super) const LEFT_OUT: [&str; 37] = [
     "SkipLayerNormFusion", "SliceConcatToSpaceToDepthFusion", "WeightBiasQuantization",
     "WhereDummyDq",
 ];
+
+/// A graph that a user brings gets what the library would give it, less the one known to be wrong.
+pub(super) fn left_out(graph: &OnnxGraph) -> &'static [&'static str] {
+    if graph.is_imported { &["Pad_Fusion"] } else { &LEFT_OUT }
+}
 
 #[cfg(test)]
 mod tests {

@@ -65,8 +65,19 @@ impl Session {
         initializers: &[(String, Tensor)],
         intra_op_threads: usize,
     ) -> Result<Self> {
+        Self::without(&rewrites::LEFT_OUT, runtime, model, initializers, intra_op_threads)
+    }
+
+    /// The same, with all of the library's rewrites but those `left_out`.
+    pub(super) fn without(
+        left_out: &[&str],
+        runtime: &Runtime,
+        model: &[u8],
+        initializers: &[(String, Tensor)],
+        intra_op_threads: usize,
+    ) -> Result<Self> {
         let library = Library::get(runtime)?;
-        options(library.api, intra_op_threads, &[])
+        options(library.api, intra_op_threads, left_out)
             .and_then(|options| Self::open(library, model, initializers, &options))
             .map_err(|reason| Error::Model(format!("ONNX Runtime cannot open the graph: {reason}")))
     }
@@ -160,11 +171,11 @@ impl Session {
     }
 }
 
-/// It leaves out the rewrites that we have not tested, and those in `also_left_out`.
+/// The library applies all of its rewrites but those `left_out`.
 pub(super) fn options(
     api: &OrtApi,
     threads: usize,
-    also_left_out: &[&str],
+    left_out: &[&str],
 ) -> Result<Owned<OrtSessionOptions>, String> {
     // SAFETY: the options are live and ours alone, and the library copies the strings.
     unsafe {
@@ -176,7 +187,7 @@ pub(super) fn options(
         // It would keep a plan for each set of shapes that it has ever seen.
         check(api, (api.DisableMemPattern)(options.raw))?;
         check(api, (api.DisableCpuMemArena)(options.raw))?;
-        let left_out = c_string([&rewrites::LEFT_OUT, also_left_out].concat().join(";"))?;
+        let left_out = c_string(left_out.join(";"))?;
         let left_out = (c"optimization.disable_specified_optimizers", left_out.as_c_str());
         for (key, value) in SETTINGS.into_iter().chain([left_out]) {
             check(api, (api.AddSessionConfigEntry)(options.raw, key.as_ptr(), value.as_ptr()))?;

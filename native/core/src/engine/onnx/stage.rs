@@ -2,7 +2,7 @@
 
 use once_cell::sync::OnceCell;
 
-use super::Session;
+use super::{Session, rewrites};
 use crate::base::settings::Runtime;
 use crate::base::tensor::Tensor;
 use crate::compile::onnx::{OnnxGraph, block_probe};
@@ -46,8 +46,8 @@ impl Requirements {
 
 impl OnnxStage {
     pub fn open(graph: OnnxGraph, runtime: &Runtime) -> Result<Self> {
-        let session =
-            Session::new(runtime, &graph.model, &graph.weights, runtime.intra_op_threads())?;
+        let (left_out, threads) = (rewrites::left_out(&graph), runtime.intra_op_threads());
+        let session = Session::without(left_out, runtime, &graph.model, &graph.weights, threads)?;
         Ok(Self { session, requirements: Requirements::of(&graph) })
     }
 }

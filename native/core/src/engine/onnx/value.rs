@@ -9,6 +9,7 @@ use arrow::buffer::{Buffer, MutableBuffer};
 use ort_sys::{ONNXTensorElementDataType, OrtApi, OrtMemoryInfo, OrtValue};
 
 use super::library::{Library, Owned, check};
+use super::strings;
 use crate::base::tensor::{DType, Elements, Tensor};
 use crate::codec::proto::onnx;
 
@@ -72,14 +73,17 @@ impl Foreign {
     }
 }
 
-/// A value that reads a tensor's memory in place.
+/// A value that reads a tensor's memory in place, unless it is of strings.
 pub(super) struct View<'a>(Owned<OrtValue>, PhantomData<&'a Tensor>);
 
 impl<'a> View<'a> {
     pub fn of(library: &Library, tensor: &'a Tensor) -> Result<Self, String> {
         let Tensor { dtype, shape, elements } = tensor;
-        let (Some(width), Elements::Plain(bytes)) = (dtype.width(), elements) else {
-            return Err(format!("it takes no {dtype} tensor"));
+        let (width, bytes) = match elements {
+            Elements::Plain(bytes) => (dtype.width().unwrap_or(0), bytes),
+            Elements::Strings(all) => {
+                return Ok(Self(strings::copy_in(library.api, shape, all)?, PhantomData));
+            }
         };
         if shape.iter().try_fold(width, |all, size| all.checked_mul(*size)) != Some(bytes.len()) {
             return Err(format!("a {dtype} tensor does not fill its shape {shape:?}"));
@@ -107,6 +111,11 @@ pub(super) unsafe fn into_tensor(
     // SAFETY: the caller vouches for the value.
     let foreign = unsafe { Foreign::of(api, value.raw)? };
     let (bytes, Foreign { dtype, shape, address }) = (foreign.bytes(), foreign);
+    if dtype == DType::String {
+        // SAFETY: the value is live, and holds so many strings.
+        let all = unsafe { strings::copy_out(api, &value, shape.iter().product())? };
+        return Ok(Tensor { dtype, shape, elements: Elements::Strings(all) });
+    }
     let buffer = match NonNull::new(address as *mut u8) {
         _ if bytes == 0 => MutableBuffer::new(0).into(),
         None => return Err("an output has no elements".to_owned()),

@@ -7,6 +7,7 @@
 pub mod attention;
 pub mod convolution;
 pub mod embeddings;
+pub mod forest;
 mod linear;
 mod math;
 mod norm;
@@ -37,6 +38,7 @@ pub enum Op {
     Attention(attention::Settings),
     Convolution(convolution::Settings),
     Embeddings(Vec<embeddings::Field>),
+    Forest(forest::Settings),
     KeysRead(attention::Masking),
     LayerNorm { epsilon: f32 },
     Linear { columns: usize, activation: Option<Activation> },
@@ -86,6 +88,7 @@ impl Kernel {
             Op::Attention(settings) => self.of(attention::Attention::new(settings, inputs)?),
             Op::Convolution(settings) => self.of(convolution::Convolution::new(settings, inputs)?),
             Op::Embeddings(fields) => self.of(embeddings::Embeddings::new(fields, inputs)?),
+            Op::Forest(settings) => self.of(forest::Forest::new(settings, inputs)?),
             Op::KeysRead(masking) => self.of(attention::KeysRead::new(*masking, inputs)?),
             Op::LayerNorm { epsilon } => self.of(norm::LayerNorm::new(*epsilon, inputs)?),
             Op::Linear { columns, activation } => {

@@ -11,7 +11,7 @@ use self::half::Halves;
 pub use self::half::OVERFLOW;
 pub use emit::Draft;
 use emit::Maker;
-pub use model::OnnxGraph;
+pub use model::{LARGEST_INLINE, OnnxGraph};
 
 use crate::base::tensor::{DType, Elements, Tensor};
 use crate::codec::proto::onnx::NodeProto;

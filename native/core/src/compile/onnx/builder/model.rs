@@ -17,7 +17,7 @@ use crate::{Error, Result};
 const OPSET: i64 = 18;
 const IR_VERSION: i64 = 8;
 /// A larger constant is handed over by reference. Shape inference can read only the smaller ones.
-const LARGEST_INLINE: usize = 1024;
+pub const LARGEST_INLINE: usize = 1024;
 
 /// A stage that ONNX Runtime can open.
 pub struct OnnxGraph {
@@ -32,6 +32,8 @@ pub struct OnnxGraph {
     /// Whether it has convolutions, which a GPU must plan anew for each shape.
     pub convolves: bool,
     pub widths: Widths,
+    /// Whether a user brought it, so that it has had none of our fusions and needs the library's.
+    pub is_imported: bool,
 }
 
 impl Builder<'_> {
@@ -81,8 +83,17 @@ impl Builder<'_> {
         let model = ModelProto {
             ir_version: IR_VERSION,
             producer_name: name.clone(),
-            graph: Some(GraphProto { node, name, initializer, input, output, value_info }),
+            graph: Some(GraphProto {
+                node,
+                name,
+                initializer,
+                input,
+                output,
+                value_info,
+                ..GraphProto::default()
+            }),
             opset_import: opsets.collect(),
+            functions: Vec::new(),
         };
         let inputs = self.inputs.into_iter().map(|(value, _)| value).collect();
         let causes = self.requirements.into_iter().map(|(_, cause)| cause).collect();
@@ -95,6 +106,7 @@ impl Builder<'_> {
                 takes_empty_lists: false,
                 convolves,
                 widths: Widths::default(),
+                is_imported: false,
             },
             inputs,
         ))

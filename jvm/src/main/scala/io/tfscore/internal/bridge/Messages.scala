@@ -59,7 +59,7 @@ private[tfscore] final case class ModelRef(text: String) {
   def engine: String = reply("engine").text
   def precision: String = reply("precision").text
   def isSavedModel: Boolean = reply("format").text == "savedModel"
-  def isCompiled: Boolean = reply("format").text == "compiled"
+  def isSelfContained: Boolean = Set("compiled", "hub", "onnx")(reply("format").text)
   def origin: Origin = Origin.read(reply("origin"))
 
   /** Whether it is on a server. `path` is then its address, and it has no files. */

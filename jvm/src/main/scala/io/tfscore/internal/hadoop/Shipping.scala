@@ -102,7 +102,7 @@ private[tfscore] object Shipping {
       shipped(spark, s"$folder", name)
     }
     if (!ref.isServed)
-      MemoryAdvice.warn(context.getConf, ref.bytes, ref.isCompiled || folder.nonEmpty)
+      MemoryAdvice.warn(context.getConf, ref.bytes, ref.isSelfContained || folder.nonEmpty)
     PinnedModel(ref, model, tokenizer, opLibraries(ref).map(opLibrary(spark, conf, _)), compiled)
   }
 

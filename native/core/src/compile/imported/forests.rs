@@ -1,0 +1,267 @@
+//! Gives ensembles of decision trees to our own kernel. An unusual one stays with the library.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{CLASSICAL, walk};
+use crate::base::tensor::{DType, Tensor};
+use crate::codec::proto::onnx::{
+    AttributeProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto, type_code,
+};
+use crate::compile::Target;
+use crate::kernel::fused::forest::{Ending, Settings, key};
+use crate::kernel::fused::{Kernel, Op};
+
+/// The leaves' values are stored densely, which is a waste where there are very many classes.
+const MOST_VALUES: usize = 64 << 20;
+
+pub fn replace(model: &mut ModelProto, graph: &mut GraphProto, target: Target) {
+    let is_forest =
+        |node: &NodeProto| node.domain == CLASSICAL && node.op_type.starts_with("TreeEnsemble");
+    for place in 0..graph.node.len() {
+        let node = &graph.node[place];
+        if is_forest(node)
+            && model.opset("").is_none_or(|version| version >= 6)
+            && node.input.first().is_some_and(|input| is_float(graph, input))
+            && let Some((nodes, constants)) = rewritten(node, &format!("tfscore>{place}"), target)
+        {
+            graph.node[place] = nodes[0].clone();
+            graph.node.extend(nodes.into_iter().skip(1));
+            graph.initializer.extend(constants);
+            for (domain, version) in [("", 13), ("tfscore", 1)] {
+                if model.opset(domain).is_none() {
+                    model.opset_import.push(OperatorSetIdProto { domain: domain.into(), version });
+                }
+            }
+        }
+    }
+}
+
+/// Whether the graph shows that a value is float32.
+fn is_float(graph: &GraphProto, value: &str) -> bool {
+    const ALWAYS: [&str; 4] = ["Scaler", "Normalizer", "OneHotEncoder", "TfIdfVectorizer"];
+    #[rustfmt::skip]
+    const AS_FIRST_INPUT: [&str; 13] = [
+        "Identity", "Concat", "Reshape", "Flatten", "Gather", "Slice", "ArrayFeatureExtractor",
+        "Imputer", "Add", "Sub", "Mul", "Div", "MatMul",
+    ];
+    let (producers, float) = (walk::producers(graph), type_code(DType::Float32));
+    let earlier = |value: &&str| {
+        let node = producers.get(value).filter(|node| AS_FIRST_INPUT.contains(&&*node.op_type))?;
+        node.input.first().map(String::as_str)
+    };
+    let first = std::iter::successors(Some(value), earlier).take(64).last().unwrap_or(value);
+    match producers.get(first) {
+        Some(node) if node.op_type == "Cast" => node.get("to").map(|to| to.i() as i32) == float,
+        Some(node) => ALWAYS.contains(&&*node.op_type),
+        None => graph.input.iter().filter(|input| input.name == first).any(|input| {
+            input.r#type.as_ref().and_then(|of| Some(of.tensor_type.as_ref()?.elem_type)) == float
+        }),
+    }
+}
+
+/// The nodes that take the place of `node`, the kernel first, and their constants.
+fn rewritten(
+    node: &NodeProto,
+    scope: &str,
+    target: Target,
+) -> Option<(Vec<NodeProto>, Vec<TensorProto>)> {
+    node.attribute.iter().all(|at| !at.name.ends_with("_as_tensor")).then_some(())?;
+    let name = |own: &str| format!("{scope}>{own}");
+    let [index, place, classes] = ["index", "place", "classes"].map(name);
+    let (labels, kind) = match (node.op_type.as_str(), &node.output[..]) {
+        ("TreeEnsembleClassifier", [_, _]) => (Some(labels(node, &classes)), "class"),
+        ("TreeEnsembleRegressor", [_]) => (None, "target"),
+        _ => return None,
+    };
+    let weights = node.floats(&format!("{kind}_weights"));
+    let mut targets = node.ints(&format!("{kind}_ids")).to_vec();
+    let (mut width, ending) = match &labels {
+        Some(labels) => (labels.dims[0], ending(node, labels.dims[0], &targets, weights)?),
+        None if ["", "NONE"].contains(&node.text("post_transform"))
+            && ["", "SUM"].contains(&node.text("aggregate_function")) =>
+        {
+            (node.get("n_targets")?.i(), Ending::Sums)
+        }
+        None => return None,
+    };
+    if ending.is_binary() {
+        (width, targets) = (1, vec![0; targets.len()]);
+    }
+    let mut base = node.floats("base_values").to_vec();
+    let width = usize::try_from(width).ok().filter(|width| (1..1 << 16).contains(width))?;
+    if base.is_empty() {
+        base.resize(width, 0.0);
+    }
+    let is_plain = base.len() == width
+        && base.iter().all(|value| value.is_finite())
+        && targets.iter().all(|target| (0..width as i64).contains(target));
+    let (tables, bits) =
+        Trees::read(node, kind, &targets, weights).filter(|_| is_plain)?.tables()?;
+
+    let names = ["columns", "trees", "nodes", "values"].map(name);
+    let constants = names.iter().zip(&tables).map(|(name, table)| TensorProto::inline(name, table));
+    let mut constants: Vec<_> = constants.collect::<Option<_>>()?;
+    let inputs = Vec::from_iter([&node.input[0]].into_iter().chain(&names).map(String::as_str));
+    let kernel = Kernel { op: Op::Forest(Settings { base, ending, bits }), lanes: target.lanes() };
+    let mut nodes = vec![NodeProto {
+        name: node.name.clone(),
+        domain: "tfscore".into(),
+        attribute: vec![AttributeProto::text("kernel", &serde_json::to_string(&kernel).ok()?)],
+        ..NodeProto::of("Kernel", &inputs, &[node.output.last()?, &index])
+    }];
+    if let Some(labels) = labels {
+        let to = AttributeProto::int("to", type_code(DType::Int64)?.into());
+        nodes
+            .push(NodeProto { attribute: vec![to], ..NodeProto::of("Cast", &[&index], &[&place]) });
+        nodes.push(NodeProto::of("Gather", &[&classes, &place], &[&node.output[0]]));
+        constants.push(labels);
+    }
+    node.output.iter().all(|output| !output.is_empty()).then_some((nodes, constants))
+}
+
+fn labels(node: &NodeProto, name: &str) -> TensorProto {
+    let int64_data = node.ints("classlabels_int64s").to_vec();
+    let string_data =
+        node.get("classlabels_strings").map(|at| at.strings.clone()).unwrap_or_default();
+    let dtype = if string_data.is_empty() { DType::Int64 } else { DType::String };
+    TensorProto {
+        name: name.to_owned(),
+        dims: vec![(int64_data.len() + string_data.len()) as i64],
+        data_type: type_code(dtype).unwrap_or_default(),
+        int64_data,
+        string_data,
+        ..TensorProto::default()
+    }
+}
+
+/// With two classes, exporters give the leaves one score, which is that of the second.
+fn ending(node: &NodeProto, classes: i64, targets: &[i64], weights: &[f32]) -> Option<Ending> {
+    let has_one_score = targets.iter().all(|target| *target == 0);
+    match (classes, node.text("post_transform")) {
+        (2, "" | "NONE") if has_one_score && weights.iter().all(|at| *at >= 0.0) => {
+            Some(Ending::Share)
+        }
+        (2, "LOGISTIC") if has_one_score => Some(Ending::Logit),
+        (3.., "" | "NONE") => Some(Ending::Sums),
+        (3.., "SOFTMAX") => Some(Ending::Softmax),
+        _ => None,
+    }
+}
+
+/// A node of a tree, as the file has it.
+#[derive(Default)]
+struct Branch {
+    /// A column of keys, the greatest key that goes to the first child, and the children's ids.
+    split: Option<(i32, i32, [i64; 2])>,
+    values: Vec<(usize, f32)>,
+}
+
+/// Each tree's root and its nodes, by their ids.
+struct Trees(BTreeMap<i64, (i64, HashMap<i64, Branch>)>);
+
+impl Trees {
+    fn read(node: &NodeProto, kind: &str, targets: &[i64], weights: &[f32]) -> Option<Self> {
+        let [trees, ids, features, if_true, if_false, if_missing] = [
+            "treeids",
+            "nodeids",
+            "featureids",
+            "truenodeids",
+            "falsenodeids",
+            "missing_value_tracks_true",
+        ]
+        .map(|name| node.ints(&format!("nodes_{name}")));
+        let (thresholds, mut all) = (node.floats("nodes_values"), BTreeMap::new());
+        for (at, mode) in node.get("nodes_modes")?.strings.iter().enumerate() {
+            let split = match &mode[..] {
+                b"LEAF" => None,
+                mode => {
+                    let feature = i32::try_from(*features.get(at)?)
+                        .ok()
+                        .filter(|at| (0..1 << 30).contains(at))?;
+                    let threshold = *thresholds.get(at).filter(|threshold| !threshold.is_nan())?;
+                    let children = [*if_true.get(at)?, *if_false.get(at)?];
+                    Some(split(
+                        mode,
+                        feature,
+                        key(threshold),
+                        children,
+                        if_missing.get(at) == Some(&1),
+                    )?)
+                }
+            };
+            let id = *ids.get(at)?;
+            let (_, branches) = all.entry(*trees.get(at)?).or_insert((id, HashMap::new()));
+            branches.insert(id, Branch { split, values: Vec::new() }).is_none().then_some(())?;
+        }
+        let [trees, ids] = ["treeids", "nodeids"].map(|name| node.ints(&format!("{kind}_{name}")));
+        for (at, weight) in weights.iter().enumerate() {
+            let leaf = all.get_mut(trees.get(at)?)?.1.get_mut(ids.get(at)?)?;
+            leaf.values.push((*targets.get(at)? as usize, *weight));
+        }
+        Some(Self(all))
+    }
+
+    /// The kernel's constants, and how many bits a column's number takes.
+    fn tables(self) -> Option<([Tensor; 4], u32)> {
+        let splits = self.0.values().flat_map(|tree| tree.1.values()).filter_map(|at| at.split);
+        let mut columns = Vec::from_iter(splits.map(|split| split.0));
+        columns.sort_unstable();
+        columns.dedup();
+        let bits = columns.len().checked_ilog2()? + 1;
+        let (mut trees, mut nodes, mut values) = (Vec::new(), Vec::new(), Vec::<f32>::new());
+        for (root, mut branches) in self.0.into_values() {
+            let targets = || branches.values().flat_map(|at| &at.values).map(|(target, _)| *target);
+            let (first, last) = (targets().min().unwrap_or(0), targets().max().unwrap_or(0));
+            let width = last + 1 - first;
+            (branches.len() < 1 << (31 - bits)).then_some(())?;
+            (values.len() + branches.len() * width <= MOST_VALUES).then_some(())?;
+            trees.extend([nodes.len() / 2, values.len(), first, width].map(|number| number as i32));
+            // Level by level, so that two children are neighbours. Taking each out stops a cycle.
+            let (mut order, mut next) = (vec![root], 0);
+            while let Some(id) = order.get(next) {
+                let (branch, start) = (branches.remove(id)?, values.len());
+                values.resize(start + width, 0.0);
+                branch
+                    .values
+                    .iter()
+                    .for_each(|(target, value)| values[start + target - first] += value);
+                match branch.split {
+                    Some((column, most, children)) => {
+                        let column = columns.binary_search(&column).ok()?;
+                        nodes.extend([most, (order.len() << bits | column) as i32]);
+                        order.extend(children);
+                    }
+                    None => nodes.extend([i32::MAX, (next << bits) as i32]),
+                }
+                next += 1;
+            }
+        }
+        let table = |all: Vec<i32>| Tensor::of(vec![all.len()], all);
+        Some((
+            [table(columns), table(trees), table(nodes), Tensor::of(vec![values.len()], values)],
+            bits,
+        ))
+    }
+}
+
+/// Any comparison as "at most", with a NaN going second. Where that would go first, the split is
+/// made on the negated feature, with its children swapped.
+fn split(
+    mode: &[u8],
+    feature: i32,
+    threshold: i32,
+    [if_true, if_false]: [i64; 2],
+    is_true_if_missing: bool,
+) -> Option<(i32, i32, [i64; 2])> {
+    let (most, low, high, is_low_if_missing) = match mode {
+        b"BRANCH_LEQ" => (threshold, if_true, if_false, is_true_if_missing),
+        b"BRANCH_LT" => (threshold - 1, if_true, if_false, is_true_if_missing),
+        b"BRANCH_GT" => (threshold, if_false, if_true, !is_true_if_missing),
+        b"BRANCH_GTE" => (threshold - 1, if_false, if_true, !is_true_if_missing),
+        _ => return None,
+    };
+    Some(match is_low_if_missing {
+        true => (2 * feature + 1, -most - 1, [high, low]),
+        false => (2 * feature, most, [low, high]),
+    })
+}

@@ -1,0 +1,135 @@
+//! An ONNX file that a user brings. It is no frozen net: its own graph is the program, with few changes.
+
+mod external;
+mod forests;
+mod index_checks;
+mod outline;
+mod walk;
+mod zip_map;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use prost::Message;
+
+pub use self::external::Range;
+pub use self::outline::{Findings, tensor_name};
+use super::onnx::{OnnxGraph, Widths};
+use super::{Code, Program, Stage, Target};
+use crate::Result;
+use crate::base::tensor::{DType, Port};
+use crate::codec::proto::onnx::{AttributeProto, GraphProto, ModelProto, NodeProto};
+
+/// Later versions of the format add only types, which ONNX Runtime refuses by name if it lacks them.
+const NEWEST_FORMAT: i64 = 10;
+const CLASSICAL: &str = "ai.onnx.ml";
+
+/// A parsed file, without its external data.
+pub struct Imported {
+    /// Its graph is taken out.
+    model: ModelProto,
+    graph: GraphProto,
+    pub inputs: Vec<Port>,
+    /// Those that a column can hold.
+    pub outputs: Vec<Port>,
+    /// The labels of its `ZipMap`, in the order of that output's values.
+    pub classes: Vec<String>,
+}
+
+impl Imported {
+    /// The error is a clause that says what is wrong with the file.
+    pub fn parse(file: Bytes) -> Result<Self, String> {
+        let damaged = |cause: &str| format!("is damaged, or is not an ONNX model: {cause}");
+        let mut model = ModelProto::decode(file).map_err(|error| damaged(&error.to_string()))?;
+        let mut graph = model.graph.take().ok_or_else(|| damaged("it has no graph"))?;
+        // These follow the graph in a file, so one that is cut there lacks them.
+        if model.opset_import.is_empty() {
+            return Err(damaged("it names no opset"));
+        }
+        model.ir_version = model.ir_version.min(NEWEST_FORMAT);
+        let classes = zip_map::remove(&mut graph);
+        let [inputs, outputs] = outline::ports(&graph)?;
+        Ok(Self { model, graph, inputs, outputs, classes })
+    }
+
+    /// Why a GPU has nothing to gain for it, if so.
+    pub fn why_not_for_cuda(&self) -> Option<&'static str> {
+        if self.inputs.iter().chain(&self.outputs).any(|port| port.dtype == DType::String) {
+            return Some("it takes or gives strings");
+        }
+        let is_classical = self.graph.node.iter().any(|node| node.domain == CLASSICAL);
+        is_classical.then_some("ONNX Runtime runs trees and other classical models on a CPU")
+    }
+
+    /// How many nodes of each op it runs on `target`.
+    pub fn ops(mut self, target: Target) -> BTreeMap<String, usize> {
+        forests::replace(&mut self.model, &mut self.graph, target);
+        let mut counts = BTreeMap::new();
+        for node in self.graph.node {
+            let op = if node.domain == "tfscore" { "Forest".to_owned() } else { node.op_type };
+            *counts.entry(op).or_default() += 1;
+        }
+        counts
+    }
+
+    /// One stage that computes `fetches`. Those and the `feeds` are as [`tensor_name`] gives them.
+    pub(crate) fn program(
+        self,
+        [feeds, fetches]: [&[&str]; 2],
+        target: Target,
+        read: &dyn Fn(&Range) -> Result<Bytes>,
+    ) -> Result<Program> {
+        let Self { mut model, mut graph, inputs, .. } = self;
+        let place =
+            |among: &[&str], name: &str| among.iter().position(|at| *at == tensor_name(name));
+        graph.output.retain(|output| place(fetches, &output.name).is_some());
+        walk::prune(&mut graph);
+        graph.input.retain(|input| place(feeds, &input.name).is_some());
+        // Exporters often declare the sizes of their example, and the library would rely on them.
+        graph.output.iter_mut().for_each(outline::forget_shape);
+        let outputs = Vec::from_iter(graph.output.iter().map(|output| tensor_name(&output.name)));
+        let slot = |fetch: &&str| Some(feeds.len() + outputs.iter().position(|at| at == fetch)?);
+        let fetches = fetches.iter().map(slot).collect::<Option<_>>();
+        let fetches = fetches.ok_or_else(|| crate::usage!("A fetch is no output of the model."))?;
+
+        let findings = Findings::of(graph.node.iter());
+        let widths = Widths::guessed(&inputs, findings.mixing.attends);
+        graph.node.iter_mut().for_each(give_locale);
+        forests::replace(&mut model, &mut graph, target);
+        let causes =
+            if target == Target::Cuda { index_checks::add(&model, &mut graph) } else { Vec::new() };
+        let convolves = graph.node.iter().any(|node| node.op_type.starts_with("Conv"));
+        let inputs = graph.input.iter().filter_map(|input| place(feeds, &input.name)).collect();
+        let weights = external::load(&mut model, &mut graph, read)?;
+        // Before the fourth version, a constant must be an input too.
+        model.ir_version = model.ir_version.max(4);
+        let model = ModelProto { graph: Some(graph), ..model }.encode_to_vec();
+        let graph = OnnxGraph {
+            model,
+            weights,
+            causes,
+            takes_empty_lists: true,
+            convolves,
+            widths,
+            is_imported: true,
+        };
+        let slots = feeds.len() + outputs.len();
+        Ok(Program {
+            feeds: (0..feeds.len()).map(|slot| (slot, None)).collect(),
+            slots: vec![None; slots],
+            stages: vec![Stage {
+                code: Code::Onnx(graph),
+                inputs,
+                outputs: (feeds.len()..slots).collect(),
+            }],
+            fetches,
+        })
+    }
+}
+
+/// The op that lowers a text's case would ask for an American locale, which few containers have.
+fn give_locale(node: &mut NodeProto) {
+    if node.op_type == "StringNormalizer" && node.get("locale").is_none() {
+        node.attribute.push(AttributeProto::text("locale", "C.UTF-8"));
+    }
+}
