@@ -20,7 +20,7 @@ from tfscore._errors import TfScoreError
 VARIABLE = "TFSCORE_CACHE_DIR"
 _UNUSED_SECONDS = 30 * 24 * 3600
 # The user may have other files in the folder.
-_ENTRY = re.compile(r"(draft|export|mlflow)-[0-9a-f]{32}")
+_ENTRY = re.compile(r"(draft|export|hub|mlflow)-[0-9a-f]{32}")
 _CONTENT, _SIZES = "content", "sizes.json"
 
 

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any, NoReturn
 
-from tfscore import _classic, _conversion, _help, _jars, _mlflow, _settings
+from tfscore import _classic, _conversion, _help, _hub, _jars, _mlflow, _settings
 from tfscore._errors import TfScoreError
 from tfscore._session import is_connect, running_session, session
 from tfscore._settings import EXTENSION, EXTENSIONS, PYTHON, with_item
@@ -33,12 +33,17 @@ def main() -> None:
 
 
 def _script(arguments: list[str]) -> str:
-    """What the commands need of Python: MLflow's downloads, and a way to export a Keras file."""
+    """What the commands need of Python: downloads, and a way to export a Keras file."""
     values = [word.partition("=")[2] if word.startswith("--") else word for word in arguments]
-    uris = dict.fromkeys(filter(_mlflow.is_uri, values))
+    downloads = {}
+    for uri in dict.fromkeys(values):
+        if _hub.is_uri(uri):
+            downloads[uri] = _hub.for_commands(uri)
+        elif _mlflow.is_uri(uri):
+            downloads[uri] = {"uri": uri, "path": f"file:{_mlflow.download(uri)}"}
     return json.dumps(
         {
-            "downloads": {uri: f"file:{_mlflow.download(uri)}" for uri in uris},
+            "downloads": downloads,
             "command": _conversion.COMMAND,
             "environment": _conversion.environment(),
         }

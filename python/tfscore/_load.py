@@ -38,7 +38,8 @@ def load(
     """Reads a model's description and pins its version; executors load the weights later.
 
     `path` is on any of Spark's Hadoop file systems, or is MLflow's `models:/` or `runs:/`, or
-    `grpc://host:port/name` for a model on TensorFlow Serving. A Keras file is exported first.
+    `hf://owner/name[@revision][/file.onnx]` on the Hugging Face Hub, or `grpc://host:port/name`
+    for a model on TensorFlow Serving. A Keras file is exported first.
     `precision` is the least to accept: `float32`, `float16` (on a GPU; a CPU runs `float32`) or
     `int8`. `Report.precision` says what ran.
     A model whose results change from call to call scores only with `allow_random=True`.
@@ -81,6 +82,8 @@ def load_source(spark: SparkSession, source: _sources.Source, options: dict[str,
         return Model(load_backend(spark, source.path, {**options, "origin": source.origin}))
     except TfScoreError as refusal:
         error = refusal
+    if error.kind == "usage" and (fallback := _sources.fallback(spark, source)):
+        return load_source(spark, fallback, options)
     may_need_export = error.kind == "usage" and not source.exported
     exported = _sources.exported(spark, source, options) if may_need_export else None
     if exported is None:

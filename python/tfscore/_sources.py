@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfscore import _cache, _conversion, _mlflow
+from tfscore import _cache, _conversion, _hub, _mlflow
 from tfscore._errors import TfScoreError
-from tfscore._session import ask_files, is_connect
+from tfscore._session import ask_files, is_connect, load_backend
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -30,6 +30,8 @@ class Source:
     local: Path | None = None
     # The `export` that stands in for them, and their `fingerprint`.
     exported: dict[str, str] = dataclasses.field(default_factory=dict)
+    # The URI of an ONNX export in the same Hub repository, for weights that the JVM refuses.
+    fallback: str | None = None
 
     @property
     def origin(self) -> dict[str, str]:
@@ -38,7 +40,10 @@ class Source:
 
 
 def reach(spark: SparkSession, uri: str) -> Source:
-    """Downloads what MLflow keeps, and sends a Connect server a Keras file of the client's."""
+    """Downloads from MLflow or the Hub, and sends a Connect server a Keras file of the client's."""
+    if _hub.is_uri(uri):
+        found = _hub.download(uri)
+        return Source(found.uri, _send(spark, found.folder), found.folder, fallback=found.fallback)
     if _mlflow.is_uri(uri):
         return of_local(spark, uri, _mlflow.download(uri))
     if is_connect(spark) and uri.lower().endswith(_KERAS) and Path(uri).is_file():
@@ -49,6 +54,18 @@ def reach(spark: SparkSession, uri: str) -> Source:
 def of_local(spark: SparkSession, uri: str, local: Path) -> Source:
     """A file or a folder of this machine's, as a copy of `uri`."""
     return Source(uri, _send(spark, local), local)
+
+
+def fallback(spark: SparkSession, source: Source) -> Source | None:
+    """Its ONNX export, if it has one and the JVM refuses its weights whatever the options."""
+    if source.fallback is None:
+        return None
+    try:
+        load_backend(spark, source.path, {})
+    except TfScoreError as error:
+        if error.kind == "usage":
+            return reach(spark, source.fallback)
+    return None
 
 
 def exported(spark: SparkSession, source: Source, options: dict[str, Any]) -> Source | None:

@@ -86,7 +86,8 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
     errorColumn = _param("errorColumn", "error_column")
 
     _input_kwargs: dict[str, Any]
-    _download: tuple[str, Path] | None = None
+    # What `modelPath` was, the URI that it was pinned to, and the local copy.
+    _download: tuple[str, str, Path] | None = None
 
     @keyword_only
     def __init__(
@@ -153,10 +154,11 @@ class TfScoreModel(JavaTransformer, JavaMLReadable["TfScoreModel"], JavaMLWritab
             return None
         uri = self.getOrDefault(self.modelPath)
         if self._download is not None and self._download[0] == uri:
-            source = _sources.of_local(spark, uri, self._download[1])
+            source = _sources.of_local(spark, *self._download[1:])
         else:
             source = _sources.reach(spark, uri)
-            self._download = (uri, source.local) if source.local else None
+            source = _sources.fallback(spark, source) or source
+            self._download = (uri, source.uri, source.local) if source.local else None
         return _sources.exported(spark, source, self._options(loading=True)) or source
 
     def _options(self, *, loading: bool) -> dict[str, Any]:

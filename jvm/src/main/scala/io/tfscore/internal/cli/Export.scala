@@ -13,7 +13,7 @@ import hadoop.{Locations, ModelFiles, NewFolder}
 /** `tfscore export`. */
 private[cli] object Export extends Command {
   override val name = "export"
-  override val purpose = "write an MLflow model or a Keras file as a SavedModel, for Scala and SQL"
+  override val purpose = "write an MLflow, Hub or Keras model as a folder that Scala and SQL load"
   override val synopsis = "SOURCE --output DIR [FLAG]..."
   override val takesOperands = true
 
@@ -23,6 +23,7 @@ private[cli] object Export extends Command {
 
   override val examples: String =
     """  tfscore export models:/churn@champion --output s3a://bucket/models/churn/7
+      |  tfscore export hf://intfloat/e5-small-v2 --output s3a://bucket/models/e5
       |  tfscore export mobilenet.keras --output mobilenet""".stripMargin
 
   override def run(arguments: Arguments): Unit = {
@@ -34,7 +35,7 @@ private[cli] object Export extends Command {
       val found = ModelSource(uri, ModelFlags.options(arguments).values, env) { (path, options) =>
         env.ask(Request.load(path, options)).ref
       }
-      if (!found.isSavedModel) {
+      if (!found.isSavedModel && !ModelSource.needsDownload(uri)) {
         throw Usage(s"${found.origin.uri} is no SavedModel, and needs no export: load it as it is.")
       }
       write(found, target, conf)
@@ -46,7 +47,7 @@ private[cli] object Export extends Command {
     val choices = Json.obj(
       "signature" -> model.signature.filter(_ != "serving_default"),
       "tags" -> Some(model.tags).filter(_ != Seq("serve")))
-    if (choices.size > 0) println(s"Load it with these options: $choices")
+    if (model.isSavedModel && choices.size > 0) println(s"Load it with these options: $choices")
   }
 
   private def write(model: ModelRef, target: Path, conf: Configuration): Unit =

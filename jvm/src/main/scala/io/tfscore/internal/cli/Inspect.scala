@@ -25,7 +25,7 @@ private[cli] object Inspect extends Command {
     val found = Launch.withFiles(arguments) { env =>
       val model = Some(paths.head).filter(_ => paths.size == 1).flatMap { text =>
         ModelSource(text, options, env) { (path, loading) =>
-          val isFile = !ModelSource.isMlflow(path) && !Lookup.isServed(path)
+          val isFile = !ModelSource.needsDownload(path) && !Lookup.isServed(path)
           val qualified = if (isFile) s"${Locations.qualify(path, env.hadoopConf)}" else path
           env.ask(Request.inspectModel(qualified, loading))
         }
