@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::hub::{CONFIG, MODULES, PROMPTS, SENTENCE_CONFIG};
 use super::pin::ModelRef;
 use super::sentences;
-use super::tokenizer::{Files, Tokenizer, TokenizerRef};
+use super::tokenizer::{Files, Tokenizer, TokenizerRef, VOCABULARY};
 use crate::base::names::redact;
 use crate::base::storage::{Storage, join, parent, read_all, read_json, without_bom};
 use crate::{Error, Result, usage};
@@ -47,13 +47,19 @@ pub(super) fn add(
         found.insert(TOKENIZER.to_owned(), file.clone());
         look(storage, parent(file), &[&OF_TOKENIZER[..], &OF_MODEL].concat(), &mut found);
     }
+    // Without either configuration, nothing says how a vocabulary is used.
+    let settings = found.get(TOKENIZER_CONFIG).or(found.get(CONFIG)).cloned();
+    if let Some(settings) = settings.filter(|_| !found.contains_key(TOKENIZER)) {
+        look(storage, parent(&settings), &[VOCABULARY], &mut found);
+    }
+    let path = found.get(TOKENIZER).or(found.get(VOCABULARY)).cloned();
     model.companions = found;
     if let Some(path) = model.companions.get(PREPROCESSOR) {
         let file = read_all(storage, path)?;
         let config = read(storage, model, CONFIG).unwrap_or_default();
         model.preprocessor = Some(with_model_type(without_bom(&file), &config));
     }
-    let Some(path) = model.companions.get(TOKENIZER).cloned() else { return Ok(()) };
+    let Some(path) = path else { return Ok(()) };
     if !model.companions.contains_key(SENTENCE_CONFIG) && model.companions.contains_key(MODULES) {
         let names = OLDER_SENTENCE_KINDS.map(|kind| format!("sentence_{kind}_config.json"));
         let mut older = BTreeMap::new();
@@ -105,6 +111,7 @@ fn beside_tokenizer(storage: &dyn Storage, model: &ModelRef) -> Result<Files> {
         of_sentences: read(SENTENCE_CONFIG)?,
         has_modules: model.companions.contains_key(MODULES),
         prompts: read(PROMPTS)?,
+        has_only_vocabulary: !model.companions.contains_key(TOKENIZER),
     })
 }
 

@@ -91,9 +91,7 @@ impl Modules {
                     return Err(refused(format!("{} is missing", join(path, CONFIG))));
                 }
                 (1, Some("Pooling")) => {
-                    let prompt = general["default_prompt_name"].as_str().unwrap_or_default();
-                    let prompt = general["prompts"][prompt].as_str().unwrap_or_default();
-                    if config["include_prompt"] == false && !prompt.is_empty() {
+                    if config["include_prompt"] == false {
                         return Err(unknown("include_prompt"));
                     }
                     all.modes = pooling_modes(&config).ok_or_else(|| unknown("pooling_mode"))?;
@@ -139,7 +137,10 @@ impl Modules {
             return Ok(Value::Null);
         }
         self.files.push(path.to_owned());
-        read_json(storage, path)
+        match read_json(storage, path)? {
+            json if json.is_object() || path.ends_with(MODULES) && json.is_array() => Ok(json),
+            _ => Err(usage!("{} holds no settings. Download or copy it again.", redact(path))),
+        }
     }
 
     fn weights(&mut self, storage: &dyn Storage, folder: &str) -> Result<Checkpoint> {

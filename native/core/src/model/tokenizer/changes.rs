@@ -69,7 +69,10 @@ impl Changes {
             let steps: Vec<_> = steps.into_iter().filter(|step| !step.is_null()).collect();
             normalizer = json!({"type": "Sequence", "normalizers": steps});
         }
-        let template = Template::new(stated, class).filter(|_| has_config);
+        let template = match files.has_only_vocabulary {
+            true => Template::of_vocabulary(stated, class),
+            false => Template::new(stated, class).filter(|_| has_config),
+        };
         Ok(Self {
             normalizer: Some(normalizer).filter(|new| *new != saved.normalizer),
             pre_tokenizer: Some(pre_tokenizer).filter(|new| *new != saved.pre_tokenizer),
@@ -230,6 +233,15 @@ impl Template {
                 Some(Self { single: around(None), pair: around(Some("$B")) })
             }
         }
+    }
+
+    /// BERT's. MPNet has two separators between the texts of a pair.
+    fn of_vocabulary(stated: &Value, class: &Class) -> Option<Self> {
+        let (start, end) = (token_text(&stated["cls_token"])?, token_text(&stated["sep_token"])?);
+        let single = Vec::from([start, "$A", end].map(|piece| format!("{piece}:0")));
+        let again = (class.0 == "mpnet").then(|| format!("{end}:0"));
+        let second = again.into_iter().chain(["$B:1".to_owned(), format!("{end}:1")]);
+        Some(Self { pair: single.iter().cloned().chain(second).collect(), single })
     }
 
     /// That of a saved post-processor; one of another type has no pieces.

@@ -4,6 +4,7 @@ mod changes;
 mod classes;
 mod long_text;
 mod settings;
+mod vocabulary;
 
 use std::sync::{Arc, Mutex};
 
@@ -15,6 +16,7 @@ use tokenizers::{Encoding, PostProcessor};
 use self::changes::Changes;
 pub(super) use self::settings::Files;
 use self::settings::Settings;
+pub(super) use self::vocabulary::VOCABULARY;
 use crate::base::digest::digest;
 use crate::base::names::redact;
 use crate::base::settings::Runtime;
@@ -31,7 +33,7 @@ static CACHE: Mutex<Vec<Arc<Tokenizer>>> = Mutex::new(Vec::new());
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TokenizerRef {
-    /// Its `tokenizer.json`.
+    /// Its `tokenizer.json`, or else its `vocab.txt`.
     pub path: String,
     /// A digest of that file.
     pub fingerprint: String,
@@ -42,8 +44,12 @@ pub struct TokenizerRef {
 impl TokenizerRef {
     pub(super) fn new(path: &str, file: &[u8], beside: Result<Files>) -> Self {
         // A broken file is refused when it is loaded whole.
-        let saved = serde_json::from_slice(without_bom(file)).unwrap_or_default();
         let settings = beside.map_err(|error| error.to_string()).and_then(|files| {
+            let saved = match files.has_only_vocabulary {
+                true => serde_json::from_value(vocabulary::as_json("", "")),
+                false => serde_json::from_slice(without_bom(file)),
+            };
+            let saved = saved.unwrap_or_default();
             Settings::new(&files, &saved)
                 .map_err(|reason| format!("Cannot use the tokenizer {}: {reason}.", redact(path)))
         });
@@ -137,8 +143,13 @@ impl Tokenizer {
                  AutoTokenizer.from_pretrained(name).save_pretrained(folder)."
             )
         };
-        let mut inner = tokenizers::Tokenizer::from_bytes(without_bom(file)).map_err(unreadable)?;
-        let settings = pinned.settings()?.clone();
+        let unknown = pinned.settings.as_ref().ok().and_then(|all| all.unknown_word.as_ref());
+        let inner = match unknown.map(|unknown| (str::from_utf8(without_bom(file)), unknown)) {
+            Some((Ok(words), unknown)) => vocabulary::as_json(words, unknown).to_string().parse(),
+            Some((Err(error), _)) => Err(error.into()),
+            None => tokenizers::Tokenizer::from_bytes(without_bom(file)),
+        };
+        let (mut inner, settings) = (inner.map_err(unreadable)?, pinned.settings()?.clone());
         let misfit = |error| usage!("Cannot use the tokenizer {shown}: {error}.");
         settings.changes.apply(&mut inner).map_err(misfit)?;
         let named = settings.pad_token.as_ref().and_then(|token| inner.token_to_id(token));

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::changes::{Changes, Saved, token_text};
 use super::classes::Class;
+use super::vocabulary;
 
 /// Models that number their positions from the one after the padding id.
 #[rustfmt::skip]
@@ -26,6 +27,7 @@ pub struct Files {
     /// Whether it is a folder of sentence-transformers.
     pub has_modules: bool,
     pub prompts: Value,
+    pub has_only_vocabulary: bool,
 }
 
 /// All that decides a text's ids, besides `tokenizer.json`.
@@ -47,6 +49,8 @@ pub struct Settings {
     pub pad_type: u32,
     pub(super) pad_token: Option<String>,
     pub(super) pad_id: Option<u32>,
+    /// The token for an unknown word, if the tokenizer's file is only a vocabulary.
+    pub(super) unknown_word: Option<String>,
     /// What goes before a text that has no prefix of its own.
     pub prompt: Option<String>,
     pub(super) changes: Changes,
@@ -55,13 +59,16 @@ pub struct Settings {
 impl Settings {
     /// The error says which setting cannot be obeyed, and what to do.
     pub(super) fn new(files: &Files, saved: &Saved) -> Result<Self, String> {
-        let stated = files.of_tokenizer_in_force();
+        let mut stated = files.of_tokenizer_in_force();
         let class = Class::new(&stated, &files.config);
         let code = &stated["auto_map"];
         if class.has_own_code() || code.is_array() || !code["AutoTokenizer"].is_null() {
             return Err(format!("its class prepares a text with Python code. {AS_SAVED}"));
         }
         files.check_sentence_settings()?;
+        if files.has_only_vocabulary {
+            vocabulary::add_defaults(&mut stated, &class)?;
+        }
         let is_left = |key: &str, saved: &Value, default: bool| match stated[key].as_str() {
             Some(side @ ("left" | "right")) => Ok(side == "left"),
             Some(other) => Err(format!("its {key} is '{other}'. Make it 'left' or 'right'")),
@@ -86,6 +93,9 @@ impl Settings {
             pad_type: if gives_types { class.pad_type() } else { 0 },
             pad_token: token_text(&stated["pad_token"]).map(str::to_owned),
             pad_id: pad_id.and_then(|id| id.try_into().ok()),
+            unknown_word: token_text(&stated["unk_token"])
+                .filter(|_| files.has_only_vocabulary)
+                .map(str::to_owned),
             prompt: prompt.filter(|prompt| !prompt.is_empty()).map(str::to_owned),
             changes: Changes::new(files, &stated, &class, saved)?,
         })
