@@ -2,7 +2,7 @@
 
 use super::super::hub::{CONFIG, Config, MODULES, Modules, SAFETENSORS, SHARD_INDEX};
 use super::super::pin::Format;
-use super::{Folder, Parts};
+use super::{Folder, KERAS, Parts};
 use crate::base::names::{listed, redact};
 use crate::base::storage::{Entry, join, parent};
 use crate::{Result, usage};
@@ -41,8 +41,10 @@ impl<'a> Folder<'a> {
         let has = |name: &str| self.file(name).is_some();
         let has_weights = self.has_safetensors() || OTHER_WEIGHTS.into_iter().any(has);
         let has_export = self.has_folder(EXPORTS) || !self.ending(ONNX).is_empty();
-        (has(MODULES) || has(ADAPTER) || has(CONFIG) && (has_weights || has_export))
-            && !self.has_a_graph()
+        let is_marked = has(MODULES) || has(ADAPTER) || has(CONFIG) && has_export;
+        // A Keras file may have such files beside it, for its tokenizer.
+        let has_keras = KERAS.iter().any(|suffix| !self.ending(suffix).is_empty());
+        (has(CONFIG) && has_weights || is_marked && !has_keras) && !self.has_a_graph()
     }
 
     fn has_safetensors(&self) -> bool {
