@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import os
 import sys
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from tfscore import _classic, _conversion, _help, _hub, _jars, _mlflow, _settings
+from tfscore import _classic, _conversion, _help, _hub, _jars, _mlflow, _settings, _sources
 from tfscore._errors import TfScoreError
 from tfscore._session import is_connect, running_session, session
 from tfscore._settings import EXTENSION, EXTENSIONS, PYTHON, with_item
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 # The name under which the commands look for `_script`'s answer.
 _SCRIPT = "TFSCORE_SCRIPT"
@@ -32,12 +35,17 @@ def main() -> None:
         sys.exit(2 if error.kind == "usage" else 1)
 
 
-def _script(arguments: list[str]) -> str:
+def _script(arguments: list[str], spark: SparkSession | None = None) -> str:
     """What the commands need of Python: downloads, and a way to export a Keras file."""
     values = [word.partition("=")[2] if word.startswith("--") else word for word in arguments]
     downloads = {}
     for uri in dict.fromkeys(values):
-        if _hub.is_uri(uri):
+        if _hub.is_uri(uri) and spark is not None:
+            # A JVM that is running may lack this process's HF_TOKEN, so it gets no fallback.
+            source = _sources.reach(spark, uri)
+            source = _sources.fallback(spark, source) or source
+            downloads[uri] = {"uri": source.uri, "path": source.path}
+        elif _hub.is_uri(uri):
             downloads[uri] = _hub.for_commands(uri)
         elif _mlflow.is_uri(uri):
             downloads[uri] = {"uri": uri, "path": f"file:{_mlflow.download(uri)}"}
@@ -67,7 +75,7 @@ def _run_here(arguments: list[str]) -> None:
     array = gateway.new_array(jvm.java.lang.String, len(arguments))
     for index, argument in enumerate(arguments):
         array[index] = argument
-    jvm.java.lang.System.setProperty(_SCRIPT, _script(arguments))
+    jvm.java.lang.System.setProperty(_SCRIPT, _script(arguments, spark))
     try:
         _classic.call(jvm.io.tfscore.Main.main, array)
     finally:
