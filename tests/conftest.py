@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import sys
 
 import pytest
 from pyspark.sql import SparkSession
 
 import tfscore
 from tests.support import ROOT, commands
+from tfscore import _launcher
 
 os.environ.update(commands.environment())
 
@@ -87,6 +89,17 @@ def mlflow(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as monkeypatch:
         yield registry.start(tmp_path_factory.mktemp("mlflow"), monkeypatch)
+
+
+@pytest.fixture
+def script(spark, monkeypatch):
+    """Runs the `tfscore` script in this process, which has a Spark already."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tfscore", *map(str, arguments)])
+        _launcher.main()
+
+    return run
 
 
 @pytest.fixture

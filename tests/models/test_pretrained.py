@@ -74,7 +74,7 @@ def test_what_is_missing_or_broken_is_refused_before_the_job(spark, folder):
     with refused("no tokenizer.json beside the model"):
         tfscore.load(folder).predict(df, **JOB)
     shutil.rmtree(folder / "saved_model")
-    with refused("no graph", "saved_model=True"):
+    with refused("no model_type", "onnx"):
         tfscore.load(folder)
 
 
@@ -124,13 +124,11 @@ def test_a_local_tokenizer_is_shipped_to_the_executors(pretrained, folder):
 
 
 @pytest.mark.all
-def test_the_real_minilm_gives_tensorflows_embeddings(spark, tmp_path, capsys):
+def test_the_real_minilm_gives_tensorflows_embeddings(spark, tmp_path):
     from benchmarks.networks.text import sentences
-    from examples import embeddings as example
 
     # In a process of its own, since transformers turns `tf.keras` into Keras 2.
-    program = "import sys, examples.embeddings as example; example.download(sys.argv[1])"
-    commands.run(sys.executable, "-c", program, tmp_path)
+    commands.run(sys.executable, "-m", "benchmarks.minilm_export", tmp_path)
     texts = [*sentences(150), "", "Crème brûlée 🍮 à Zürich, 東京", " ".join(sentences(40))]
     expected = embeddings(tmp_path, texts, longest=256)
     for engine in ["tensorflow", "onnxruntime"]:
@@ -138,5 +136,3 @@ def test_the_real_minilm_gives_tensorflows_embeddings(spark, tmp_path, capsys):
             frame(spark, "text string", texts), **JOB
         )
         np.testing.assert_allclose(column(scored), expected, atol=1e-5, rtol=0)
-    example.main(tmp_path)
-    assert capsys.readouterr().out.splitlines()[-1] == example.REVIEWS[1]

@@ -1,4 +1,7 @@
-"""Packages that only slow tests need, each kept in a folder of its own under build/."""
+"""Packages that only slow tests need, each kept in a folder of its own under build/.
+
+`python -m tests.support.packages ARGUMENTS` runs the Python of `run_reference`.
+"""
 
 import hashlib
 import os
@@ -16,6 +19,19 @@ KERAS_HUB = [
     *("kagglehub==1.0.2", "kagglesdk==0.1.28", "sentencepiece==0.2.3"),
 ]
 JAX = ["jax==0.10.2", "jaxlib==0.10.2"]
+# Hub folders are compared with these.
+TRANSFORMERS_5 = [
+    *("transformers==5.27.1", "sentence-transformers==6.3.0", "tokenizers==0.23.3"),
+    *("huggingface-hub==2.9.0", "httpx2==2.18.4", "httpcore2==2.18.4", "truststore==0.10.5"),
+    *("typer==0.36.0", "shellingham==1.5.4"),
+]
+# sentence-transformers' ONNX back end needs Optimum, which takes no transformers 5.
+OPTIMUM = ["sentence-transformers==5.7.0", "optimum==2.1.0", "optimum-onnx==0.1.0"]
+# These also need requirements-bench.txt.
+ONNX_EXPORTERS = [
+    *("onnxscript==0.7.2", "onnx-ir==1.2.0", "skl2onnx==1.20.0", "onnxmltools==1.16.0"),
+    *("xgboost-cpu==3.2.0", "lightgbm==4.7.0"),
+]
 # The wheel on PyPI needs gigabytes of CUDA.
 TORCH = "pytorch=2.13.0=cpu_generic*"
 
@@ -44,19 +60,38 @@ def torch():
     if shutil.which("micromamba") is None:
         pytest.skip("torch is installed with micromamba, which is not on PATH")
     python = "{}.{}".format(*sys.version_info)
+    # transformers reads the version from the last.
+    chosen = "torch", "torchgen", "functorch", "sympy", "mpmath", "networkx", "torch-*.dist-info"
 
     def install(folder):
         create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", folder]
         commands.run(*create, f"python={python}", TORCH)
         (folder / "chosen").mkdir()
-        for name in "torch", "torchgen", "functorch", "sympy", "mpmath", "networkx":
-            (folder / "chosen" / name).symlink_to(
-                folder / f"lib/python{python}/site-packages/{name}"
-            )
+        for pattern in chosen:
+            (package,) = (folder / f"lib/python{python}/site-packages").glob(pattern)
+            (folder / "chosen" / package.name).symlink_to(package)
 
-    folder = _installed([TORCH, python], install)
+    folder = _installed([TORCH, python, chosen], install)
     # It is built for a later C++ library than the system may have.
     return folder / "chosen", {"LD_PRELOAD": folder / "lib" / "libstdc++.so.6"}
+
+
+def with_torch(*requirements):
+    """The variables of a Python that has torch and each list of packages, before its own."""
+    folder, env = torch()
+    folders = [folder, *(wheels(*each) for each in requirements), ROOT / "python", ROOT]
+    return {
+        "PYTHONPATH": os.pathsep.join(map(str, folders)),
+        "LD_PRELOAD": str(env["LD_PRELOAD"]),
+        # transformers 5 would download code to run in place of some of PyTorch's layers.
+        "USE_HUB_KERNELS": "NO",
+    }
+
+
+def run_reference(*arguments):
+    """Runs a Python with PyTorch, transformers 5 and the libraries that export ONNX."""
+    env = with_torch(TRANSFORMERS_5, ONNX_EXPORTERS)
+    return commands.run(sys.executable, *arguments, env=env, cwd=ROOT, timeout=1800)
 
 
 def run_tests(arguments, folders, **env):
@@ -64,3 +99,7 @@ def run_tests(arguments, folders, **env):
     env["PYTHONPATH"] = os.pathsep.join([*map(str, folders), os.environ["PYTHONPATH"]])
     command = sys.executable, "-m", "pytest", "-q", "--tb=short", "--show-capture=no", *arguments
     commands.run(*command, env=env, cwd=ROOT, timeout=1800)
+
+
+if __name__ == "__main__":
+    print(run_reference(*sys.argv[1:]).stdout, end="")
