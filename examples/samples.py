@@ -31,18 +31,13 @@ def write_photos(folder):
     photos.write_photos(folder / "photos")
 
 
-def write_text(folder):
-    embeddings.download(folder / "all-MiniLM-L6-v2")
-    write_reviews(folder)
-
-
 def write_reviews(folder):
     _write_csv(folder / "reviews.csv", ["id", "review"], enumerate(embeddings.REVIEWS))
 
 
 def write_churn(folder):
     """A logistic model of `features` [N, 3], and its inputs as a CSV and as two days of events."""
-    import tensorflow as tf  # Not before `transformers`, which chooses the Keras that it uses.
+    import tensorflow as tf
 
     model = tf.Module()
     model.weights = tf.Variable([0.02, -0.1, -0.005])
@@ -65,7 +60,7 @@ def _write_csv(path, header, rows):
         csv.writer(file).writerows([header, *rows])
 
 
-SAMPLES = {"photos": write_photos, "text": write_text, "churn": write_churn}
+SAMPLES = {"photos": write_photos, "text": write_reviews, "churn": write_churn}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

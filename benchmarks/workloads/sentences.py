@@ -32,9 +32,9 @@ def prepare():
     def make(folder):
         import tensorflow as tf
 
-        from examples import embeddings
+        from benchmarks import minilm_export
 
-        embeddings.download(MODEL)
+        minilm_export.download(MODEL)
         saved = tf.saved_model.load(str(EXPORT))
         expected = embed_sorted(saved.signatures["serving_default"], sentences().tolist(), 512)
         np.save(folder / "expected", expected)

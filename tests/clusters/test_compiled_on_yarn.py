@@ -59,8 +59,7 @@ def test_photos_through_mobilenet(scored, tmp_path):
 def test_sentences_through_minilm(scored, tmp_path):
     from benchmarks.networks.text import sentences
 
-    program = "import sys, examples.embeddings as example; example.download(sys.argv[1])"
-    commands.run(sys.executable, "-c", program, tmp_path / "model")
+    commands.run(sys.executable, "-m", "benchmarks.minilm_export", tmp_path / "model")
     texts = [*sentences(150), "", "Crème brûlée 🍮 à Zürich, 東京", " ".join(sentences(40))]
     write_json(tmp_path / "in" / "texts.json", ({"id": i, "text": t} for i, t in enumerate(texts)))
 

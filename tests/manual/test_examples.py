@@ -10,9 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, hub
 from tests.support.models import reference
-from tests.support.pretrained import embeddings as expected_embeddings
 from tests.support.records import part_lines
 
 
@@ -53,12 +52,20 @@ def test_the_text_model_adds_up_the_words_of_its_vocabulary(spark, tmp_path):
     assert found == pytest.approx([*expected, None], abs=1e-6)
 
 
-def test_the_reviews_get_tensorflows_embeddings(spark, pretrained):
+def test_the_reviews_get_pytorchs_embeddings(spark, tmp_path, monkeypatch):
     from examples import embeddings
 
-    found = [row.embedding for row in embeddings.main(pretrained)]
-    expected = expected_embeddings(pretrained, embeddings.REVIEWS)
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    monkeypatch.setattr(embeddings, "REVIEWS", hub.TEXTS)
+    embedded = embeddings.main(hub.assemble("bert-mean-normalized", tmp_path))
+    hub.assert_equal(embedded, hub.expected("bert-mean-normalized"))
+
+
+@pytest.mark.all
+def test_the_real_minilm_finds_the_review_of_a_late_delivery(spark, capsys):
+    from examples import embeddings
+
+    embeddings.main()
+    assert capsys.readouterr().out.splitlines()[-1] == embeddings.REVIEWS[1]
 
 
 def test_the_databricks_notebook_runs_on_a_local_spark(spark, demo):

@@ -1,4 +1,4 @@
-"""Follows each recipe of docs/recipes.md on its own, and compares its results with TensorFlow's."""
+"""Follows each recipe of docs/recipes.md on its own, and checks its results."""
 
 import csv
 import json
@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from examples import samples
-from examples.embeddings import REVIEWS
-from tests.support import ROOT, commands
+from examples import embeddings, samples
+from tests.hub.test_real_models import MINILM, from_pytorch
+from tests.support import ROOT, commands, hub
 from tests.support.images import decode
 from tests.support.markdown import BLOCK, section
 from tests.support.models import reference
-from tests.support.pretrained import embeddings
 from tests.support.records import part_lines
 
 PAGE = (ROOT / "docs/recipes.md").read_text()
@@ -51,11 +50,9 @@ def assert_named(*results, folder=Path()):
         np.testing.assert_allclose(values, np.sort(scores)[:, ::-1], atol=1e-5)
 
 
-def assert_embedded(*frames):
-    expected = embeddings(Path("all-MiniLM-L6-v2"), REVIEWS)
+def assert_embedded(expected, *frames):
     for df in frames:
-        found = [row.embedding for row in df.orderBy("id").collect()]
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+        hub.assert_equal(df.orderBy("id").collect(), {"sentence_embedding": expected}, 1e-4)
 
 
 def churn():
@@ -82,11 +79,15 @@ def test_photos_in_python_and_sql_skip_a_broken_file(spark, reader, photo_job, t
     assert "cut.jpg" in "".join(part_lines("labels-from-python/_errors"))
 
 
-def test_text_in_python_and_sql_with_a_tiny_encoder(spark, reader, pretrained, tmp_path):
-    (tmp_path / "all-MiniLM-L6-v2").symlink_to(pretrained)
+def test_text_in_python_and_sql_with_a_tiny_encoder(spark, reader, tmp_path, monkeypatch):
+    hub.assemble("bert-mean", tmp_path / "all-MiniLM-L6-v2")
+    # An empty cell of a CSV is null.
+    rows = [at for at, text in enumerate(hub.TEXTS) if text]
+    monkeypatch.setattr(embeddings, "REVIEWS", [hub.TEXTS[at] for at in rows])
     samples.write_reviews(tmp_path)
-    reader.follow(recipe(TEXT), ["python", "sql"])
-    assert_embedded(reader.names["embedded"], spark.table("embedded"))
+    reader.follow(recipe(TEXT).replace("hf://sentence-transformers/", ""), ["python", "sql"])
+    expected = [hub.expected("bert-mean")["sentence_embedding"][at] for at in rows]
+    assert_embedded(expected, reader.names["embedded"], spark.table("embedded"))
 
 
 @pytest.mark.all
@@ -98,10 +99,13 @@ def test_photos(spark, reader):
 
 
 @pytest.mark.all
-def test_text(spark, reader):
+def test_text(spark, reader, tmp_path):
     reader.follow(recipe(TEXT))
     assert_embedded(
-        spark.read.parquet("embeddings"), reader.names["embedded"], spark.table("embedded")
+        from_pytorch(MINILM, "sentences", [[text] for text in embeddings.REVIEWS], tmp_path),
+        spark.read.parquet("embeddings"),
+        reader.names["embedded"],
+        spark.table("embedded"),
     )
 
 
