@@ -42,14 +42,20 @@ def call_tensorflow(network, callers=1):
     return lambda x: serve(**{key: tf.constant(x[key]) for key in x})[network.output].numpy()
 
 
-@functools.lru_cache(1)
-def onnx_session(path):
+def onnx_options():
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
-    return onnxruntime.InferenceSession(path, options)
+    return options
+
+
+@functools.lru_cache(1)
+def onnx_session(path):
+    import onnxruntime
+
+    return onnxruntime.InferenceSession(path, onnx_options())
 
 
 def call_onnxruntime(network, _callers=1):

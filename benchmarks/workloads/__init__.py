@@ -2,7 +2,9 @@
 
 from benchmarks.networks import NETWORKS
 from benchmarks.workloads import (
+    forest,
     function,
+    hub,
     memory,
     mnist,
     networks,
@@ -18,6 +20,8 @@ USUAL = {
     **{name: networks.over_a_frame(network) for name, network in NETWORKS.items()},
     "photos": photos.TO_LABELS,
     "sentences": sentences.TO_EMBEDDINGS,
+    "hub": hub.TO_EMBEDDINGS,
+    "forest": forest.OVER_A_FRAME,
     "mlp-files": networks.MLP_FILES,
     "function": function.AS_A_COLUMN,
     "mnist": mnist.TO_TEXT,
