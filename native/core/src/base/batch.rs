@@ -17,6 +17,9 @@ pub const ERROR_COLUMN: &str = "_error";
 
 /// The memory of an array's own rows. Arrow counts all the elements behind a slice of lists.
 pub fn bytes_of(array: &ArrayRef) -> crate::Result<usize> {
+    if let Some(fields) = array.as_struct_opt() {
+        return fields.columns().iter().map(bytes_of).sum();
+    }
     let Some(lists) = array.as_list_opt::<i32>() else {
         return Ok(array.to_data().get_slice_memory_size()?);
     };

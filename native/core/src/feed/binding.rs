@@ -100,8 +100,11 @@ impl Feed {
     pub fn check_lengths(&self, tokenizer: &Tokenizer) -> Result<()> {
         for text in self.texts() {
             let second = text.second.as_ref().map(|_| "");
-            let tokens = tokenizer.encode("", second, text.length(tokenizer));
-            tokens.map_err(|reason| usage!("Cannot feed {}: {reason}.", self.spec))?;
+            let fits = match text.overlap {
+                Some(_) => text.windowing(tokenizer).map(drop),
+                None => tokenizer.encode("", second, text.length(tokenizer)).map(drop),
+            };
+            fits.map_err(|reason| usage!("Cannot feed {}: {reason}.", self.spec))?;
         }
         Ok(())
     }
@@ -109,6 +112,20 @@ impl Feed {
     /// Whether it needs the model's tokenizer.
     pub fn tokenizes(&self) -> bool {
         self.texts().next().is_some()
+    }
+
+    /// Whether it gives the windows of a text.
+    pub fn has_chunks(&self) -> bool {
+        self.chunked().next().is_some()
+    }
+
+    pub(super) fn chunked(&self) -> impl Iterator<Item = &Text> {
+        self.term().into_iter().flat_map(Term::chunked)
+    }
+
+    /// What the reason starts with, where a row does not fit it.
+    pub(super) fn context(&self) -> String {
+        format!("feeding {} to '{}'", self.spec, self.port.key)
     }
 
     /// Whether it asks for every column, whichever those are.

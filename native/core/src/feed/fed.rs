@@ -99,7 +99,7 @@ impl Fed {
             let context = Context::new(batch, tools, &texts, feed.port.dtype);
             let input = compute(feed, context, &mut shared, &mut found)?;
             if !found.is_empty() {
-                faults.absorb(found, &format!("feeding {} to '{}'", feed.spec, feed.port.key));
+                faults.absorb(found, &feed.context());
             }
             if let Input::Dense { rows, .. } = &input {
                 fed.null.iter_mut().zip(&rows.null).for_each(|(any, null)| *any |= null);

@@ -4,6 +4,7 @@
 //! for a whole batch, and [`Fed::tensors`] then cuts out the rows of each call.
 
 mod binding;
+mod chunks;
 mod compute;
 mod fed;
 mod form;
@@ -17,6 +18,7 @@ mod spec;
 mod term;
 
 pub use self::binding::{Feed, refuse_only_literals};
+pub use self::chunks::{Chunks, Documents};
 pub use self::compute::context::Tools;
 pub use self::fed::{Fed, send_bytes, tensor_names};
 pub use self::nulls::null_columns;

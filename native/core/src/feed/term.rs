@@ -88,6 +88,24 @@ pub struct Text {
     pub declared: Option<usize>,
     /// Whether a `truncate` around it keeps only the first tokens.
     pub is_truncated: bool,
+    /// For `chunks`, the tokens that neighbouring windows share.
+    pub overlap: Option<usize>,
+}
+
+impl Text {
+    /// The quoted texts that `concat` puts before the last part of the first text, and that part.
+    pub fn after_prefix(&self) -> (Option<String>, &Term) {
+        let Term::Joined(parts, _) = &self.first else { return (None, &self.first) };
+        let Some((last, before)) = parts.split_last() else { return (None, &self.first) };
+        let quoted = before.iter().map(|part| match part {
+            Term::Literal(text) => Some(text.as_str()),
+            _ => None,
+        });
+        match quoted.collect() {
+            Some(prefix) => ((!before.is_empty()).then_some(prefix), last),
+            None => (None, &self.first),
+        }
+    }
 }
 
 /// What a feed takes of each token.
@@ -174,6 +192,14 @@ impl Term {
     /// Itself, and every term within it.
     pub fn all(&self) -> Vec<&Self> {
         [self].into_iter().chain(self.parts().into_iter().flat_map(Self::all)).collect()
+    }
+
+    /// The texts within it that are divided into windows.
+    pub fn chunked(&self) -> impl Iterator<Item = &Text> {
+        self.all().into_iter().filter_map(|term| match term {
+            Self::Tokens(text, _) if text.overlap.is_some() => Some(&**text),
+            _ => None,
+        })
     }
 
     /// The first column that it reads.

@@ -39,7 +39,7 @@ pub use origin::{Origin, StatedOrigin, Unexported};
 pub use pin::{Format, LoadOptions, ModelRef, Served};
 pub use report::{inspect, inspect_served};
 pub use served::describe_served;
-pub use tokenizer::{Length, Tokenizer, TokenizerRef, Tokens};
+pub use tokenizer::{Length, Tokenizer, TokenizerRef, Tokens, Window, Windowing};
 
 #[cfg(test)]
 mod tests;

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::options::Options;
 use super::stamps::Stamp;
 use crate::base::names::{listed, unknown};
+use crate::base::schema::list_of;
 use crate::base::settings::{Limits, Runtime};
 use crate::base::storage::Storage;
 use crate::base::tensor::{DType, Layout, Port};
-use crate::feed::{self, Feed};
+use crate::feed::{self, Chunks, Feed};
 use crate::fetch::{Batching, Fetch, Request};
 use crate::graph::mixing::Mixing;
 use crate::model::{Description, ModelRef, Reach, Tokenizer};
@@ -29,7 +30,7 @@ pub struct Scoring {
     pub feeds: Vec<Feed>,
     /// Its outputs.
     pub fetches: Vec<Fetch>,
-    /// The fetched columns that say which model it is.
+    /// The fetched columns that are no output.
     pub stamps: Vec<Stamp>,
     /// The columns of both, as the user ordered them; empty if none was named.
     pub order: Vec<String>,
@@ -50,7 +51,11 @@ pub struct Scoring {
 impl Scoring {
     /// The fetched columns.
     pub fn fields(&self) -> Vec<Field> {
-        let fields = self.fetches.iter().map(Fetch::field);
+        let for_each_window = |field: Field| match self.has_chunks() {
+            true => Field::new(field.name(), list_of(field.data_type().clone()), true),
+            false => field,
+        };
+        let fields = self.fetches.iter().map(Fetch::field).map(for_each_window);
         let mut fields: Vec<_> = fields.chain(self.stamps.iter().map(Stamp::field)).collect();
         if !self.stamps.is_empty() {
             fields.sort_by_key(|field| self.order.iter().position(|name| name == field.name()));
@@ -61,6 +66,11 @@ impl Scoring {
     /// Whether a feed needs the model's tokenizer.
     pub fn tokenizes(&self) -> bool {
         self.feeds.iter().any(Feed::tokenizes)
+    }
+
+    /// Whether the model scores the windows of each row's text.
+    pub fn has_chunks(&self) -> bool {
+        self.feeds.iter().any(Feed::has_chunks)
     }
 
     /// Refuses a tokenizer that the feeds need, and that is missing, broken or changed.
@@ -166,6 +176,12 @@ impl Binder<'_> {
         let deterministic = !model.allow_random || effects.is_none() && model.served.is_none();
 
         feed::refuse_only_literals(&feeds)?;
+        if Chunks::of(&feeds)?.is_none() && stamps.iter().any(Stamp::is_chunks) {
+            return Err(usage!(
+                "_chunks says where each window lies, but no feed makes windows. Feed the token \
+                 ids with chunks(column, 256, 32), or leave _chunks out."
+            ));
+        }
         let batching = batching(&feeds)?;
         let one_row = batching == Batching::Whole || requests.iter().any(|r| r.1.is_unbatched());
         let stated = options.get::<NonZeroUsize>("batch_size", "a positive number of rows")?;

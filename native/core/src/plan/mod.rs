@@ -20,7 +20,7 @@ use self::bind::Binder;
 pub use self::bind::{Scoring, fetched_outputs};
 use self::options::{OnError, Options, SINK, Tolerance};
 pub use self::parameters::Parameters;
-pub use self::stamps::Stamp;
+pub use self::stamps::{Stamp, span_fields};
 use crate::base::batch::{FILE_COLUMN, OFFSET_COLUMN, RECORD_COLUMN};
 use crate::base::digest::digest;
 use crate::base::schema::{self, check_supported, list_of};

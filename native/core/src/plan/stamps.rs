@@ -1,19 +1,26 @@
-//! The fetches that say which model scored a row.
+//! The fetches that are no output: which model scored a row, and where its windows lie.
 
 use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StringArray};
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field, Fields};
 use serde::{Deserialize, Serialize};
 
+use crate::base::schema::list_of;
 use crate::model::Origin;
 
 const URI: &str = "_model_uri";
 const VERSION: &str = "_model_version";
 const FINGERPRINT: &str = "_model_fingerprint";
+const CHUNKS: &str = "_chunks";
 
-/// A column with one value, in null and bad rows too.
+/// The fields of an item of `_chunks`.
+pub fn span_fields() -> Fields {
+    ["start", "end"].map(|name| Field::new(name, DataType::Int32, true)).into_iter().collect()
+}
+
+/// A fetched column that needs no call of the model.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Stamp {
     /// The column's name.
@@ -26,6 +33,7 @@ enum Fact {
     Uri(String),
     Version(Option<i64>),
     Fingerprint(String),
+    Chunks,
 }
 
 impl Stamp {
@@ -37,6 +45,7 @@ impl Stamp {
                 URI => Fact::Uri(origin.uri.clone()),
                 VERSION => Fact::Version(origin.version.and_then(|number| number.try_into().ok())),
                 FINGERPRINT => Fact::Fingerprint(origin.fingerprint.clone()),
+                CHUNKS => Fact::Chunks,
                 _ => return true,
             };
             stamps.push(Self { column: column.clone(), fact });
@@ -51,6 +60,7 @@ impl Stamp {
             Fact::Uri(_) => URI,
             Fact::Version(_) => VERSION,
             Fact::Fingerprint(_) => FINGERPRINT,
+            Fact::Chunks => CHUNKS,
         }
     }
 
@@ -59,17 +69,24 @@ impl Stamp {
         if let Fact::Version(version) = self.fact { version } else { None }
     }
 
-    pub(super) fn field(&self) -> Field {
-        Field::new(&self.column, self.values(0).data_type().clone(), true)
+    pub(super) fn is_chunks(&self) -> bool {
+        matches!(self.fact, Fact::Chunks)
     }
 
-    /// The column for a batch of `rows`.
-    pub fn values(&self, rows: usize) -> ArrayRef {
-        match &self.fact {
+    pub(super) fn field(&self) -> Field {
+        let spans = || list_of(DataType::Struct(span_fields()));
+        let data_type = self.values(0).map_or_else(spans, |values| values.data_type().clone());
+        Field::new(&self.column, data_type, true)
+    }
+
+    /// The column for a batch of `rows`, null and bad ones too, if all have the same value.
+    pub fn values(&self, rows: usize) -> Option<ArrayRef> {
+        Some(match &self.fact {
+            Fact::Chunks => return None,
             Fact::Version(version) => Arc::new(Int64Array::from_iter(repeat_n(*version, rows))),
             Fact::Uri(text) | Fact::Fingerprint(text) => {
                 Arc::new(StringArray::from_iter_values(repeat_n(text, rows)))
             }
-        }
+        })
     }
 }

@@ -102,6 +102,16 @@ impl Scorer {
         self.prepared.as_ref().map_or(self.scoring.batch_size.unwrap_or(1), Prepared::rows_wanted)
     }
 
+    /// The model's tokenizer if a feed needs it, loaded the first time.
+    pub fn tokenizer(&mut self) -> Result<Option<Arc<Tokenizer>>> {
+        if self.tokenizer.is_none() && self.scoring.tokenizes() {
+            let acquired =
+                Tokenizer::acquire(&*self.host, self.scoring.model.tokenizer()?, &self.runtime)?;
+            self.tokenizer = Some(acquired);
+        }
+        Ok(self.tokenizer.clone())
+    }
+
     /// Does what needs no waiting for the model. Another batch may start before this one finishes.
     pub fn start(
         &mut self,
@@ -109,11 +119,7 @@ impl Scorer {
         faults: &mut Faults,
         counters: &mut Counters,
     ) -> Result<Started> {
-        if self.tokenizer.is_none() && self.scoring.tokenizes() {
-            let acquired =
-                Tokenizer::acquire(&*self.host, self.scoring.model.tokenizer()?, &self.runtime)?;
-            self.tokenizer = Some(acquired);
-        }
+        self.tokenizer()?;
         let slices = feed::slices(&self.scoring.feeds, batch, &self.tools())?;
         Ok(Started(match slices.len() {
             1 => Progress::Whole(Box::new(self.start_slice(batch, faults, counters)?)),

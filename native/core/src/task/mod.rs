@@ -1,6 +1,8 @@
 //! One Spark task's run of the line, a batch at a time, on the task's own thread.
 
+mod chunked;
 mod folders;
+mod gathered;
 mod host;
 mod ipc;
 mod output;
@@ -14,15 +16,16 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use serde::Deserialize;
 
+use self::chunked::Chunked;
 use self::folders::{Folders, TaskSplit};
 use self::host::Metered;
 use self::output::Output;
-use self::pace::Pace;
+use self::pace::{Pace, Rows};
 use self::parsed::Parsed;
 use crate::base::batch::{Batch, Origins, bytes_of};
 use crate::base::faults::Faults;
 use crate::base::settings::Runtime;
-use crate::plan::{Plan, Scoring};
+use crate::plan::Plan;
 pub use crate::score::counters::Counters;
 use crate::score::counters::NullColumn;
 use crate::score::counters::timed;
@@ -57,6 +60,8 @@ pub struct Task {
     parsed: Option<Parsed>,
     folders: Option<Folders>,
     scorer: Option<Scorer>,
+    /// Stands before the scorer, in a job with `chunks`.
+    chunked: Option<Chunked>,
     output: Output,
     encoder: ipc::Encoder,
     pace: Pace,
@@ -91,7 +96,12 @@ impl Task {
             (_, splits) => (None, splits.map(|splits| Parsed::new(&columns, splits))),
         };
         let output = Output::new(&plan, &*plan.columns()?, &metered)?;
-        let sorts_text = plan.scoring.as_ref().is_some_and(Scoring::tokenizes);
+        let rows = match &plan.scoring {
+            Some(scoring) if scoring.has_chunks() => Rows::Documents,
+            Some(scoring) if scoring.tokenizes() => Rows::Texts,
+            _ => Rows::Plain,
+        };
+        let chunked = plan.scoring.as_ref().map(|scoring| Chunked::new(scoring, limits, tolerant));
         let scorer = plan.scoring.map(|scoring| Scorer::new(scoring, runtime, host, tolerant));
         Ok(Self {
             host: metered,
@@ -101,9 +111,10 @@ impl Task {
             parsed,
             folders,
             scorer: scorer.transpose()?,
+            chunked: chunked.transpose()?.flatten(),
             encoder: ipc::Encoder::new(&output.schema)?,
             output,
-            pace: Pace::new(limits.batch_bytes.value as usize, sorts_text),
+            pace: Pace::new(limits.batch_bytes.value as usize, rows),
             counters: Counters::default(),
             waiting: None,
         })
@@ -111,7 +122,12 @@ impl Task {
 
     /// How many rows the next batch should have.
     pub fn rows_wanted(&self) -> usize {
-        self.pace.rows_wanted(self.scorer.as_ref().map_or(1, Scorer::call_rows))
+        self.pace.rows_wanted(self.scorer_of_rows().map_or(1, Scorer::call_rows))
+    }
+
+    /// The scorer, unless what it takes is windows.
+    fn scorer_of_rows(&self) -> Option<&Scorer> {
+        self.scorer.as_ref().filter(|_| self.chunked.is_none())
     }
 
     /// Takes an IPC message. Unless the task writes a file, returns one with as many rows.
@@ -200,7 +216,7 @@ impl Task {
     /// The same, but if a server or a GPU scores `batch`, it is left in flight and the one before completes.
     fn advance(&mut self, batch: Batch) -> Result<Option<RecordBatch>> {
         let begun = self.begin(batch)?;
-        let is_remote = self.scorer.as_ref().is_some_and(Scorer::is_remote);
+        let is_remote = self.scorer_of_rows().is_some_and(Scorer::is_remote);
         let due = if is_remote { self.waiting.replace(begun) } else { Some(begun) };
         due.map(|begun| self.complete(begun)).transpose()
     }
@@ -214,18 +230,22 @@ impl Task {
         let mut faults = Faults::default();
         faults.extend(batch.errors.drain(..));
         let begin = |scorer: &mut Scorer| scorer.start(&batch.columns, &mut faults, counters);
-        let started = self.scorer.as_mut().map(begin).transpose()?;
+        let started =
+            self.scorer.as_mut().filter(|_| self.chunked.is_none()).map(begin).transpose()?;
         Ok(Begun { batch, faults, started, time: start.elapsed() })
     }
 
     fn complete(&mut self, begun: Begun) -> Result<RecordBatch> {
         let Begun { batch, mut faults, started, time } = begun;
         let (start, host, counters) = (Instant::now(), &self.host.host, &mut self.counters);
-        let scored = match self.scorer.as_mut().zip(started) {
-            Some((scorer, started)) => {
+        let scored = match (&mut self.scorer, started, &mut self.chunked) {
+            (Some(scorer), Some(started), _) => {
                 scorer.finish(started, &batch.columns, &mut faults, counters)?
             }
-            None => Default::default(),
+            (Some(scorer), _, Some(chunked)) => {
+                chunked.score(scorer, &batch.columns, &mut faults, counters)?
+            }
+            _ => Default::default(),
         };
         self.output.refuse_excess(&batch, &faults, counters.failed_rows)?;
 

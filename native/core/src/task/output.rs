@@ -91,7 +91,7 @@ impl Output {
         Err(Error::Row { place: batch.origins.describe(row), reason })
     }
 
-    /// Every row of a batch, with its results.
+    /// Every row of a batch, with its results. With `chunks`, the last of `fetched` is the spans.
     pub fn assemble(
         &self,
         batch: &Batch,
@@ -103,7 +103,8 @@ impl Output {
         let shown = self.shown.iter().map(|index| &fetched[*index]);
         let mut columns: Vec<ArrayRef> = kept.chain(shown).cloned().collect();
         for (place, stamp) in &self.stamps {
-            columns.insert(*place, stamp.values(rows));
+            let spans = || fetched[fetched.len() - 1].clone();
+            columns.insert(*place, stamp.values(rows).unwrap_or_else(spans));
         }
         if self.has_reasons {
             columns

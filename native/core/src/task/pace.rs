@@ -2,7 +2,16 @@
 
 use std::time::Duration;
 
-const MOST_ROWS: usize = 8192;
+pub const MOST_ROWS: usize = 8192;
+
+/// What the rows hold.
+#[derive(Clone, Copy)]
+pub enum Rows {
+    Plain,
+    Texts,
+    /// Texts that are divided into windows.
+    Documents,
+}
 
 /// What the size of a batch is held to.
 struct Bounds {
@@ -19,6 +28,8 @@ const IN_CACHE: Bounds =
 /// A batch of text is the window within which rows of like length find each other.
 const FOR_SORTING: Bounds =
     Bounds { first_rows: 32, growth: 16, bytes: usize::MAX, time: Duration::from_secs(10) };
+/// One document may be more work than a whole batch of other rows.
+const FOR_DOCUMENTS: Bounds = Bounds { first_rows: 1, ..FOR_SORTING };
 
 pub struct Pace {
     bounds: Bounds,
@@ -30,8 +41,12 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(batch_bytes: usize, sorts_text: bool) -> Self {
-        let bounds = if sorts_text { FOR_SORTING } else { IN_CACHE };
+    pub fn new(batch_bytes: usize, rows: Rows) -> Self {
+        let bounds = match rows {
+            Rows::Plain => IN_CACHE,
+            Rows::Texts => FOR_SORTING,
+            Rows::Documents => FOR_DOCUMENTS,
+        };
         Self { rows: bounds.first_rows, allowed: bounds.first_rows, bounds, batch_bytes }
     }
 
@@ -57,7 +72,7 @@ mod tests {
 
     #[test]
     fn small_rows_come_in_growing_batches_of_whole_calls() {
-        let mut pace = Pace::new(32 << 20, false);
+        let mut pace = Pace::new(32 << 20, Rows::Plain);
         let mut sizes = Vec::new();
         for _ in 0..7 {
             let rows = pace.rows_wanted(10);
@@ -69,7 +84,7 @@ mod tests {
 
     #[test]
     fn the_limit_on_bytes_wins_over_the_batch_size() {
-        let mut pace = Pace::new(1000, false);
+        let mut pace = Pace::new(1000, Rows::Plain);
         pace.observe(2, 600, Duration::ZERO);
         assert_eq!(pace.rows_wanted(64), 3);
     }

@@ -21,8 +21,8 @@ pub struct Tools<'a> {
     pub tokenizer: Option<&'a Tokenizer>,
 }
 
-impl Tools<'_> {
-    pub(super) fn tokenizer(&self) -> Result<&Tokenizer> {
+impl<'a> Tools<'a> {
+    pub(in crate::feed) fn tokenizer(&self) -> Result<&'a Tokenizer> {
         self.tokenizer.ok_or_else(|| Error::Failed("No tokenizer is loaded.".to_owned()))
     }
 }

@@ -3,7 +3,7 @@
 mod concat;
 pub mod context;
 pub mod steps;
-mod text;
+pub mod text;
 
 use std::sync::Arc;
 

@@ -1,16 +1,17 @@
-//! `tokenize`, and the masks and token types that go with it.
+//! `tokenize` and `chunks`, and the masks and token types that go with them.
 
 use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use arrow::array::{BinaryArray, Int64Array};
+use arrow::array::{AsArray, BinaryArray, Int64Array};
+use arrow::datatypes::UInt32Type;
 
 use super::context::{Context, Tokenized, Tools};
 use crate::base::faults::Faults;
 use crate::feed::rows::dense::{Dense, Shapes};
 use crate::feed::term::{Term, Text, TokenPart};
-use crate::model::{Length, Tokenizer, Tokens};
+use crate::model::{Length, Tokenizer, Tokens, Windowing};
 use crate::{Error, Result};
 
 /// Tokenizing a text whole takes about so many times its size.
@@ -60,6 +61,13 @@ impl Text {
         }
     }
 
+    /// How `chunks` divides it. The error says why it cannot.
+    pub fn windowing<'a>(&self, tokenizer: &'a Tokenizer) -> Result<Windowing<'a>, String> {
+        let prefix = self.after_prefix().0.or_else(|| tokenizer.settings().prompt.clone());
+        let [length, overlap] = [self.stated, self.overlap].map(Option::unwrap_or_default);
+        tokenizer.windowing(prefix.unwrap_or_default(), length, overlap)
+    }
+
     /// The tokens of each row, from the texts that `strings` computes.
     pub fn tokenized(
         &self,
@@ -70,6 +78,20 @@ impl Text {
         if let Some((_, known)) = context.texts.0.borrow().iter().find(|(text, _)| text == self) {
             return Ok(Rc::clone(known));
         }
+        let tokenized = Rc::new(match self.overlap {
+            Some(_) => windows(context)?,
+            None => self.encode_all(strings, context, faults)?,
+        });
+        context.texts.0.borrow_mut().push((self.clone(), Rc::clone(&tokenized)));
+        Ok(tokenized)
+    }
+
+    fn encode_all(
+        &self,
+        strings: impl Fn(&Term, &mut Faults) -> Result<(BinaryArray, Vec<bool>)>,
+        context: &Context,
+        faults: &mut Faults,
+    ) -> Result<Tokenized> {
         let (first, mut null) = strings(&self.first, faults)?;
         let second = self.second.as_ref().map(|term| strings(term, faults)).transpose()?;
         if let Some((_, also)) = &second {
@@ -87,9 +109,7 @@ impl Text {
                 other => other?,
             });
         }
-        let tokenized = Rc::new(Tokenized { rows, null });
-        context.texts.0.borrow_mut().push((self.clone(), Rc::clone(&tokenized)));
-        Ok(tokenized)
+        Ok(Tokenized { rows, null })
     }
 
     fn encode(
@@ -99,8 +119,9 @@ impl Text {
         row: usize,
         tools: &Tools,
     ) -> Result<Tokens> {
-        let mut first = Cow::Borrowed(as_text(first.value(row))?);
-        let second = second.map(|texts| as_text(texts.value(row))).transpose()?;
+        let mut first = Cow::Borrowed(as_text(first.value(row)).map_err(Error::Rejected)?);
+        let second =
+            second.map(|texts| as_text(texts.value(row)).map_err(Error::Rejected)).transpose()?;
         let tokenizer = tools.tokenizer()?;
         if let Some(prompt) = tokenizer.settings().prompt.as_ref().filter(|_| !self.has_prefix()) {
             first = format!("{prompt}{first}").into();
@@ -135,8 +156,23 @@ impl Text {
     }
 }
 
-fn as_text(bytes: &[u8]) -> Result<&str> {
-    std::str::from_utf8(bytes).map_err(|error| {
-        Error::Rejected(format!("the text is not UTF-8 from byte {} on", error.valid_up_to()))
+/// The tokens of a batch whose rows are windows, with their ids in its last column.
+fn windows(context: &Context) -> Result<Tokenized> {
+    let ids = context.batch.columns().last().and_then(|column| column.as_list_opt::<i32>());
+    let ids = ids.ok_or_else(|| Error::Failed("The batch holds no windows.".to_owned()))?;
+    let (all, tokenizer) =
+        (ids.values().as_primitive::<UInt32Type>().values(), context.tools.tokenizer()?);
+    let tokens =
+        |ends: &[i32]| tokenizer.complete(&all[ends[0] as usize..ends[1] as usize]).map(Some);
+    let rows = ids.value_offsets().windows(2).map(tokens).collect::<Result<_, _>>();
+    Ok(Tokenized {
+        rows: rows.map_err(Error::Failed)?,
+        null: vec![false; context.batch.num_rows()],
     })
+}
+
+/// The error is the reason why the row is bad.
+pub fn as_text(bytes: &[u8]) -> Result<&str, String> {
+    std::str::from_utf8(bytes)
+        .map_err(|error| format!("the text is not UTF-8 from byte {} on", error.valid_up_to()))
 }

@@ -73,7 +73,11 @@ impl Kind {
             Term::Joined(parts, joining) => Self::of_joined(parts, *joining, schema, declared),
             Term::Image(source, image) => Self::of_image(source, image, schema, declared),
             Term::Tokens(..) | Term::Raw(..) => {
-                let name = if matches!(term, Term::Raw(..)) { "decode_raw" } else { "tokenize" };
+                let name = match term {
+                    Term::Tokens(text, _) if text.overlap.is_some() => "chunks",
+                    Term::Tokens(..) => "tokenize",
+                    _ => "decode_raw",
+                };
                 term.parts().into_iter().try_for_each(|part| expect_string(name, part, schema))?;
                 Ok(Self::new(Values::Numbers, Some(vec![None])))
             }

@@ -18,8 +18,8 @@ use crate::{Result, usage};
 const OUTERMOST: [&str; 6] =
     ["constant", "dense_shape", "indices", "row_splits", "unbatched", "values"];
 #[rustfmt::skip]
-const PER_ROW: [&str; 23] = [
-    "bgr", "cast", "center_crop", "channels_first", "coalesce", "concat", "decode_base64",
+const PER_ROW: [&str; 24] = [
+    "bgr", "cast", "center_crop", "channels_first", "chunks", "coalesce", "concat", "decode_base64",
     "decode_image", "decode_raw", "example", "mask", "normalize", "pad", "preprocess", "resample",
     "reshape", "resize", "sparse", "stack", "tensor_proto", "token_types", "tokenize", "truncate",
 ];
@@ -85,11 +85,15 @@ impl Scope<'_> {
             }
             "channels_first" => Err(wrong_arguments("channels_first(x)")),
             "tokenize" => self.tokens(arguments),
+            "chunks" => self.chunks(arguments),
             "mask" => self.beside(TokenPart::Mask, "mask(column, 128)", arguments),
             "token_types" => self.beside(TokenPart::Types, "token_types(column, 128)", arguments),
             _ => {
                 let step = self.step(function, &arguments[1..])?;
                 let mut inner = self.term(&arguments[0])?;
+                if inner.chunked().next().is_some() {
+                    check_around_chunks(&step)?;
+                }
                 if let (Step::Truncate(_), Term::Tokens(text, _)) = (&step, &mut inner) {
                     text.is_truncated = true;
                 }
@@ -191,6 +195,35 @@ impl Scope<'_> {
                 "tokenize(column) or tokenize(a, b), and then the longest length if need be",
             ));
         }
+        Ok(Term::Tokens(Box::new(self.to_tokenize(texts, stated)?), TokenPart::Ids))
+    }
+
+    fn chunks(&self, arguments: &[Expr]) -> Result<Term> {
+        let (source, length, overlap) = match arguments {
+            [Expr::Name(_) | Expr::Call(..), length, Expr::Literal(overlap)] => {
+                (&arguments[..1], length.as_count(), overlap.as_u64())
+            }
+            _ => (arguments, None, None),
+        };
+        let (Some(_), Some(overlap)) = (length, overlap) else {
+            return Err(wrong_arguments(
+                "chunks(column, 256, 32): a text, the tokens of a window, and how many of them \
+                 neighbours share",
+            ));
+        };
+        let text = Text { overlap: Some(overlap as usize), ..self.to_tokenize(source, length)? };
+        let is_added = |term: &Term| matches!(term, Term::Joined(..) | Term::Literal(_));
+        if text.after_prefix().1.all().into_iter().any(is_added) {
+            return Err(usage!(
+                "chunks divides one column, and repeats only a quoted text before it, as in \
+                 concat('passage: ', column). Join anything else into one column with Spark first."
+            ));
+        }
+        Ok(Term::Tokens(Box::new(text), TokenPart::Ids))
+    }
+
+    /// One text or a pair, with the longest length if that is stated.
+    fn to_tokenize(&self, texts: &[Expr], stated: Option<usize>) -> Result<Text> {
         let declared = if let Some(&[length]) = self.row_shape.as_deref() { length } else { None };
         if let Some(length) = declared.filter(|length| stated > Some(*length)) {
             return Err(usage!("The input takes at most {length} tokens."));
@@ -198,8 +231,7 @@ impl Scope<'_> {
         let (first, second) = (self.text(&texts[0])?, texts.get(1).map(|text| self.text(text)));
         let written = texts.iter().map(Expr::to_string).collect::<Vec<_>>().join(", ");
         let second = second.transpose()?;
-        let text = Text { first, second, written, stated, declared, is_truncated: false };
-        Ok(Term::Tokens(Box::new(text), TokenPart::Ids))
+        Ok(Text { first, second, written, stated, declared, is_truncated: false, overlap: None })
     }
 
     /// The mask or the token types of a list, with zeros up to a stated or a declared length.
@@ -256,6 +288,19 @@ impl Scope<'_> {
         }
         let has_star = arguments.iter().any(|argument| matches!(argument, Expr::Star));
         Ok(Term::Example { columns, has_star })
+    }
+}
+
+/// Refuses a step that would not do what it says, since it sees windows and not texts.
+fn check_around_chunks(step: &Step) -> Result<()> {
+    match step {
+        Step::Truncate(_) => {
+            Err(usage!("truncate would cut every window; give chunks that length instead."))
+        }
+        Step::Coalesce(_) => Err(usage!(
+            "A null text has no windows; write chunks(coalesce(column, ''), ...) instead."
+        )),
+        _ => Ok(()),
     }
 }
 

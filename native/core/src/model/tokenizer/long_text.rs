@@ -8,13 +8,13 @@ use tokenizers::Encoding;
 use super::Tokenizer;
 
 /// So many tokens at the edge of what is read may differ from those of the whole text.
-const EDGE_TOKENS: usize = 128;
+pub(super) const EDGE_TOKENS: usize = 128;
 /// A first guess, above that of most languages.
 const CHARACTERS_A_TOKEN: usize = 6;
 /// Tokenizing takes about a hundred bytes and a microsecond for each character.
-const MOST_CHARACTERS: usize = 1 << 20;
+pub(super) const MOST_CHARACTERS: usize = 1 << 20;
 /// How a word is divided may depend on all of it, so one of up to this length is read whole.
-const LONGEST_WORD: usize = 1 << 15;
+pub(super) const LONGEST_WORD: usize = 1 << 15;
 /// So much of a run of characters that adds no token is enough to tokenize it.
 const RUN: usize = 1024;
 
@@ -113,7 +113,7 @@ impl Tokenizer {
         added.any(|token| token.to_lowercase().chars().all(|at| lower.contains(&at)))
     }
 
-    fn tokens_of(&self, text: &str) -> Result<Encoding, String> {
+    pub(super) fn tokens_of(&self, text: &str) -> Result<Encoding, String> {
         self.inner.encode_fast(text, false).map_err(super::failed)
     }
 }

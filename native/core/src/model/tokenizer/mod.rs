@@ -3,8 +3,10 @@
 mod changes;
 mod classes;
 mod long_text;
+mod pieces;
 mod settings;
 mod vocabulary;
+mod windows;
 
 use std::sync::{Arc, Mutex};
 
@@ -17,6 +19,7 @@ use self::changes::Changes;
 pub(super) use self::settings::Files;
 use self::settings::Settings;
 pub(super) use self::vocabulary::VOCABULARY;
+pub use self::windows::{Window, Windowing};
 use crate::base::digest::digest;
 use crate::base::names::redact;
 use crate::base::settings::Runtime;
@@ -179,17 +182,11 @@ impl Tokenizer {
         second: Option<&str>,
         length: Length,
     ) -> Result<Option<Tokens>, String> {
-        let processor = self.inner.get_post_processor();
-        let special = processor.map_or(0, |processor| processor.added_tokens(second.is_some()));
         let longest = match length {
             Length::Any => usize::MAX,
             Length::Cut(longest) | Length::Refused(longest) => longest,
         };
-        let Some(room) = longest.checked_sub(special).filter(|room| *room > 0) else {
-            return Err(format!(
-                "a length of {longest} leaves no room beside {special} special tokens"
-            ));
-        };
+        let room = self.room(longest, second.is_some())?;
         let mut first = self.part_of(text, room)?;
         let mut other = second.map(|second| self.part_of(second, room)).transpose()?;
         let counts = [first.tokens.len(), other.as_ref().map_or(0, |part| part.tokens.len())];
@@ -208,12 +205,25 @@ impl Tokenizer {
             (first, other) = (one, Some(two));
         }
         let all = self.join(first.tokens, other.map(|part| part.tokens), room).map_err(failed)?;
+        Ok(Some(self.tokens(&all, is_cut)))
+    }
+
+    /// How many of `length` tokens are left beside the special ones.
+    fn room(&self, length: usize, is_pair: bool) -> Result<usize, String> {
+        let processor = self.inner.get_post_processor();
+        let special = processor.map_or(0, |processor| processor.added_tokens(is_pair));
+        length.checked_sub(special).filter(|room| *room > 0).ok_or_else(|| {
+            format!("a length of {length} leaves no room beside {special} special tokens")
+        })
+    }
+
+    fn tokens(&self, all: &Encoding, is_cut: bool) -> Tokens {
         let ids = all.get_ids().to_vec();
         let type_ids = match self.settings.gives_types {
             true => all.get_type_ids().to_vec(),
             false => vec![0; ids.len()],
         };
-        Ok(Some(Tokens { ids, type_ids, is_cut }))
+        Tokens { ids, type_ids, is_cut }
     }
 
     /// Cuts the two to `room` tokens in all, and adds the special ones.

@@ -35,6 +35,8 @@ pub struct Files {
 pub struct Settings {
     /// The most tokens that the model takes, special ones included.
     pub longest: Option<usize>,
+    /// How many positions the model has, which may be more than its folder uses.
+    pub(super) positions: Option<usize>,
     /// Whether the folder asks for longer texts to be cut.
     pub cuts: bool,
     /// Whether a text that is cut loses its start, and not its end.
@@ -85,6 +87,7 @@ impl Settings {
         let prompt = prompt.and_then(|name| files.prompts["prompts"][name].as_str());
         Ok(Self {
             longest: longest(positions, &stated),
+            positions: longest(&files.config, &Value::Null),
             cuts: files.has_modules || has_length,
             cuts_start: is_left("truncation_side", &saved.truncation, false)?,
             pads_start: is_left("padding_side", &saved.padding, class.pads_start())?,
