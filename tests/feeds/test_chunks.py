@@ -2,6 +2,7 @@
 
 import json
 
+import fastavro
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,8 +10,9 @@ from tokenizers import Tokenizer, normalizers, processors
 
 import tfscore
 from tests.support import ROOT
-from tests.support.markdown import section
+from tests.support.commands import cli
 from tests.support.pretrained import embeddings
+from tests.support.records import part_lines, parts, read_records
 from tests.support.scoring import Reason, column, frame, job_fails, outcomes, refused
 from tests.support.texts import LONGEST, NAMES, PAD, echo, saved, sentences, train
 
@@ -102,7 +104,7 @@ def test_masks_and_types_go_with_the_windows(pieces, echoing, tmp_path):
             parts = zip(*[(each.ids, each.attention_mask, each.type_ids) for each in found])
             assert row == {f"{name}_": list(part) for name, part in zip(NAMES, parts)}
     fetch = {"mean": "mean_pool(input_ids_)", "last": "at(input_ids_, -2)"}
-    for text, row in zip(TEXTS, score(fixed, TEXTS, fetch=fetch)):
+    for text, row in zip(TEXTS, score(echoing, TEXTS, fetch=fetch)):
         ids = expected(pieces, text)["ids"]
         np.testing.assert_allclose(row["mean"], [np.mean(each) for each in ids], rtol=1e-6)
         assert row["last"] == [each[-2] for each in ids]
@@ -124,17 +126,20 @@ def test_a_prefix_or_a_prompt_is_in_every_window_and_moves_no_span(pieces, echoi
     assert score(prompted, TEXTS, own) == prefixed("café: ")
 
 
-@pytest.mark.parametrize("kind", ["BPE", "Unigram"])
-def test_each_window_is_the_prefix_and_the_text_of_its_span(tmp_path, kind):
-    tokenizer, text = train(kind), " ".join(["the battery was dead"] * 20)
+@pytest.mark.parametrize(("kind", "space"), [("BPE", " "), ("Unigram", "")])
+def test_the_space_after_a_prefix_goes_with_the_first_word(tmp_path, kind, space):
+    tokenizer, text = train(kind), TEXTS[-1]
     (row,) = score(saved(tmp_path, tokenizer, echo), [text], "chunks(concat('was: ', text), 16, 3)")
-    passages = [text[each["start"] : each["end"]].lstrip() for each in row["spans"]]
-    assert row["ids"] == [tokenizer.encode(f"was: {passage}").ids for passage in passages]
-    assert (row["spans"][0]["start"], row["spans"][-1]["end"]) == (0, len(text))
+    assert row["ids"][0] == windows(tokenizer, f"was: {text}")[0].ids
+    prefix = tokenizer.encode("was:", add_special_tokens=False).ids
+    alone = expected(tokenizer, space + text, 16 - len(prefix), 3)
+    assert row["ids"] == [[1, *prefix, *ids[1:]] for ids in alone["ids"]]
+    shifted = [{end: max(at - len(space), 0) for end, at in of.items()} for of in alone["spans"]]
+    assert row["spans"] == shifted
 
 
 def test_the_manuals_example_embeds_each_passage(spark, pretrained, conf):
-    page = section((ROOT / "docs/columns.md").read_text(), "Long documents")
+    page = (ROOT / "docs/columns.md").read_text().split("### Long documents")[1]
     example = page.split("```python")[1].split("```")[0].replace("256, 32", "12, 0")
     texts = [" ".join(["the"] * count) for count in (3, 10, 11, 95)]
     documents = frame(spark, "id int, body string", range(len(texts)), texts)
@@ -241,17 +246,41 @@ def test_windows_of_many_documents_share_calls(spark, echoing, tmp_path):
     df = frame(spark, "text string", sentences(2000))
     report = echoing.write(df, tmp_path / "out", feed=FEED, fetch=FETCH, batch_size=100)
     assert report.rows == 2000
-    assert report.batches < 200
+    # Some 500 calls are those that check rows against running alone.
+    assert report.batches < 800
 
 
-def test_files_and_sql_give_the_same_windows(spark, pieces, echoing, tmp_path):
-    texts = TEXTS[-4:]
-    rows = [expected(pieces, text) for text in texts]
-    (tmp_path / "in.txt").write_text("\n".join(texts))
-    options = {"feed": {"input_ids": "chunks(value, 16, 3)"}, "fetch": FETCH, "input_format": "text"}
+def test_files_sql_and_the_command_line_give_the_same_windows(spark, pieces, tmp_path):
+    path, source, texts = tmp_path / "model", tmp_path / "in.txt", TEXTS[-4:]
+    model, rows = saved(path, pieces, echo), [expected(pieces, text) for text in texts]
+    source.write_text("\n".join(texts))
+    spec = "chunks(value, 16, 3)"
+    options = {"feed": {"input_ids": spec}, "fetch": FETCH, "input_format": "text"}
+    for name in "json", "parquet", "avro":
+        model.predict_files(source, tmp_path / name, output_format=name, **options)
     for name in "json", "parquet":
-        echoing.predict_files(tmp_path / "in.txt", tmp_path / name, output_format=name, **options)
         assert dicts(spark.read.format(name).load(str(tmp_path / name))) == rows
+    with parts(tmp_path / "avro")[0].open("rb") as file:
+        assert list(fastavro.reader(file)) == rows
+
+    as_records = {"output_format": "tfrecord", "output_options": {"recordType": "SequenceExample"}}
+    with refused("Column 'spans'", "cannot hold"):
+        model.predict_files(source, tmp_path / "records", **options, **as_records)
+    options["fetch"] = {"ids": "input_ids_"}
+    model.predict_files(source, tmp_path / "records", **options, **as_records)
+    records = map(tf.train.SequenceExample.FromString, read_records(parts(tmp_path / "records")[0]))
+    steps = [record.feature_lists.feature_list["ids"].feature for record in records]
+    assert [[step.int64_list.value for step in each] for each in steps] == [r["ids"] for r in rows]
+
+    query = f"""SELECT ids, spans FROM tf_predict(
+        TABLE(SELECT value FROM text.`{source}`), '{path}', feed => map('input_ids', '{spec}'),
+        fetch => map('ids', 'input_ids_', 'spans', '_chunks'))"""
+    assert dicts(spark.sql(query)) == rows
+
+    flags = ["--input", source, "--input-format", "text", "--output", tmp_path / "out"]
+    fetches = ["--fetch", "ids=input_ids_", "--fetch", "spans=_chunks"]
+    cli("predict", "--model", path, *flags, "--feed", f"input_ids={spec}", *fetches)
+    assert [json.loads(line) for line in part_lines(tmp_path / "out")] == rows
 
 
 @pytest.mark.parametrize(
@@ -276,6 +305,11 @@ def test_files_and_sql_give_the_same_windows(spark, pieces, echoing, tmp_path):
 def test_mistakes_are_refused_before_the_job(spark, echoing, feed, words):
     with refused(words):
         echoing.predict(frame(spark, "id int, text string", [1], ["a"]), feed=feed, fetch=FETCH)
+
+
+def test_the_spans_take_no_function(echoing):
+    with refused("_chunks takes no function"):
+        score(echoing, ["a"], fetch={"first": "at(_chunks, 0)"})
 
 
 def test_a_length_may_pass_the_folders_own_up_to_the_models_positions(pieces, tmp_path):

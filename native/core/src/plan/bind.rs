@@ -286,7 +286,10 @@ impl Binder<'_> {
                 .map(|port| (port.key.clone(), port.key))
                 .collect();
         }
-        let find = |name: &str| self.find("output", self.model.outputs(), name);
+        let find = |name: &str| {
+            Stamp::refuse_as_output(name)?;
+            self.find("output", self.model.outputs(), name)
+        };
         let parse =
             |(column, spec): (_, String)| Ok((column, Request::parse(&spec, find, self.limits)?));
         pairs.into_iter().map(parse).collect()

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::schema::list_of;
 use crate::model::Origin;
+use crate::{Result, usage};
 
 const URI: &str = "_model_uri";
 const VERSION: &str = "_model_version";
@@ -52,6 +53,16 @@ impl Stamp {
             false
         });
         stamps
+    }
+
+    /// Refuses the name of a stamp, where that of an output must stand.
+    pub(super) fn refuse_as_output(name: &str) -> Result<()> {
+        match [URI, VERSION, FINGERPRINT, CHUNKS].contains(&name) {
+            true => {
+                Err(usage!("{name} takes no function; fetch it whole, and change it in Spark."))
+            }
+            false => Ok(()),
+        }
     }
 
     /// What the user fetched.
