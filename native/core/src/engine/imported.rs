@@ -104,3 +104,6 @@ impl Backend for ImportedBackend {
         Ok(Some(ForGpu { program, assumed: Vec::new(), tensorflow: None, takes_bytes: false }))
     }
 }
+
+#[cfg(test)]
+mod tests;

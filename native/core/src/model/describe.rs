@@ -25,7 +25,8 @@ pub fn describe(
         Search::Found { model, versions } => (*model, versions),
         Search::Absent(error) => return Err(error),
     };
-    let (model, mut graphs) = pin(storage, model)?;
+    let pinned = pin(storage, model).map_err(|error| options.origin.in_users_terms(path, error));
+    let (model, mut graphs) = pinned?;
     let meta = graphs.swap_remove(read::choose(&model, &graphs, model.wanted_tags(options))?);
     let signature =
         signature::choose(&meta, options.signature.as_deref().or(model.signature.as_deref()))?;

@@ -233,7 +233,8 @@ pub fn inspect(
     explain: impl Fn(&ModelRef) -> Result<Explanation>,
 ) -> Result<Option<(String, Value)>> {
     let Search::Found { model, versions } = find(storage, path, options)? else { return Ok(None) };
-    let (model, graphs) = pin(storage, *model)?;
+    let pinned = pin(storage, *model).map_err(|error| options.origin.in_users_terms(path, error));
+    let (model, graphs) = pinned?;
     let chosen = match read::choose(&model, &graphs, model.wanted_tags(options)) {
         Err(_) if options.tags.is_none() => 0,
         chosen => chosen?,

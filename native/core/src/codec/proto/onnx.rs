@@ -86,6 +86,13 @@ impl ValueInfoProto {
 }
 
 impl ModelProto {
+    /// Lets it use a family of ops, in this version unless it has one.
+    pub fn import(&mut self, domain: &str, version: i64) {
+        if self.opset(domain).is_none() {
+            self.opset_import.push(OperatorSetIdProto { domain: domain.to_owned(), version });
+        }
+    }
+
     /// The version of a family of ops, if the model uses it.
     pub fn opset(&self, domain: &str) -> Option<i64> {
         let is_named = |own: &str| own == domain || domain.is_empty() && own == "ai.onnx";

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::{CLASSICAL, walk};
 use crate::base::tensor::{DType, Tensor};
 use crate::codec::proto::onnx::{
-    AttributeProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto, type_code,
+    AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, type_code,
 };
 use crate::compile::Target;
 use crate::kernel::fused::forest::{Ending, Settings, key};
@@ -20,18 +20,13 @@ pub fn replace(model: &mut ModelProto, graph: &mut GraphProto, target: Target) {
     for place in 0..graph.node.len() {
         let node = &graph.node[place];
         if is_forest(node)
-            && model.opset("").is_none_or(|version| version >= 6)
             && node.input.first().is_some_and(|input| is_float(graph, input))
             && let Some((nodes, constants)) = rewritten(node, &format!("tfscore>{place}"), target)
         {
             graph.node[place] = nodes[0].clone();
             graph.node.extend(nodes.into_iter().skip(1));
             graph.initializer.extend(constants);
-            for (domain, version) in [("", 13), ("tfscore", 1)] {
-                if model.opset(domain).is_none() {
-                    model.opset_import.push(OperatorSetIdProto { domain: domain.into(), version });
-                }
-            }
+            model.import("tfscore", 1);
         }
     }
 }
@@ -76,7 +71,7 @@ fn rewritten(
     let weights = node.floats(&format!("{kind}_weights"));
     let mut targets = node.ints(&format!("{kind}_ids")).to_vec();
     let (mut width, ending) = match &labels {
-        Some(labels) => (labels.dims[0], ending(node, labels.dims[0], &targets, weights)?),
+        Some(labels) => (labels.dims[0], ending(node, labels.dims[0])?),
         None if ["", "NONE"].contains(&node.text("post_transform"))
             && ["", "SUM"].contains(&node.text("aggregate_function")) =>
         {
@@ -119,7 +114,8 @@ fn rewritten(
     node.output.iter().all(|output| !output.is_empty()).then_some((nodes, constants))
 }
 
-fn labels(node: &NodeProto, name: &str) -> TensorProto {
+/// The classifier's labels, as a constant of this name.
+pub fn labels(node: &NodeProto, name: &str) -> TensorProto {
     let int64_data = node.ints("classlabels_int64s").to_vec();
     let string_data =
         node.get("classlabels_strings").map(|at| at.strings.clone()).unwrap_or_default();
@@ -135,12 +131,16 @@ fn labels(node: &NodeProto, name: &str) -> TensorProto {
 }
 
 /// With two classes, exporters give the leaves one score, which is that of the second.
-fn ending(node: &NodeProto, classes: i64, targets: &[i64], weights: &[f32]) -> Option<Ending> {
-    let has_one_score = targets.iter().all(|target| *target == 0);
+pub fn ending(node: &NodeProto, classes: i64) -> Option<Ending> {
+    let has_one_score = node.ints("class_ids").iter().all(|class| *class == 0);
+    let stored = node.get("class_weights_as_tensor").and_then(|at| at.t.as_ref());
+    let doubles = stored.into_iter().flat_map(|all| {
+        let raw = all.raw_data().as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes));
+        all.double_data.iter().copied().chain(raw)
+    });
+    let mut weights = node.floats("class_weights").iter().copied().map(f64::from).chain(doubles);
     match (classes, node.text("post_transform")) {
-        (2, "" | "NONE") if has_one_score && weights.iter().all(|at| *at >= 0.0) => {
-            Some(Ending::Share)
-        }
+        (2, "" | "NONE") if has_one_score && weights.all(|at| at >= 0.0) => Some(Ending::Share),
         (2, "LOGISTIC") if has_one_score => Some(Ending::Logit),
         (3.., "" | "NONE") => Some(Ending::Sums),
         (3.., "SOFTMAX") => Some(Ending::Softmax),

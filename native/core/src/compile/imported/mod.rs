@@ -4,6 +4,7 @@ mod external;
 mod forests;
 mod index_checks;
 mod outline;
+mod two_classes;
 mod walk;
 mod zip_map;
 
@@ -47,6 +48,12 @@ impl Imported {
             return Err(damaged("it names no opset"));
         }
         model.ir_version = model.ir_version.min(NEWEST_FORMAT);
+        // What we add needs standard ops, which a file of only trees may not name, or name in their
+        // first version.
+        if graph.node.iter().all(|node| !node.domain.is_empty() || node.op_type == "Identity") {
+            model.opset_import.retain(|opset| !opset.domain.is_empty() || opset.version >= 7);
+            model.import("", 13);
+        }
         let classes = zip_map::remove(&mut graph);
         let [inputs, outputs] = outline::ports(&graph)?;
         Ok(Self { model, graph, inputs, outputs, classes })
@@ -96,6 +103,8 @@ impl Imported {
         let widths = Widths::guessed(&inputs, findings.mixing.attends);
         graph.node.iter_mut().for_each(give_locale);
         forests::replace(&mut model, &mut graph, target);
+        two_classes::mend(&mut graph.node);
+        model.functions.iter_mut().for_each(|function| two_classes::mend(&mut function.node));
         let causes =
             if target == Target::Cuda { index_checks::add(&model, &mut graph) } else { Vec::new() };
         let convolves = graph.node.iter().any(|node| node.op_type.starts_with("Conv"));
