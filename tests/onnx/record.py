@@ -151,6 +151,18 @@ def sklearn_forest(path):
 
 
 @recorder
+def sklearn_forest_of_two_classes(path):
+    """With two classes, each converter writes the score of only one."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    x, y, _ = features()
+    forest = from_sklearn(
+        path, RandomForestClassifier(5, max_depth=3, random_state=0), x, y.clip(0, 1)
+    )
+    return {"X": x[:ROWS]}, classes(forest, x[:ROWS])
+
+
+@recorder
 def sklearn_string_labels(path):
     from sklearn.linear_model import LogisticRegression
 
@@ -214,13 +226,13 @@ def sklearn_doubles(path):
     }
 
 
-def boosted(path, model, converter, is_classifier):
+def boosted(path, model, converter, class_count=None):
     """Fits and exports the model, and returns some rows. These libraries take missing values."""
     import onnxmltools
     from onnxmltools.convert.common.data_types import FloatTensorType
 
     x, y, amounts = features(missing=0.15)
-    model.fit(x, y if is_classifier else amounts)
+    model.fit(x, y.clip(0, class_count - 1) if class_count else amounts)
     types = [("input", FloatTensorType([None, 4]))]
     exported = getattr(onnxmltools, converter)(model, initial_types=types)
     path.write_bytes(exported.SerializeToString())
@@ -228,12 +240,17 @@ def boosted(path, model, converter, is_classifier):
 
 
 @recorder
-def xgboost_classifier(path):
+def xgboost_classifier(path, class_count=3):
     import xgboost
 
     model = xgboost.XGBClassifier(n_estimators=3, max_depth=3)
-    x = boosted(path, model, "convert_xgboost", is_classifier=True)
+    x = boosted(path, model, "convert_xgboost", class_count)
     return {"input": x}, classes(model, x, "label", "probabilities")
+
+
+@recorder
+def xgboost_two_classes(path):
+    return xgboost_classifier(path, 2)
 
 
 @recorder
@@ -241,18 +258,23 @@ def xgboost_regressor(path):
     import xgboost
 
     model = xgboost.XGBRegressor(n_estimators=4, max_depth=3)
-    x = boosted(path, model, "convert_xgboost", is_classifier=False)
+    x = boosted(path, model, "convert_xgboost")
     return {"input": x}, {"variable": model.predict(x)[:, None]}
 
 
 @recorder
-def lightgbm_classifier(path):
+def lightgbm_classifier(path, class_count=3):
     import lightgbm
 
-    model = lightgbm.LGBMClassifier(n_estimators=3, num_leaves=6, verbose=-1)
-    x = boosted(path, model, "convert_lightgbm", is_classifier=True)
+    model = lightgbm.LGBMClassifier(n_estimators=3, learning_rate=0.5, num_leaves=6, verbose=-1)
+    x = boosted(path, model, "convert_lightgbm", class_count)
     named = {"label(argmax(probabilities))": model.predict(x).astype(str)}
     return {"input": x}, {**classes(model, x, "label", "probabilities"), **named}
+
+
+@recorder
+def lightgbm_two_classes(path):
+    return lightgbm_classifier(path, 2)
 
 
 @recorder
@@ -260,7 +282,7 @@ def lightgbm_regressor(path):
     import lightgbm
 
     model = lightgbm.LGBMRegressor(n_estimators=4, num_leaves=6, verbose=-1)
-    x = boosted(path, model, "convert_lightgbm", is_classifier=False)
+    x = boosted(path, model, "convert_lightgbm")
     return {"input": x}, {"variable": model.predict(x)[:, None]}
 
 
