@@ -92,9 +92,11 @@ class _Repository:
         # Why the Hub did not list the files, if it did not.
         self.failure: Exception | None = None
         try:
-            self.names = set(api.list_repo_files(name, revision=self._commit))
+            names = api.list_repo_files(name, revision=self._commit)
         except Exception as error:
-            self.names, self.failure = set(_cache.files(self._snapshot)), error
+            names, self.failure = _cache.files(self._snapshot), error
+        # Only these are ever fetched or written, whatever a mirror lists or a model's files name.
+        self.names: set[str] = {each for each in names if not {"", ".."} & set(each.split("/"))}
 
     def get(self, name: str) -> Path:
         if not (self._snapshot / name).is_file():
@@ -189,7 +191,6 @@ def _onnx(repository: _Repository, export: str) -> dict[str, Path | None]:
                 locations.add(location.removeprefix("./"))
     files: dict[str, Path | None] = {"model.onnx": model}
     for location in sorted(locations):
-        # The Hub lists no name that is absolute or has `..`, so such data is never fetched.
         if (name := posixpath.join(posixpath.dirname(export), location)) in repository.names:
             files[location] = repository.get(name)
     return files

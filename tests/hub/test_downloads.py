@@ -69,6 +69,16 @@ def test_a_chosen_export_comes_alone_with_the_settings_nearest_to_it(remote, sto
     assert (small["model.onnx"], small["config.json"]) == (b"small/a.onnx", b"small/config.json")
 
 
+def test_a_listed_name_that_leaves_the_folder_is_not_fetched(remote, stored):
+    folder = stored("bert")
+    (folder / "modules.json").write_text('[{"path": ".."}]')
+    remote.push("team/model", folder)
+    _, files = remote.repositories["team/model"]["main"]
+    files["../modules.json"] = b"[]"
+    assert contents(_hub.download("hf://team/model").folder) == contents(folder)
+    assert sorted(remote.downloaded) == sorted(contents(folder))
+
+
 def test_the_vocabulary_comes_where_there_is_no_tokenizer(remote, stored):
     folder = add(stored("bert"), "vocab.txt")
     (folder / "tokenizer.json").unlink()
