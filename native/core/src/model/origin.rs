@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::base::names::{quoted, redact};
 use crate::{Error, Result};
 
+pub(super) const HUB_SCHEME: &str = "hf://";
+
 /// The model that the user asked for.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Origin {
@@ -78,7 +80,7 @@ impl Unexported {
 
 /// Only their own clients can reach a registry, a run or the Hub.
 pub(super) fn refuse_uri(path: &str) -> Result<()> {
-    let keepers = [("models:/", "MLflow"), ("runs:/", "MLflow"), ("hf://", "Hugging Face")];
+    let keepers = [("models:/", "MLflow"), ("runs:/", "MLflow"), (HUB_SCHEME, "Hugging Face")];
     match keepers.iter().find(|(scheme, _)| path.starts_with(scheme)) {
         Some((_, by)) => {
             Err(needs_python(path, &format!("is kept by {by}, whose client is in Python")))

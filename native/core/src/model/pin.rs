@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::origin::{Origin, StatedOrigin};
+use super::origin::{HUB_SCHEME, Origin, StatedOrigin};
 use super::tokenizer::TokenizerRef;
 use crate::base::digest::short_hex;
 use crate::base::names::redact;
@@ -199,9 +199,9 @@ impl ModelRef {
 
     /// The path as messages show it.
     pub(super) fn shown(&self) -> String {
-        match self.origin.source {
-            Some(_) => self.origin.uri.clone(),
-            None => redact(&self.path).into_owned(),
+        match self.origin.source.is_some() || self.origin.uri.starts_with(HUB_SCHEME) {
+            true => self.origin.uri.clone(),
+            false => redact(&self.path).into_owned(),
         }
     }
 

@@ -75,8 +75,10 @@ pub fn write(
         terms.push(encoder.bias_by_distance(ids)?);
     }
     let mut tokens = encoder.embed(ids)?;
+    let split = net.regrouping(ids, &[config.heads, config.size / config.heads]);
+    let join = net.regrouping(ids, &[config.size]);
     for layer in 0..config.layers {
-        tokens = encoder.layer(tokens, layer, &terms)?;
+        tokens = encoder.layer(tokens, layer, &terms, [&split, &join])?;
     }
     encoder.head(tokens, gives_pooler)?;
     Ok((tokens, mask))
@@ -137,7 +139,14 @@ impl Encoder<'_> {
         Ok(net.expand(net.gather(net.weight(table.transposed()), buckets, 1), 0))
     }
 
-    fn layer(&self, x: Wire, number: usize, terms: &[Wire]) -> Result<Wire> {
+    /// `terms` are added to its scores. It is given how to split a token into heads, and to join those.
+    fn layer(
+        &self,
+        x: Wire,
+        number: usize,
+        terms: &[Wire],
+        [split, join]: [&dyn Fn(Wire) -> Wire; 2],
+    ) -> Result<Wire> {
         let (net, &Config { heads, size, .. }) = (self.net, self.config);
         let layer = self.own(&format!("{}.{number}", self.names.layers));
         let [query, key, value, result, mut norm] =
@@ -147,13 +156,13 @@ impl Encoder<'_> {
         }
         let dense = |x: Wire, name: &str| net.dense(x, self.weights, name, Some(size));
         let by_head = |name: &str| -> Result<Wire> {
-            Ok(net.transpose(net.regroup(dense(x, name)?, &[heads, size / heads]), [0, 2, 1, 3]))
+            Ok(net.transpose(split(dense(x, name)?), [0, 2, 1, 3]))
         };
         let scores = net.product(by_head(&query)?, by_head(&key)?, true);
         let scores = net.mul(scores, net.float(((size / heads) as f32).sqrt().recip()));
         let scores = terms.iter().fold(scores, |sum, term| net.add(sum, *term));
         let mixed = net.product(net.each("Softmax", &[scores]), by_head(&value)?, false);
-        let mixed = net.regroup(net.transpose(mixed, [0, 2, 1, 3]), &[size]);
+        let mixed = join(net.transpose(mixed, [0, 2, 1, 3]));
         let x = self.norm(net.add(dense(mixed, &result)?, x), &norm)?;
 
         let [up, down, norm] = self.names.feed_forward.map(|name| format!("{layer}.{name}"));

@@ -233,14 +233,14 @@ impl Writer {
         self.push(node, DType::Int32, vec![None])
     }
 
-    /// `x` with each token's values in the shape `inner`.
-    pub fn regroup(&self, x: Wire, inner: &[usize]) -> Wire {
-        let outer = [0, 1].map(|axis| self.size(x, axis)).into_iter();
+    /// Reshapes a sequence that is as long as `like`, so that each token's values have the shape `inner`.
+    pub fn regrouping(&self, like: Wire, inner: &[usize]) -> impl Fn(Wire) -> Wire + use<'_> {
+        let outer = [0, 1].map(|axis| self.size(like, axis)).into_iter();
         let sizes = Vec::from_iter(outer.chain(inner.iter().map(|size| self.int(*size as i32))));
         let count = [("N", Value::I(sizes.len() as i64))];
         let target = self.op("Pack", &sizes, &count, vec![Some(sizes.len())]);
-        let shape = [None, None].into_iter().chain(inner.iter().copied().map(Some)).collect();
-        self.op("Reshape", &[x, target], &[], shape)
+        let shape = Sizes::from_iter([None; 2].into_iter().chain(inner.iter().copied().map(Some)));
+        move |x| self.op("Reshape", &[x, target], &[], shape.clone())
     }
 
     /// The product of the last two axes of each, with those of `y` swapped if `is_swapped`.
