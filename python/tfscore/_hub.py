@@ -92,9 +92,11 @@ class _Repository:
         # Why the Hub did not list the files, if it did not.
         self.failure: Exception | None = None
         try:
-            names = api.list_repo_files(name, revision=self._commit)
+            # `list_repo_files` would retry for 20 s where the Hub is out of reach.
+            listed = api.model_info(name, revision=self._commit).siblings
+            names = [each.rfilename for each in listed]
         except Exception as error:
-            names, self.failure = _cache.files(self._snapshot), error
+            names, self.failure = list(_cache.files(self._snapshot)), error
         # Only these are ever fetched or written, whatever a mirror lists or a model's files name.
         self.names: set[str] = {each for each in names if not {"", ".."} & set(each.split("/"))}
 
