@@ -13,7 +13,7 @@ from tests.support import packages
 
 FOLDER = HOME / "forest"
 MODEL, DATA = FOLDER / "forest.onnx", FOLDER / "data"
-ROWS, FITTED_ROWS, FEATURES, TREES, DEPTH = 200_000, 20_000, 30, 100, 8
+ROWS, FITTED_ROWS, FEATURES, TREES = 200_000, 20_000, 30, 100
 # All of an Arrow batch of Spark's default size.
 BATCH = 10_000
 OUTPUT, UDF, IN_ARROW = "output_probability", "predict_batch_udf", "mapInArrow"
@@ -29,7 +29,7 @@ def make(_folder):
 
     x, y = make_classification(ROWS + FITTED_ROWS, FEATURES, n_informative=12, random_state=0)
     x = x.astype(np.float32)
-    forest = RandomForestClassifier(TREES, max_depth=DEPTH, n_jobs=-1, random_state=0)
+    forest = RandomForestClassifier(TREES, n_jobs=-1, random_state=0)
     forest.fit(x[ROWS:], y[ROWS:])
     MODEL.write_bytes(skl2onnx.to_onnx(forest, x[:1]).SerializeToString())
     files.write_parquet(DATA, {"id": np.arange(ROWS), "X": x[:ROWS]})
