@@ -8,6 +8,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import tfscore
+from tests.onnx.cases import Case
+from tests.support import commands
 from tests.support.hub import PAIRS, TEXTS, TOKENIZE, assert_equal, edit, expected
 from tests.support.scoring import Reason, column, frame, outcomes
 from tfscore.ml import TfScoreModel
@@ -40,6 +42,36 @@ def assert_gives(folder, name, **options):
 @pytest.mark.parametrize("name", [*ENCODERS, *PIPELINES])
 def test_a_folder_equals_pytorch(stored, name):
     assert_gives(stored(name), name)
+
+
+@pytest.mark.parametrize("name", ["bert-mean-joined", "roberta_sequences", "mpnet_tokens"])
+def test_tensorflow_runs_the_same_net(stored, name):
+    assert_gives(stored(name), name, engine="tensorflow")
+
+
+WITHOUT_TENSORFLOW = """
+    import json, pathlib, sys, tfscore
+    from tests.onnx.cases import Case
+    from tests.support.hub import TEXTS, TOKENIZE
+
+    spark, case = tfscore.session(), Case.read("keras_two_inputs")
+    texts = spark.createDataFrame([[text] for text in TEXTS], "text string").coalesce(1)
+    frames = [
+        tfscore.load(sys.argv[1]).predict(texts, feed=TOKENIZE),
+        tfscore.load(case.path).predict(case.frame(spark), fetch=case.fetch),
+    ]
+    rows = [[row.asDict() for row in each.collect()] for each in frames]
+    maps = pathlib.Path(f"/proc/{spark._jvm.ProcessHandle.current().pid()}/maps").read_text()
+    print(json.dumps([*rows, "libtensorflow" in maps]))
+"""
+
+
+@pytest.mark.all
+def test_neither_a_folder_nor_an_onnx_file_loads_tensorflow(stored):
+    vectors, scores, is_loaded = commands.python(WITHOUT_TENSORFLOW, stored("bert-mean"))
+    assert_equal(vectors, expected("bert-mean"))
+    Case.read("keras_two_inputs").check(scores)
+    assert not is_loaded
 
 
 def test_another_architecture_runs_from_its_onnx_export(stored):
