@@ -79,9 +79,10 @@ impl Backend for ImportedBackend {
         return_freed_memory();
         match opened {
             Err(Error::Model(reason)) => Err(Error::Model(format!(
-                "{}: {reason}. If the file is whole, export it again with standard ops, and an \
+                "{}: {}. If the file is whole, export it again with standard ops, and an \
                  opset of at most 25.",
-                self.name
+                self.name,
+                reason.trim_end_matches('.')
             ))),
             opened => Ok(Arc::new(Final(Arc::new(opened?)))),
         }

@@ -59,7 +59,9 @@ impl Request {
                     calls.insert(0, (function, arguments));
                 }
                 let Expr::Name(parts) = expr else {
-                    return Err(usage!("Cannot fetch {spec}: expected the name of an output."));
+                    return Err(usage!(
+                        "Cannot fetch {spec}: expected the name of an output. Put backticks around one that is a number."
+                    ));
                 };
                 find(&parts.join("."))?
             }
@@ -200,9 +202,15 @@ impl Fetch {
         rows: usize,
         mut padding: Option<&Padding>,
     ) -> Result<ArrayRef> {
-        if self.port.shape.as_ref().is_some_and(|declared| declared.len() != tensor.shape.len()) {
-            let found = shape::show(&tensor.shape);
-            return Err(usage!("It came back as {found}, against the rank that it declares."));
+        let declared = self.port.shape.as_ref();
+        let is_stated = matches!(self.recipe.steps.first(), Some(Step::Reshape(_)));
+        if !is_stated && declared.is_some_and(|declared| declared.len() != tensor.shape.len()) {
+            return Err(usage!(
+                "It came back as {}, against the rank that it declares. Fetch reshape({}, -1) for \
+                 an array of each row's values.",
+                shape::show(&tensor.shape),
+                self.port.key
+            ));
         }
         if self.batched {
             self.check_first_axis(&tensor.shape, rows)?;

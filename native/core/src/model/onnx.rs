@@ -74,14 +74,17 @@ pub(super) fn sequel<'a>(
     model: &'a Imported,
 ) -> Result<Option<(Network, &'a Port)>> {
     let output = |key: &str| model.outputs.iter().find(|port| port.key == key);
+    let size = |port: &Port| port.shape.as_ref().and_then(|sizes| *sizes.last()?);
+    if let Some(own) = output(EMBEDDING) {
+        return Modules::check_exported(storage, root, size(own)).map(|()| None);
+    }
     let has_mask = model.inputs.iter().any(|port| port.key == MASK && port.dtype == DType::Int64);
     let tokens = output(TOKEN_VECTORS).or(output("token_embeddings"));
-    let tokens =
-        tokens.filter(|at| at.dtype == DType::Float32 && has_mask && output(EMBEDDING).is_none());
-    let Some(tokens) = tokens else { return Ok(None) };
+    let Some(tokens) = tokens.filter(|at| at.dtype == DType::Float32 && has_mask) else {
+        return Ok(None);
+    };
     let modules = Modules::read(storage, root)?;
-    let size = tokens.shape.as_ref().and_then(|sizes| *sizes.last()?);
-    modules.pools().then(|| Ok((Network::after_tokens(modules, size)?, tokens))).transpose()
+    modules.pools().then(|| Ok((Network::after_tokens(modules, size(tokens))?, tokens))).transpose()
 }
 
 /// Describes the copy under `root`, and gives `model` its other files and its classes.

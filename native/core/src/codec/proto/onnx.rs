@@ -70,6 +70,11 @@ impl TensorProto {
 }
 
 impl ValueInfoProto {
+    /// The type of its elements, if it is a tensor of one of ours.
+    pub fn dtype(&self) -> Option<DType> {
+        dtype_of(self.r#type.as_ref()?.tensor_type.as_ref()?.elem_type)
+    }
+
     /// Declares a value's type, and as much of its shape as is known.
     pub fn tensor(name: &str, dtype: DType, shape: &Shape) -> Option<Self> {
         let dim = |size: &Option<usize>| Dimension {
@@ -130,6 +135,11 @@ impl NodeProto {
 }
 
 impl AttributeProto {
+    /// The type that a `Cast` gives.
+    pub fn to(dtype: DType) -> Self {
+        Self::int("to", type_code(dtype).unwrap_or_default().into())
+    }
+
     /// One that holds an integer.
     pub fn int(name: &str, value: i64) -> Self {
         Self {

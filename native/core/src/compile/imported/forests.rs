@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{CLASSICAL, walk};
+use super::CLASSICAL;
+use super::facts::Facts;
 use crate::base::tensor::{DType, Tensor};
 use crate::codec::proto::onnx::{
     AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, type_code,
@@ -14,51 +15,38 @@ use crate::kernel::fused::{Kernel, Op};
 /// The leaves' values are stored densely, which is a waste where there are very many classes.
 const MOST_VALUES: usize = 64 << 20;
 
-pub fn replace(model: &mut ModelProto, graph: &mut GraphProto, target: Target) {
+pub fn replace(model: &mut ModelProto, graph: &mut GraphProto, facts: &Facts, target: Target) {
     let is_forest =
         |node: &NodeProto| node.domain == CLASSICAL && node.op_type.starts_with("TreeEnsemble");
-    for place in 0..graph.node.len() {
+    for place in (0..graph.node.len()).rev() {
         let node = &graph.node[place];
         if is_forest(node)
-            && node.input.first().is_some_and(|input| is_float(graph, input))
-            && let Some((nodes, constants)) = rewritten(node, &format!("tfscore>{place}"), target)
+            && node.input.first().is_some_and(|input| facts.of(input).dtype == Some(DType::Float32))
+            && let Some((nodes, constants)) =
+                rewritten(node, &format!("tfscore>{place}"), target, forgets_nan(model, node))
         {
-            graph.node[place] = nodes[0].clone();
-            graph.node.extend(nodes.into_iter().skip(1));
+            graph.node.splice(place..=place, nodes);
             graph.initializer.extend(constants);
             model.import("tfscore", 1);
         }
     }
 }
 
-/// Whether the graph shows that a value is float32.
-fn is_float(graph: &GraphProto, value: &str) -> bool {
-    const ALWAYS: [&str; 4] = ["Scaler", "Normalizer", "OneHotEncoder", "TfIdfVectorizer"];
-    #[rustfmt::skip]
-    const AS_FIRST_INPUT: [&str; 13] = [
-        "Identity", "Concat", "Reshape", "Flatten", "Gather", "Slice", "ArrayFeatureExtractor",
-        "Imputer", "Add", "Sub", "Mul", "Div", "MatMul",
-    ];
-    let (producers, float) = (walk::producers(graph), type_code(DType::Float32));
-    let earlier = |value: &&str| {
-        let node = producers.get(value).filter(|node| AS_FIRST_INPUT.contains(&&*node.op_type))?;
-        node.input.first().map(String::as_str)
-    };
-    let first = std::iter::successors(Some(value), earlier).take(64).last().unwrap_or(value);
-    match producers.get(first) {
-        Some(node) if node.op_type == "Cast" => node.get("to").map(|to| to.i() as i32) == float,
-        Some(node) => ALWAYS.contains(&&*node.op_type),
-        None => graph.input.iter().filter(|input| input.name == first).any(|input| {
-            input.r#type.as_ref().and_then(|of| Some(of.tensor_type.as_ref()?.elem_type)) == float
-        }),
-    }
+/// scikit-learn's trees learn where a NaN goes, and its exporter leaves that out. XGBoost's, which may
+/// stand in the same pipeline and send every NaN right, compare otherwise.
+fn forgets_nan(model: &ModelProto, node: &NodeProto) -> bool {
+    let mut modes = node.get("nodes_modes").into_iter().flat_map(|all| &all.strings);
+    model.producer_name == "skl2onnx"
+        && modes.any(|mode| mode == b"BRANCH_LEQ")
+        && !node.ints("nodes_missing_value_tracks_true").contains(&1)
 }
 
-/// The nodes that take the place of `node`, the kernel first, and their constants.
+/// The nodes that take the place of `node`, and their constants.
 fn rewritten(
     node: &NodeProto,
     scope: &str,
     target: Target,
+    refuses_nan: bool,
 ) -> Option<(Vec<NodeProto>, Vec<TensorProto>)> {
     node.attribute.iter().all(|at| !at.name.ends_with("_as_tensor")).then_some(())?;
     let name = |own: &str| format!("{scope}>{own}");
@@ -97,7 +85,10 @@ fn rewritten(
     let constants = names.iter().zip(&tables).map(|(name, table)| TensorProto::inline(name, table));
     let mut constants: Vec<_> = constants.collect::<Option<_>>()?;
     let inputs = Vec::from_iter([&node.input[0]].into_iter().chain(&names).map(String::as_str));
-    let kernel = Kernel { op: Op::Forest(Settings { base, ending, bits }), lanes: target.lanes() };
+    let kernel = Kernel {
+        op: Op::Forest(Settings { base, ending, bits, refuses_nan }),
+        lanes: target.lanes(),
+    };
     let mut nodes = vec![NodeProto {
         name: node.name.clone(),
         domain: "tfscore".into(),
@@ -105,7 +96,7 @@ fn rewritten(
         ..NodeProto::of("Kernel", &inputs, &[node.output.last()?, &index])
     }];
     if let Some(labels) = labels {
-        let to = AttributeProto::int("to", type_code(DType::Int64)?.into());
+        let to = AttributeProto::to(DType::Int64);
         nodes
             .push(NodeProto { attribute: vec![to], ..NodeProto::of("Cast", &[&index], &[&place]) });
         nodes.push(NodeProto::of("Gather", &[&classes, &place], &[&node.output[0]]));
@@ -130,7 +121,7 @@ pub fn labels(node: &NodeProto, name: &str) -> TensorProto {
     }
 }
 
-/// With two classes, exporters give the leaves one score, which is that of the second.
+/// With two classes, exporters usually give the leaves one score, which is that of the second.
 pub fn ending(node: &NodeProto, classes: i64) -> Option<Ending> {
     let has_one_score = node.ints("class_ids").iter().all(|class| *class == 0);
     let stored = node.get("class_weights_as_tensor").and_then(|at| at.t.as_ref());
@@ -142,8 +133,9 @@ pub fn ending(node: &NodeProto, classes: i64) -> Option<Ending> {
     match (classes, node.text("post_transform")) {
         (2, "" | "NONE") if has_one_score && weights.all(|at| at >= 0.0) => Some(Ending::Share),
         (2, "LOGISTIC") if has_one_score => Some(Ending::Logit),
-        (3.., "" | "NONE") => Some(Ending::Sums),
-        (3.., "SOFTMAX") => Some(Ending::Softmax),
+        (2, _) if has_one_score || !node.ints("class_ids").contains(&0) => None,
+        (1.., "" | "NONE") => Some(Ending::Sums),
+        (1.., "SOFTMAX") => Some(Ending::Softmax),
         _ => None,
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::base::tensor::{DType, Tensor};
 use crate::codec::proto::onnx::{
-    AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, type_code,
+    AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 };
 
 /// Earlier ones compare only floats.
@@ -28,7 +28,7 @@ pub fn add(model: &ModelProto, graph: &mut GraphProto) -> Vec<String> {
         for (name, bound) in [(&low, -1 - size), (&high, size)] {
             graph.initializer.extend(TensorProto::inline(name, &Tensor::of(vec![], vec![bound])));
         }
-        let to = AttributeProto::int("to", type_code(DType::Int64).unwrap_or_default().into());
+        let to = AttributeProto::to(DType::Int64);
         graph.node.extend([
             NodeProto { attribute: vec![to], ..NodeProto::of("Cast", &[&indices], &[&long]) },
             NodeProto::of("Greater", &[&long, &low], &[&above]),

@@ -1,10 +1,11 @@
 //! An ONNX file that a user brings. It is no frozen net: its own graph is the program, with few changes.
 
 mod external;
+mod facts;
 mod forests;
 mod index_checks;
+mod mends;
 mod outline;
-mod two_classes;
 mod walk;
 mod zip_map;
 
@@ -14,6 +15,7 @@ use bytes::Bytes;
 use prost::Message;
 
 pub use self::external::Range;
+use self::facts::Facts;
 pub use self::outline::{Findings, tensor_name};
 use super::onnx::{OnnxGraph, Widths};
 use super::{Code, Program, Stage, Target};
@@ -30,6 +32,7 @@ pub struct Imported {
     /// Its graph is taken out.
     model: ModelProto,
     graph: GraphProto,
+    facts: Facts,
     pub inputs: Vec<Port>,
     /// Those that a column can hold.
     pub outputs: Vec<Port>,
@@ -56,7 +59,8 @@ impl Imported {
         }
         let classes = zip_map::remove(&mut graph);
         let [inputs, outputs] = outline::ports(&graph)?;
-        Ok(Self { model, graph, inputs, outputs, classes })
+        let facts = Facts::default().with(&graph);
+        Ok(Self { model, graph, facts, inputs, outputs, classes })
     }
 
     /// Why a GPU has nothing to gain for it, if so.
@@ -70,7 +74,7 @@ impl Imported {
 
     /// How many nodes of each op it runs on `target`.
     pub fn ops(mut self, target: Target) -> BTreeMap<String, usize> {
-        forests::replace(&mut self.model, &mut self.graph, target);
+        forests::replace(&mut self.model, &mut self.graph, &self.facts, target);
         let mut counts = BTreeMap::new();
         for node in self.graph.node {
             let op = if node.domain == "tfscore" { "Forest".to_owned() } else { node.op_type };
@@ -86,7 +90,7 @@ impl Imported {
         target: Target,
         read: &dyn Fn(&Range) -> Result<Bytes>,
     ) -> Result<Program> {
-        let Self { mut model, mut graph, inputs, .. } = self;
+        let Self { mut model, mut graph, facts, inputs, .. } = self;
         let place =
             |among: &[&str], name: &str| among.iter().position(|at| *at == tensor_name(name));
         graph.output.retain(|output| place(fetches, &output.name).is_some());
@@ -99,12 +103,11 @@ impl Imported {
         let fetches = fetches.iter().map(slot).collect::<Option<_>>();
         let fetches = fetches.ok_or_else(|| crate::usage!("A fetch is no output of the model."))?;
 
-        let findings = Findings::of(graph.node.iter());
+        let findings = Findings::of(graph.node.iter(), &facts);
         let widths = Widths::guessed(&inputs, findings.mixing.attends);
         graph.node.iter_mut().for_each(give_locale);
-        forests::replace(&mut model, &mut graph, target);
-        two_classes::mend(&mut graph.node);
-        model.functions.iter_mut().for_each(|function| two_classes::mend(&mut function.node));
+        forests::replace(&mut model, &mut graph, &facts, target);
+        mends::apply(&mut graph, &Facts::default(), model.opset("").unwrap_or(0));
         let causes =
             if target == Target::Cuda { index_checks::add(&model, &mut graph) } else { Vec::new() };
         let convolves = graph.node.iter().any(|node| node.op_type.starts_with("Conv"));

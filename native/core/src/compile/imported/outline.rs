@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::facts::Facts;
 use super::{Imported, walk};
 use crate::base::tensor::{Layout, Port};
 use crate::codec::proto::onnx::tensor_shape_proto::{Dimension, dimension};
-use crate::codec::proto::onnx::{GraphProto, NodeProto, ValueInfoProto, dtype_of};
+use crate::codec::proto::onnx::{GraphProto, NodeProto, ValueInfoProto};
 use crate::graph::mixing::Mixing;
 
 /// What the kinds of some nodes show.
@@ -17,7 +18,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub(super) fn of<'a>(nodes: impl Iterator<Item = &'a NodeProto>) -> Self {
+    pub(super) fn of<'a>(nodes: impl Iterator<Item = &'a NodeProto>, facts: &Facts) -> Self {
         let mut all = Self::default();
         for node in nodes.flat_map(walk::with_inner) {
             let (op, shown) =
@@ -28,7 +29,7 @@ impl Findings {
             }
             // Those have one scale for all the rows of a call.
             let is_training = node.get("training_mode").is_some_and(|mode| mode.i() != 0);
-            if op.starts_with("DynamicQuantize") || is_training {
+            if op.starts_with("DynamicQuantize") || is_training || facts.combines_rows(node) {
                 all.mixing.combined_by.get_or_insert_with(shown);
             }
             all.mixing.pads |= ["Tokenizer", "StringSplit"].contains(&op);
@@ -44,7 +45,8 @@ impl Imported {
         let needed = walk::needed(&self.graph, [output.key.as_str()].into_iter());
         let is_needed = |node: &&NodeProto| node.output.iter().any(|at| needed.contains(&**at));
         let functions = self.model.functions.iter().flat_map(|function| &function.node);
-        let findings = Findings::of(self.graph.node.iter().filter(is_needed).chain(functions));
+        let findings =
+            Findings::of(self.graph.node.iter().filter(is_needed).chain(functions), &self.facts);
         (self.inputs.iter().filter(|input| needed.contains(&*input.key)).collect(), findings)
     }
 }
@@ -90,7 +92,7 @@ fn port(value: &ValueInfoProto) -> Option<Port> {
     };
     Some(Port {
         key: value.name.clone(),
-        dtype: dtype_of(tensor.elem_type)?,
+        dtype: value.dtype()?,
         shape: tensor.shape.as_ref().map(|shape| shape.dim.iter().map(size).collect()),
         layout: Layout::Dense(tensor_name(&value.name)),
     })

@@ -141,9 +141,12 @@ fn random_forests_give_the_librarys_results_at_every_threshold_and_nan() {
         let mut random = Rng::with_seed(seed);
         let mut graph = forest(&mut random, classes, targets, transform);
         let direct = file(graph.clone());
-        // Behind an op whose type is not followed, it stays with the library.
-        graph.node[0].input[0] = "copy".into();
-        graph.node.insert(0, NodeProto::of("Dropout", &["x"], &["copy"]));
+        // For doubles it stays with the library.
+        graph.node[0].input[0] = "doubles".into();
+        let cast = NodeProto::of("Cast", &["x"], &["doubles"]);
+        graph
+            .node
+            .insert(0, NodeProto { attribute: vec![AttributeProto::to(DType::Float64)], ..cast });
         let (by_library, file) = (file(graph), direct);
         assert!(!is_in_our_kernel(&by_library));
         assert!(is_in_our_kernel(&file));
@@ -222,4 +225,89 @@ fn zeros_that_pad_a_max_pool_can_win() {
     };
     let found = ours(&file(graph), Target::PORTABLE, &Tensor::of(vec![1, 1, 2], vec![-1.0, -2.0]));
     assert_eq!(found.unwrap(), [Tensor::of(vec![1, 1, 3], vec![0.0, -1.0, 0.0])]);
+}
+
+/// `nodes` from `x` to `y`, where `w` is a constant.
+fn applied(node: Vec<NodeProto>, x: &Tensor, w: &Tensor, result: DType) -> Tensor {
+    let (input, output) = (vec![value("x", x.dtype)], vec![value("y", result)]);
+    let initializer = Vec::from_iter(TensorProto::inline("w", w));
+    let graph = GraphProto { node, initializer, input, output, ..Default::default() };
+    ours(&file(graph), Target::PORTABLE, x).unwrap().remove(0)
+}
+
+fn node(op: &str, inputs: &[&str], attribute: Vec<AttributeProto>) -> NodeProto {
+    let domain = if op.ends_with('r') { "ai.onnx.ml" } else { "" }.to_owned();
+    NodeProto { domain, attribute, name: "it".into(), ..NodeProto::of(op, inputs, &["y"]) }
+}
+
+#[test]
+fn large_integers_are_ordered_and_divided_as_rust_does() {
+    let (mut random, edges) = (Rng::with_seed(0), [i64::MIN, i64::MAX, -1, 1, 3 << 30, -3 << 30]);
+    let mut draw = |_| match random.usize(..9) {
+        at @ ..6 => edges[at],
+        _ => (random.i64(-1..2) << 40) + random.i64(1..1 << 32),
+    };
+    let [a, b] = [(); 2].map(|()| Vec::from_iter((0..2048).map(&mut draw)));
+    let [x, w] = [&a, &b].map(|all| Tensor::of(vec![128, 16], all.clone()));
+    let run = |node, w: &Tensor| applied(vec![node], &x, w, DType::Int64).integers().unwrap();
+    let of_pairs =
+        |rule: fn(i64, i64) -> i64| Vec::from_iter(a.iter().zip(&b).map(|(a, b)| rule(*a, *b)));
+    assert_eq!(run(node("Max", &["x", "w"], vec![]), &w), of_pairs(i64::max));
+    assert_eq!(run(node("Min", &["x", "w"], vec![]), &w), of_pairs(i64::min));
+    assert_eq!(run(node("Div", &["x", "w"], vec![]), &w), of_pairs(i64::wrapping_div));
+    assert_eq!(run(node("Sign", &["x"], vec![]), &w), of_pairs(|a, _| a.signum()));
+    let like_c = vec![AttributeProto::int("fmod", 1)];
+    assert_eq!(run(node("Mod", &["x", "w"], like_c), &w), of_pairs(i64::wrapping_rem));
+    let number = |value: i64| Tensor::of(vec![], vec![value]);
+    assert_eq!(run(node("Mod", &["x", "w"], vec![]), &number(-1)), [0; 2048]);
+    assert_eq!(run(node("Clip", &["x", "w"], vec![]), &number(5)), of_pairs(|a, _| a.max(5)));
+    assert_eq!(run(node("Clip", &["x", "", "w"], vec![]), &number(5)), of_pairs(|a, _| a.min(5)));
+    for (op, best) in [("ReduceMax", i64::max as fn(_, _) -> _), ("ReduceMin", i64::min)] {
+        let along_rows = vec![ints("axes", vec![1]), AttributeProto::int("keepdims", 0)];
+        let near = Tensor::of(vec![512, 4], Vec::from_iter(a.iter().map(|at| at % (1 << 41))));
+        for x in [&x, &near] {
+            let found = applied(vec![node(op, &["x"], along_rows.clone())], x, &w, DType::Int64);
+            let all = x.integers().unwrap();
+            let rows = all.chunks(x.shape[1]).filter_map(|row| row.iter().copied().reduce(best));
+            assert_eq!(found, Tensor::of(vec![x.shape[0]], rows.collect()));
+        }
+    }
+}
+
+#[test]
+fn scikit_learns_norm_and_its_doubles_are_as_it_means_them() {
+    let x = Tensor::of(vec![2, 2], vec![-4.0, 1.0, 0.0, 0.0]);
+    let norm = node("Normalizer", &["x"], vec![AttributeProto::text("norm", "MAX")]);
+    assert_eq!(
+        applied(vec![norm], &x, &x, DType::Float32).floats().unwrap(),
+        [-1.0, 0.25, 0.0, 0.0]
+    );
+    let line = node("LinearRegressor", &["x"], vec![floats("coefficients", vec![1.0, 2.0])]);
+    let found = applied(vec![line], &x, &x, DType::Float64);
+    assert_eq!(crate::base::rounding::floats(&found).unwrap(), [-2.0, 0.0]);
+}
+
+#[test]
+fn a_nan_is_refused_where_the_exporter_has_lost_its_way() {
+    let mut graph = forest(&mut Rng::with_seed(1), 0, 1, "NONE");
+    graph.node[0].attribute.retain(|attribute| !attribute.name.contains("missing"));
+    let model = ModelProto::decode(file(graph.clone())).unwrap();
+    let exported = ModelProto { producer_name: "skl2onnx".into(), ..model }.encode_to_vec();
+    let x = Tensor::of(vec![1, FEATURES], vec![f32::NAN; FEATURES]);
+    assert!(ours(&file(graph), Target::PORTABLE, &x).is_ok());
+    assert!(ours(&exported.into(), Target::PORTABLE, &x).unwrap_err().to_string().contains("NaN"));
+}
+
+#[test]
+fn a_reduction_across_rows_is_found_and_one_within_them_is_not() {
+    let combines = |before: &str, axes: &[i64]| {
+        let axes = Vec::from_iter((!axes.is_empty()).then(|| ints("axes", axes.to_vec())));
+        let node = vec![NodeProto::of(before, &["x"], &["z"]), node("ReduceMax", &["z"], axes)];
+        let [input, output] = ["x", "y"].map(|name| vec![value(name, DType::Float32)]);
+        let model = Imported::parse(file(GraphProto { node, input, output, ..Default::default() }))
+            .unwrap();
+        model.behind(&model.outputs[0]).1.mixing.combined_by.is_some()
+    };
+    assert!(combines("Relu", &[]) && combines("Relu", &[0]) && combines("Transpose", &[]));
+    assert!(!combines("Relu", &[1]) && !combines("Transpose", &[0]) && !combines("Shape", &[]));
 }

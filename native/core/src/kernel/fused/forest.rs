@@ -24,6 +24,8 @@ pub struct Settings {
     pub ending: Ending,
     /// So many low bits beside a node's child are its column.
     pub bits: u32,
+    /// Whether the file does not say where a NaN goes.
+    pub refuses_nan: bool,
 }
 
 /// How sums become scores.
@@ -70,6 +72,13 @@ impl<'a> Forest<'a> {
         if let Some(last) = columns.ints.last().map(|at| *at as usize / 2).filter(|at| *at >= width)
         {
             return Err(format!("its trees read {} features, and a row has {width}", last + 1));
+        }
+        if settings.refuses_nan && x.floats.iter().fold(false, |any, x| any | x.is_nan()) {
+            return Err(
+                "a feature is NaN, and skl2onnx has not kept the way that the trees send one; \
+                fill it in, with an imputer in the pipeline or with Spark"
+                    .into(),
+            );
         }
         Ok(Self {
             settings,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::names::{listed, quoted, redact};
+use crate::base::names::{listed, redact};
 use crate::base::storage::{Storage, join, read_json};
 use crate::{Error, Result, usage};
 
@@ -147,10 +147,9 @@ pub fn is_set(value: &Value) -> bool {
 }
 
 fn not_built(folder: &str, reason: &str) -> Error {
-    let folder = redact(folder);
     usage!(
-        "{folder} cannot run from its weights: {reason}. Export it with `optimum-cli export onnx \
-         --model {} --task TASK DIR`, or with torch.onnx.export, and load that.",
-        quoted(folder.trim_start_matches("file:"))
+        "{} cannot run from its weights: {reason}. Export it with `optimum-cli export onnx --model \
+         NAME_OR_FOLDER --task TASK DIR`, or with torch.onnx.export, and load that.",
+        redact(folder)
     )
 }

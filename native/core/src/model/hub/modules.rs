@@ -91,9 +91,7 @@ impl Modules {
                     return Err(refused(format!("{} is missing", join(path, CONFIG))));
                 }
                 (1, Some("Pooling")) => {
-                    if config["include_prompt"] == false {
-                        return Err(unknown("include_prompt"));
-                    }
+                    check_prompt(root, &config)?;
                     all.modes = pooling_modes(&config).ok_or_else(|| unknown("pooling_mode"))?;
                     let size = config["embedding_dimension"].as_u64();
                     let size = size.or(config["word_embedding_dimension"].as_u64());
@@ -122,6 +120,25 @@ impl Modules {
         Ok(all)
     }
 
+    /// Refuses what `encode` does around the modules, for an export that has them inside and gives
+    /// vectors of `size`.
+    pub fn check_exported(storage: &dyn Storage, root: &str, size: Option<usize>) -> Result<()> {
+        let mut all = Self::default();
+        let listed = all.file(storage, &join(root, MODULES))?;
+        let paths = listed.as_array().into_iter().flatten().filter_map(|at| at["path"].as_str());
+        for path in paths.filter(|path| is_inside(path)) {
+            check_prompt(root, &all.file(storage, &join(&join(root, path), CONFIG))?)?;
+        }
+        match all.file(storage, &join(root, PROMPTS))?["truncate_dim"].as_u64() {
+            Some(most) if size.is_none_or(|size| size as u64 > most) => Err(usage!(
+                "{} sets truncate_dim to {most}, and its ONNX export has its own {EMBEDDING}. \
+                 Export only the token vectors, or remove truncate_dim from {PROMPTS}.",
+                redact(root)
+            )),
+            _ => Ok(()),
+        }
+    }
+
     pub fn pools(&self) -> bool {
         !self.modes.is_empty()
     }
@@ -146,6 +163,19 @@ impl Modules {
     fn weights(&mut self, storage: &dyn Storage, folder: &str) -> Result<Checkpoint> {
         Checkpoint::open(storage, folder).inspect(|found| self.files.extend(found.files.clone()))
     }
+}
+
+/// No net can tell the tokens of a prompt from those of the text.
+fn check_prompt(root: &str, pooling: &Value) -> Result<()> {
+    if pooling["include_prompt"] != false {
+        return Ok(());
+    }
+    Err(usage!(
+        "{} sets include_prompt to false, and tfscore cannot leave a prompt out of the pooling. If \
+         you use no prompt, set it to true in the pooling's {CONFIG}; otherwise use \
+         sentence-transformers.",
+        redact(root)
+    ))
 }
 
 /// The modes that a pooling's `config.json` asks for, unless one is unknown.
