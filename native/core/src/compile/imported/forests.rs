@@ -21,7 +21,7 @@ pub fn replace(model: &mut ModelProto, graph: &mut GraphProto, facts: &Facts, ta
     for place in (0..graph.node.len()).rev() {
         let node = &graph.node[place];
         if is_forest(node)
-            && node.input.first().is_some_and(|input| facts.of(input).dtype == Some(DType::Float32))
+            && node.input.first().is_some_and(|input| takes(node, facts.of(input).dtype))
             && let Some((nodes, constants)) =
                 rewritten(node, &format!("tfscore>{place}"), target, forgets_nan(model, node))
         {
@@ -32,12 +32,24 @@ pub fn replace(model: &mut ModelProto, graph: &mut GraphProto, facts: &Facts, ta
     }
 }
 
+/// Whether the kernel compares features of this type as the library does.
+fn takes(node: &NodeProto, dtype: Option<DType>) -> bool {
+    match dtype {
+        Some(DType::Float32 | DType::Int64) => true,
+        Some(DType::Float64) => !has_mode(node, "BRANCH_LT") && !has_mode(node, "BRANCH_GTE"),
+        _ => false,
+    }
+}
+
+fn has_mode(node: &NodeProto, mode: &str) -> bool {
+    node.get("nodes_modes").is_some_and(|all| all.strings.iter().any(|own| own == mode.as_bytes()))
+}
+
 /// scikit-learn's trees learn where a NaN goes, and its exporter leaves that out. XGBoost's, which may
 /// stand in the same pipeline and send every NaN right, compare otherwise.
 fn forgets_nan(model: &ModelProto, node: &NodeProto) -> bool {
-    let mut modes = node.get("nodes_modes").into_iter().flat_map(|all| &all.strings);
     model.producer_name == "skl2onnx"
-        && modes.any(|mode| mode == b"BRANCH_LEQ")
+        && has_mode(node, "BRANCH_LEQ")
         && !node.ints("nodes_missing_value_tracks_true").contains(&1)
 }
 
@@ -197,9 +209,11 @@ impl Trees {
     fn tables(self) -> Option<([Tensor; 4], u32)> {
         let splits = self.0.values().flat_map(|tree| tree.1.values()).filter_map(|at| at.split);
         let mut columns = Vec::from_iter(splits.map(|split| split.0));
+        // A leaf reads a key too.
+        columns.extend(columns.is_empty().then_some(0));
         columns.sort_unstable();
         columns.dedup();
-        let bits = columns.len().checked_ilog2()? + 1;
+        let bits = columns.len().ilog2() + 1;
         let (mut trees, mut nodes, mut values) = (Vec::new(), Vec::new(), Vec::<f32>::new());
         for (root, mut branches) in self.0.into_values() {
             let targets = || branches.values().flat_map(|at| &at.values).map(|(target, _)| *target);

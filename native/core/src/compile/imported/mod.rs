@@ -106,8 +106,8 @@ impl Imported {
         let findings = Findings::of(graph.node.iter(), &facts);
         let widths = Widths::guessed(&inputs, findings.mixing.attends);
         graph.node.iter_mut().for_each(give_locale);
-        forests::replace(&mut model, &mut graph, &facts, target);
         mends::apply(&mut graph, &Facts::default(), model.opset("").unwrap_or(0));
+        forests::replace(&mut model, &mut graph, &facts, target);
         let causes =
             if target == Target::Cuda { index_checks::add(&model, &mut graph) } else { Vec::new() };
         let convolves = graph.node.iter().any(|node| node.op_type.starts_with("Conv"));

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use prost::Message;
 
 use super::*;
-use crate::base::tensor::DType;
+use crate::base::tensor::{DType, Elements};
 use crate::codec::proto::onnx::attribute_proto::AttributeType;
 use crate::codec::proto::onnx::*;
 use crate::compile::imported::tensor_name;
@@ -73,7 +73,8 @@ fn trees(random: &mut Rng, kind: &str, targets: i64, least: i8) -> Vec<Attribute
             let children = if is_split { [count, count + 1] } else { [0, 0] };
             let feature = random.i64(0..FEATURES as i64);
             nodes.push([tree, id, feature, children[0], children[1], random.bool().into()]);
-            strings.push(if is_split { MODES[random.usize(..4)] } else { "LEAF" }.into());
+            let mode = if nodes.len() == 1 { "BRANCH_LT" } else { MODES[random.usize(..4)] };
+            strings.push(if is_split { mode } else { "LEAF" }.into());
             thresholds.push(EDGES[random.usize(..EDGES.len())]);
             leaves.extend((0..targets).filter(|_| !is_split).map(|target| [tree, id, target]));
             (id, count) = (id + 1, count + 2 * i64::from(is_split));
@@ -141,7 +142,7 @@ fn random_forests_give_the_librarys_results_at_every_threshold_and_nan() {
         let mut random = Rng::with_seed(seed);
         let mut graph = forest(&mut random, classes, targets, transform);
         let direct = file(graph.clone());
-        // For doubles it stays with the library.
+        // For doubles, a strict comparison keeps it with the library.
         graph.node[0].input[0] = "doubles".into();
         let cast = NodeProto::of("Cast", &["x"], &["doubles"]);
         graph
@@ -171,6 +172,29 @@ fn random_forests_give_the_librarys_results_at_every_threshold_and_nan() {
             let mut pairs = own.floats().unwrap().iter().zip(scores.floats().unwrap());
             assert!(pairs.all(|(a, b)| (a - b).abs() < 1e-6), "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn doubles_and_integers_go_the_librarys_way_on_either_side_of_a_threshold() {
+    let mut random = Rng::with_seed(3);
+    let doubles = (0..2000).map(|_| {
+        f64::from(EDGES[random.usize(..EDGES.len())]) * (1.0 + 1e-12 * f64::from(random.i8(-1..2)))
+    });
+    let elements = Elements::Plain(doubles.collect());
+    let doubles = Tensor { dtype: DType::Float64, shape: vec![400, FEATURES], elements };
+    let integers = Tensor::of(vec![400, FEATURES], (0..2000).map(|_| random.i64(-4..4)).collect());
+    for x in [doubles, integers].iter().cycle().take(20) {
+        let mut graph = forest(&mut random, 3, 3, "NONE");
+        graph.input = vec![value("x", x.dtype)];
+        for mode in graph.node[0].attribute.iter_mut().flat_map(|all| &mut all.strings) {
+            *mode =
+                String::from_utf8_lossy(mode).replace("_LT", "_LEQ").replace("GTE", "GT").into();
+        }
+        let file = file(graph);
+        let session = Session::new(&Runtime::default(), &file, &[], 1).unwrap();
+        let expected = session.run(std::slice::from_ref(x)).unwrap();
+        assert!(is_in_our_kernel(&file) && ours(&file, Target::PORTABLE, x).unwrap() == expected);
     }
 }
 

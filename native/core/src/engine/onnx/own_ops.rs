@@ -166,6 +166,7 @@ unsafe fn inputs<'a>(
             match dtype {
                 _ if length == 0 => return Err("a tensor is empty".to_owned()),
                 DType::Float32 => operand.floats = slice::from_raw_parts(address as _, length),
+                DType::Float64 => operand.doubles = slice::from_raw_parts(address as _, length),
                 DType::Int32 => operand.ints = slice::from_raw_parts(address as _, length),
                 DType::Int64 => operand.longs = slice::from_raw_parts(address as _, length),
                 _ => return Err(format!("it takes no {dtype} tensor")),

@@ -9,6 +9,8 @@
 //!
 //! It gives each row's scores, and the number of its class.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Call, OTHER_SHAPES, Operand, Outcome, Output};
@@ -55,9 +57,18 @@ pub fn key(x: f32) -> i32 {
     }
 }
 
+/// A double is rounded up, so that it is at most a threshold only if it was before.
+fn as_floats<'a>(x: &Operand<'a>) -> Cow<'a, [f32]> {
+    let up = |x: &f64| if f64::from(*x as f32) < *x { (*x as f32).next_up() } else { *x as f32 };
+    match x.floats {
+        [] => x.doubles.iter().map(up).chain(x.longs.iter().map(|x| *x as f32)).collect(),
+        floats => floats.into(),
+    }
+}
+
 pub struct Forest<'a> {
     settings: &'a Settings,
-    features: &'a [f32],
+    features: Cow<'a, [f32]>,
     width: usize,
     columns: &'a [i32],
     trees: &'a [[i32; 4]],
@@ -73,7 +84,8 @@ impl<'a> Forest<'a> {
         {
             return Err(format!("its trees read {} features, and a row has {width}", last + 1));
         }
-        if settings.refuses_nan && x.floats.iter().fold(false, |any, x| any | x.is_nan()) {
+        let features = as_floats(x);
+        if settings.refuses_nan && features.iter().fold(false, |any, x| any | x.is_nan()) {
             return Err(
                 "a feature is NaN, and skl2onnx has not kept the way that the trees send one; \
                 fill it in, with an imputer in the pipeline or with Spark"
@@ -82,7 +94,7 @@ impl<'a> Forest<'a> {
         }
         Ok(Self {
             settings,
-            features: x.floats,
+            features,
             width,
             columns: columns.ints,
             trees: trees.ints.as_chunks().0,

@@ -58,6 +58,7 @@ pub struct Kernel {
 pub struct Operand<'a> {
     pub shape: Vec<usize>,
     pub floats: &'a [f32],
+    pub doubles: &'a [f64],
     pub ints: &'a [i32],
     pub longs: &'a [i64],
 }
