@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.scoring import Reason, identity
+from tests.support.texts import echo, saved, train
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +24,13 @@ def any_image(spark, tmp_path_factory):
 @pytest.fixture(scope="module")
 def small_image(spark, tmp_path_factory):
     return identity(tmp_path_factory.mktemp("small"), [None, 6, 8, 3])
+
+
+@pytest.fixture(scope="module")
+def pieces():
+    return train("WordPiece")
+
+
+@pytest.fixture(scope="module")
+def echoing(spark, pieces, tmp_path_factory):
+    return saved(tmp_path_factory.mktemp("echo"), pieces, echo)

@@ -50,16 +50,6 @@ def dicts(df):
     return [row.asDict(recursive=True) for row in df.collect()]
 
 
-@pytest.fixture(scope="module")
-def pieces():
-    return train("WordPiece")
-
-
-@pytest.fixture(scope="module")
-def echoing(spark, pieces, tmp_path_factory):
-    return saved(tmp_path_factory.mktemp("echo"), pieces, echo)
-
-
 def of_kind(kind):
     if kind == "BPE with trimmed offsets":
         tokenizer = train("BPE")

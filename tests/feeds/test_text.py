@@ -34,16 +34,6 @@ def score(model, texts, spec="tokenize(text)", **options):
     return model.predict_instances(rows, feed={"input_ids": spec}, **options)
 
 
-@pytest.fixture(scope="module")
-def pieces():
-    return train("WordPiece")
-
-
-@pytest.fixture(scope="module")
-def echoing(spark, pieces, tmp_path_factory):
-    return saved(tmp_path_factory.mktemp("echo"), pieces, echo)
-
-
 @pytest.mark.parametrize("kind", ["WordPiece", "BPE", "Unigram"])
 def test_ids_masks_and_types_equal_pythons(tmp_path, kind):
     tokenizer = train(kind)

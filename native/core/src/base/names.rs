@@ -1,6 +1,8 @@
 //! How names and paths appear in messages.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use crate::{Error, usage};
 
@@ -28,6 +30,13 @@ pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
             format!("{shown} and {} more", count - MOST_CHOICES_SHOWN)
         }
     }
+}
+
+/// Names with their counts, as in `3 Add, 1 Mul`, the most frequent first.
+pub fn counted(counts: BTreeMap<String, usize>) -> String {
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| Reverse(*count));
+    listed(counts.iter().map(|(name, count)| format!("{count} {name}")))
 }
 
 fn nearest<'a>(name: &str, choices: &'a [String]) -> Option<&'a String> {

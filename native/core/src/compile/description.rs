@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::net::Node;
 use super::partition::{Runner, Turn, work};
 use super::{Plan, onnx};
-use crate::base::names::listed;
+use crate::base::names::{counted, listed};
 
 /// One stage of a call.
 #[derive(Clone, Debug, Serialize)]
@@ -76,9 +76,7 @@ impl Plan {
     /// The stages as text, a line each, with the ops that keep one on TensorFlow.
     pub fn explain(&self) -> String {
         let stage = |(number, stage): (usize, StageDescription)| {
-            let mut ops: Vec<_> = stage.ops.into_iter().collect();
-            ops.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-            let ops = listed(ops.iter().map(|(op, count)| format!("{count} {op}")));
+            let ops = counted(stage.ops);
             let cut = |Cut { op, node, count, reason }: &Cut| {
                 let more =
                     if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };

@@ -8,7 +8,7 @@ use super::onnx::host_target;
 use super::staged::{Final, Hardware, Staged};
 use super::tensorflow::return_freed_memory;
 use super::{Backend, CallContext, Callable, Engine, Explanation, ForGpu, Names, Threads};
-use crate::base::names::listed;
+use crate::base::names::counted;
 use crate::base::settings::Runtime;
 use crate::base::tensor::Tensor;
 use crate::compile::folder::Folder;
@@ -89,9 +89,7 @@ impl Backend for ImportedBackend {
     }
 
     fn explain(&self, _: &[&str], _: &[&str]) -> Result<Explanation> {
-        let mut ops = Vec::from_iter(self.parse()?.ops(Target::PORTABLE));
-        ops.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        let ops = listed(ops.iter().map(|(op, count)| format!("{count} {op}")));
+        let ops = counted(self.parse()?.ops(Target::PORTABLE));
         Ok(Engine::OnnxRuntime.because(format!("ONNX Runtime runs the file's own graph: {ops}")))
     }
 

@@ -345,12 +345,13 @@ impl<'a> Folder<'a> {
         if self.is_compiled() && name.is_none_or(|name| folder::FILES.contains(&name)) {
             return self.compiled().map(Some);
         }
-        if (name.is_some() || self.is_hub() || self.main_file()?.is_none())
+        let main = self.main_file()?;
+        if (name.is_some() || self.is_hub() || main.is_none())
             && let Some(parts) = self.pretrained(name)?
         {
             return Ok(Some(parts));
         }
-        let Some(name) = name.map(str::to_owned).or(self.main_file()?) else { return Ok(None) };
+        let Some(name) = name.map(str::to_owned).or(main) else { return Ok(None) };
         if let Some(prefix) = name.strip_suffix(".meta").or(name.strip_suffix(".index")) {
             return self.checkpoint(prefix).map(Some);
         }

@@ -24,14 +24,11 @@ pub(super) fn main_file(model: &ModelRef, root: &str) -> String {
 }
 
 pub(super) fn parse(model: &ModelRef, file: Bytes) -> Result<Imported> {
-    Imported::parse(file).map_err(|reason| {
-        let cure = if reason.contains("damaged") { " Download or copy it again." } else { "" };
-        usage!("{} {reason}.{cure}", redact(&model.files[0]))
-    })
+    Imported::parse(file).map_err(|reason| usage!("{} {reason}.", redact(&model.files[0])))
 }
 
 /// The path of a range's file, which must be whole and lie in the folder of the model at `main`.
-pub(super) fn locate(storage: &dyn Storage, main: &str, range: &Range) -> Result<(String, u64)> {
+fn locate(storage: &dyn Storage, main: &str, range: &Range) -> Result<(String, u64)> {
     let refused = |reason: &str| {
         usage!(
             "The external data '{}' of {} {reason}. Keep a model's whole data in its own folder.",
@@ -97,7 +94,7 @@ pub(super) fn outline(
     file: Bytes,
 ) -> Result<MetaGraphDef> {
     let (mut parsed, main) = (parse(model, file)?, main_file(model, root));
-    for range in parsed.external_data() {
+    for range in parsed.external_files() {
         model.add_file(storage, root, &locate(storage, &main, &range)?.0)?;
     }
     model.classes.clone_from(&parsed.classes);

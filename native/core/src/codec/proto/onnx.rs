@@ -113,6 +113,12 @@ impl NodeProto {
         Self { op_type: op.to_owned(), input, output, ..Self::default() }
     }
 
+    /// A `Cast` to `dtype`.
+    pub fn cast(dtype: DType, inputs: &[&str], outputs: &[&str]) -> Self {
+        let to = AttributeProto::int("to", type_code(dtype).unwrap_or_default().into());
+        Self { attribute: vec![to], ..Self::of("Cast", inputs, outputs) }
+    }
+
     /// The attribute of this name.
     pub fn get(&self, name: &str) -> Option<&AttributeProto> {
         self.attribute.iter().find(|attribute| attribute.name == name)
@@ -135,24 +141,43 @@ impl NodeProto {
 }
 
 impl AttributeProto {
-    /// The type that a `Cast` gives.
-    pub fn to(dtype: DType) -> Self {
-        Self::int("to", type_code(dtype).unwrap_or_default().into())
+    fn empty(name: &str, kind: AttributeType) -> Self {
+        Self { name: name.to_owned(), r#type: kind.into(), ..Self::default() }
     }
 
     /// One that holds an integer.
     pub fn int(name: &str, value: i64) -> Self {
-        Self {
-            name: name.into(),
-            r#type: AttributeType::Int as i32,
-            i: Some(value),
-            ..Self::default()
-        }
+        Self { i: Some(value), ..Self::empty(name, AttributeType::Int) }
+    }
+
+    /// One that holds integers.
+    pub fn ints(name: &str, ints: Vec<i64>) -> Self {
+        Self { ints, ..Self::empty(name, AttributeType::Ints) }
+    }
+
+    /// One that holds a float.
+    pub fn float(name: &str, value: f32) -> Self {
+        Self { f: Some(value), ..Self::empty(name, AttributeType::Float) }
+    }
+
+    /// One that holds floats.
+    pub fn floats(name: &str, floats: Vec<f32>) -> Self {
+        Self { floats, ..Self::empty(name, AttributeType::Floats) }
     }
 
     /// One that holds a text.
     pub fn text(name: &str, value: &str) -> Self {
-        let (name, s) = (name.into(), Some(value.into()));
-        Self { name, r#type: AttributeType::String as i32, s, ..Self::default() }
+        Self { s: Some(value.into()), ..Self::empty(name, AttributeType::String) }
+    }
+
+    /// One that holds texts.
+    pub fn texts(name: &str, values: &[&str]) -> Self {
+        let strings = values.iter().map(|value| (*value).into()).collect();
+        Self { strings, ..Self::empty(name, AttributeType::Strings) }
+    }
+
+    /// One that holds a tensor.
+    pub fn tensor(name: &str, t: Option<TensorProto>) -> Self {
+        Self { t, ..Self::empty(name, AttributeType::Tensor) }
     }
 }

@@ -171,15 +171,15 @@ impl Folder {
 
     /// The stored call of a net, cut down to `feeds` and `fetches`.
     pub fn sample(&self, index: usize, feeds: &[&str], fetches: &[&str]) -> Result<Sample> {
-        let PredictLog { request, response } = self.nets[index].sample.clone().unwrap_or_default();
+        let log = self.nets[index].sample.as_ref();
         let pick = |all: Option<&BTreeMap<String, TensorProto>>, names: &[&str]| {
             let one = |name: &&str| tensor::decode(all?.get(*name)?, &Limits::default()).ok();
             let all: Option<Vec<_>> = names.iter().map(one).collect();
             all.ok_or_else(|| self.manifest.damaged(SAMPLES, "it lacks a tensor"))
         };
         Ok(Sample {
-            inputs: pick(request.as_ref().map(|request| &request.inputs), feeds)?,
-            outputs: pick(response.as_ref().map(|response| &response.outputs), fetches)?,
+            inputs: pick(log.and_then(|log| Some(&log.request.as_ref()?.inputs)), feeds)?,
+            outputs: pick(log.and_then(|log| Some(&log.response.as_ref()?.outputs)), fetches)?,
         })
     }
 }

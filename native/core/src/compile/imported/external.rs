@@ -1,6 +1,6 @@
 //! The tensors that an ONNX model keeps in other files. We read them, so ONNX Runtime opens no file.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 
 use arrow::buffer::Buffer;
 use bytes::Bytes;
@@ -15,7 +15,6 @@ use crate::codec::proto::onnx::{
 use crate::compile::onnx::LARGEST_INLINE;
 
 /// Part of a file, which the model names relative to its own.
-#[derive(Eq, Ord, PartialEq, PartialOrd)]
 pub struct Range {
     pub file: String,
     pub start: u64,
@@ -37,12 +36,14 @@ impl Range {
 }
 
 impl Imported {
-    /// All that it keeps in other files.
-    pub fn external_data(&mut self) -> BTreeSet<Range> {
-        tensors(&mut self.model, &mut self.graph)
-            .into_iter()
-            .filter_map(|at| Range::of(at))
-            .collect()
+    /// For each other file that it keeps tensors in, the range that ends last.
+    pub fn external_files(&mut self) -> Vec<Range> {
+        let all = tensors(&mut self.model, &mut self.graph).into_iter();
+        let mut ranges = Vec::from_iter(all.filter_map(|at| Range::of(at)));
+        let end = |range: &Range| range.start.saturating_add(range.length.unwrap_or(0));
+        ranges.sort_by_cached_key(|range| (range.file.clone(), Reverse(end(range))));
+        ranges.dedup_by(|next, first| next.file == first.file);
+        ranges
     }
 }
 

@@ -69,8 +69,8 @@ fn rewritten(
         _ => return None,
     };
     let weights = node.floats(&format!("{kind}_weights"));
-    let mut targets = node.ints(&format!("{kind}_ids")).to_vec();
-    let (mut width, ending) = match &labels {
+    let targets = node.ints(&format!("{kind}_ids"));
+    let (width, ending) = match &labels {
         Some(labels) => (labels.dims[0], ending(node, labels.dims[0])?),
         None if ["", "NONE"].contains(&node.text("post_transform"))
             && ["", "SUM"].contains(&node.text("aggregate_function")) =>
@@ -79,9 +79,7 @@ fn rewritten(
         }
         None => return None,
     };
-    if ending.is_binary() {
-        (width, targets) = (1, vec![0; targets.len()]);
-    }
+    let width = if ending.is_binary() { 1 } else { width };
     let mut base = node.floats("base_values").to_vec();
     let width = usize::try_from(width).ok().filter(|width| (1..1 << 16).contains(width))?;
     if base.is_empty() {
@@ -91,7 +89,7 @@ fn rewritten(
         && base.iter().all(|value| value.is_finite())
         && targets.iter().all(|target| (0..width as i64).contains(target));
     let (tables, bits) =
-        Trees::read(node, kind, &targets, weights).filter(|_| is_plain)?.tables()?;
+        Trees::read(node, kind, targets, weights).filter(|_| is_plain)?.tables()?;
 
     let names = ["columns", "trees", "nodes", "values"].map(name);
     let constants = names.iter().zip(&tables).map(|(name, table)| TensorProto::inline(name, table));
@@ -108,9 +106,7 @@ fn rewritten(
         ..NodeProto::of("Kernel", &inputs, &[node.output.last()?, &index])
     }];
     if let Some(labels) = labels {
-        let to = AttributeProto::to(DType::Int64);
-        nodes
-            .push(NodeProto { attribute: vec![to], ..NodeProto::of("Cast", &[&index], &[&place]) });
+        nodes.push(NodeProto::cast(DType::Int64, &[&index], &[&place]));
         nodes.push(NodeProto::of("Gather", &[&classes, &place], &[&node.output[0]]));
         constants.push(labels);
     }

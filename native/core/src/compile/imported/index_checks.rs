@@ -28,9 +28,8 @@ pub fn add(model: &ModelProto, graph: &mut GraphProto) -> Vec<String> {
         for (name, bound) in [(&low, -1 - size), (&high, size)] {
             graph.initializer.extend(TensorProto::inline(name, &Tensor::of(vec![], vec![bound])));
         }
-        let to = AttributeProto::to(DType::Int64);
         graph.node.extend([
-            NodeProto { attribute: vec![to], ..NodeProto::of("Cast", &[&indices], &[&long]) },
+            NodeProto::cast(DType::Int64, &[&indices], &[&long]),
             NodeProto::of("Greater", &[&long, &low], &[&above]),
             NodeProto::of("Less", &[&long, &high], &[&below]),
             NodeProto::of("And", &[&above, &below], &[&inside]),

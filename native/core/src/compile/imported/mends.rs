@@ -7,7 +7,6 @@ use std::collections::HashSet;
 use super::facts::Facts;
 use super::forests::{ending, labels};
 use crate::base::tensor::{DType, Tensor};
-use crate::codec::proto::onnx::attribute_proto::AttributeType;
 use crate::codec::proto::onnx::{AttributeProto, GraphProto, NodeProto, TensorProto};
 use crate::kernel::fused::forest::Ending;
 
@@ -123,15 +122,11 @@ impl Spelling {
     }
 
     fn cast(&mut self, x: &str, to: DType) -> String {
-        self.push(NodeProto {
-            attribute: vec![AttributeProto::to(to)],
-            ..NodeProto::of("Cast", &[x], &[])
-        })
+        self.push(NodeProto::cast(to, &[x], &[]))
     }
 
     fn constant(&mut self, t: Option<TensorProto>) -> String {
-        let r#type = AttributeType::Tensor as i32;
-        let value = AttributeProto { name: "value".into(), r#type, t, ..Default::default() };
+        let value = AttributeProto::tensor("value", t);
         self.push(NodeProto { attribute: vec![value], ..NodeProto::of("Constant", &[], &[]) })
     }
 

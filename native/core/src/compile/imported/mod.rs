@@ -23,6 +23,8 @@ use crate::Result;
 use crate::base::tensor::{DType, Port};
 use crate::codec::proto::onnx::{AttributeProto, GraphProto, ModelProto, NodeProto};
 
+/// In earlier versions of the format, a constant must be an input too.
+const OLDEST_FORMAT: i64 = 4;
 /// Later versions of the format add only types, which ONNX Runtime refuses by name if it lacks them.
 const NEWEST_FORMAT: i64 = 10;
 const CLASSICAL: &str = "ai.onnx.ml";
@@ -41,16 +43,18 @@ pub struct Imported {
 }
 
 impl Imported {
-    /// The error is a clause that says what is wrong with the file.
+    /// The error follows the file's name, and says what is wrong and what to do.
     pub fn parse(file: Bytes) -> Result<Self, String> {
-        let damaged = |cause: &str| format!("is damaged, or is not an ONNX model: {cause}");
+        let damaged = |cause: &str| {
+            format!("is damaged, or is not an ONNX model: {cause}. Download or copy it again")
+        };
         let mut model = ModelProto::decode(file).map_err(|error| damaged(&error.to_string()))?;
         let mut graph = model.graph.take().ok_or_else(|| damaged("it has no graph"))?;
         // These follow the graph in a file, so one that is cut there lacks them.
         if model.opset_import.is_empty() {
             return Err(damaged("it names no opset"));
         }
-        model.ir_version = model.ir_version.min(NEWEST_FORMAT);
+        model.ir_version = model.ir_version.clamp(OLDEST_FORMAT, NEWEST_FORMAT);
         // What we add needs standard ops, which a file of only trees may not name, or name in their
         // first version.
         if graph.node.iter().all(|node| !node.domain.is_empty() || node.op_type == "Identity") {
@@ -113,8 +117,6 @@ impl Imported {
         let convolves = graph.node.iter().any(|node| node.op_type.starts_with("Conv"));
         let inputs = graph.input.iter().filter_map(|input| place(feeds, &input.name)).collect();
         let weights = external::load(&mut model, &mut graph, read)?;
-        // Before the fourth version, a constant must be an input too.
-        model.ir_version = model.ir_version.max(4);
         let model = ModelProto { graph: Some(graph), ..model }.encode_to_vec();
         let graph = OnnxGraph {
             model,

@@ -14,7 +14,7 @@ fn inner_graphs(node: &NodeProto) -> impl Iterator<Item = &GraphProto> {
     node.attribute.iter().flat_map(|attribute| attribute.g.iter().chain(&attribute.graphs))
 }
 
-pub fn producers(graph: &GraphProto) -> HashMap<&str, &NodeProto> {
+fn producers(graph: &GraphProto) -> HashMap<&str, &NodeProto> {
     let all = graph.node.iter().flat_map(|node| node.output.iter().map(move |at| (&**at, node)));
     all.filter(|(name, _)| !name.is_empty()).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::base::tensor::DType;
-use crate::codec::proto::onnx::{AttributeProto, GraphProto, NodeProto, ValueInfoProto};
+use crate::codec::proto::onnx::{GraphProto, NodeProto, ValueInfoProto};
 
 /// Gives the labels, unless there are none or several lists of them.
 pub fn remove(graph: &mut GraphProto) -> Vec<String> {
@@ -15,9 +15,7 @@ pub fn remove(graph: &mut GraphProto) -> Vec<String> {
             Vec::from_iter(numbers.chain(texts.map(|at| String::from_utf8_lossy(at).into())));
         let (input, output) = (node.input.clone(), node.output.clone());
         let mut maps: HashSet<String> = output.iter().cloned().collect();
-        let attribute = vec![AttributeProto::to(DType::Float32)];
-        *node =
-            NodeProto { op_type: "Cast".into(), input, output, attribute, ..NodeProto::default() };
+        *node = NodeProto { input, output, ..NodeProto::cast(DType::Float32, &[], &[]) };
         for copy in graph.node.iter().filter(|node| node.op_type == "Identity") {
             if copy.input.iter().any(|input| maps.contains(input)) {
                 maps.extend(copy.output.iter().cloned());

@@ -5,7 +5,6 @@ use prost::Message;
 
 use super::*;
 use crate::base::tensor::{DType, Elements};
-use crate::codec::proto::onnx::attribute_proto::AttributeType;
 use crate::codec::proto::onnx::*;
 use crate::compile::imported::tensor_name;
 use crate::engine::onnx::Session;
@@ -14,24 +13,6 @@ const FEATURES: usize = 5;
 /// Features and thresholds are drawn from these, so that many are equal.
 const EDGES: [f32; 9] =
     [f32::NEG_INFINITY, -2.5, -1e-30, -0.0, 0.0, 1e-30, 1.0, 2.5, f32::INFINITY];
-
-fn ints(name: &str, ints: Vec<i64>) -> AttributeProto {
-    AttributeProto {
-        name: name.into(),
-        r#type: AttributeType::Ints as i32,
-        ints,
-        ..Default::default()
-    }
-}
-
-fn floats(name: &str, floats: Vec<f32>) -> AttributeProto {
-    AttributeProto {
-        name: name.into(),
-        r#type: AttributeType::Floats as i32,
-        floats,
-        ..Default::default()
-    }
-}
 
 fn file(graph: GraphProto) -> Bytes {
     let opset =
@@ -74,7 +55,7 @@ fn trees(random: &mut Rng, kind: &str, targets: i64, least: i8) -> Vec<Attribute
             let feature = random.i64(0..FEATURES as i64);
             nodes.push([tree, id, feature, children[0], children[1], random.bool().into()]);
             let mode = if nodes.len() == 1 { "BRANCH_LT" } else { MODES[random.usize(..4)] };
-            strings.push(if is_split { mode } else { "LEAF" }.into());
+            strings.push(if is_split { mode } else { "LEAF" });
             thresholds.push(EDGES[random.usize(..EDGES.len())]);
             leaves.extend((0..targets).filter(|_| !is_split).map(|target| [tree, id, target]));
             (id, count) = (id + 1, count + 2 * i64::from(is_split));
@@ -89,17 +70,21 @@ fn trees(random: &mut Rng, kind: &str, targets: i64, least: i8) -> Vec<Attribute
         "missing_value_tracks_true",
     ];
     let of_nodes = of_nodes.iter().zip(0..).map(|(name, at)| {
-        ints(&format!("nodes_{name}"), nodes.iter().map(|node| node[at]).collect())
+        AttributeProto::ints(&format!("nodes_{name}"), nodes.iter().map(|node| node[at]).collect())
     });
     let of_leaves = ["treeids", "nodeids", "ids"].iter().zip(0..).map(|(name, at)| {
-        ints(&format!("{kind}_{name}"), leaves.iter().map(|leaf| leaf[at]).collect())
+        AttributeProto::ints(
+            &format!("{kind}_{name}"),
+            leaves.iter().map(|leaf| leaf[at]).collect(),
+        )
     });
     let mut weights = Vec::from_iter(leaves.iter().map(|_| f32::from(random.i8(least..3)) / 8.0));
     weights[0] = f32::from(least) / 8.0;
-    let r#type = AttributeType::Strings as i32;
-    let modes =
-        AttributeProto { name: "nodes_modes".into(), r#type, strings, ..Default::default() };
-    let values = [floats("nodes_values", thresholds), floats(&format!("{kind}_weights"), weights)];
+    let modes = AttributeProto::texts("nodes_modes", &strings);
+    let values = [
+        AttributeProto::floats("nodes_values", thresholds),
+        AttributeProto::floats(&format!("{kind}_weights"), weights),
+    ];
     of_nodes.chain(of_leaves).chain(values).chain([modes]).collect()
 }
 
@@ -111,14 +96,16 @@ fn forest(random: &mut Rng, classes: i64, targets: i64, transform: &str) -> Grap
         _ => (
             "Classifier",
             "class",
-            ints("classlabels_int64s", (0..classes).map(|at| 7 - at).collect()),
+            AttributeProto::ints("classlabels_int64s", (0..classes).map(|at| 7 - at).collect()),
         ),
     };
     let mut attribute = trees(random, kind, targets, if is_share { 0 } else { -3 });
     attribute.extend([own, AttributeProto::text("post_transform", transform)]);
     if random.bool() {
-        attribute
-            .push(floats("base_values", (0..targets).map(|at| 0.125 * (at + 1) as f32).collect()));
+        attribute.push(AttributeProto::floats(
+            "base_values",
+            (0..targets).map(|at| 0.125 * (at + 1) as f32).collect(),
+        ));
     }
     let mut output = vec![value("label", DType::Int64), value("scores", DType::Float32)];
     output.drain(..usize::from(classes == 0));
@@ -144,10 +131,7 @@ fn random_forests_give_the_librarys_results_at_every_threshold_and_nan() {
         let direct = file(graph.clone());
         // For doubles, a strict comparison keeps it with the library.
         graph.node[0].input[0] = "doubles".into();
-        let cast = NodeProto::of("Cast", &["x"], &["doubles"]);
-        graph
-            .node
-            .insert(0, NodeProto { attribute: vec![AttributeProto::to(DType::Float64)], ..cast });
+        graph.node.insert(0, NodeProto::cast(DType::Float64, &["x"], &["doubles"]));
         let (by_library, file) = (file(graph), direct);
         assert!(!is_in_our_kernel(&by_library));
         assert!(is_in_our_kernel(&file));
@@ -239,7 +223,7 @@ fn a_gpus_graph_checks_its_indices() {
 fn zeros_that_pad_a_max_pool_can_win() {
     let pads = TensorProto::inline("pads", &Tensor::of(vec![6], vec![0_i64, 0, 1, 0, 0, 1]));
     let pool = NodeProto::of("MaxPool", &["padded"], &["y"]);
-    let pool = NodeProto { attribute: vec![ints("kernel_shape", vec![2])], ..pool };
+    let pool = NodeProto { attribute: vec![AttributeProto::ints("kernel_shape", vec![2])], ..pool };
     let graph = GraphProto {
         node: vec![NodeProto::of("Pad", &["x", "pads"], &["padded"]), pool],
         initializer: Vec::from_iter(pads),
@@ -287,7 +271,8 @@ fn large_integers_are_ordered_and_divided_as_rust_does() {
     assert_eq!(run(node("Clip", &["x", "w"], vec![]), &number(5)), of_pairs(|a, _| a.max(5)));
     assert_eq!(run(node("Clip", &["x", "", "w"], vec![]), &number(5)), of_pairs(|a, _| a.min(5)));
     for (op, best) in [("ReduceMax", i64::max as fn(_, _) -> _), ("ReduceMin", i64::min)] {
-        let along_rows = vec![ints("axes", vec![1]), AttributeProto::int("keepdims", 0)];
+        let along_rows =
+            vec![AttributeProto::ints("axes", vec![1]), AttributeProto::int("keepdims", 0)];
         let near = Tensor::of(vec![512, 4], Vec::from_iter(a.iter().map(|at| at % (1 << 41))));
         for x in [&x, &near] {
             let found = applied(vec![node(op, &["x"], along_rows.clone())], x, &w, DType::Int64);
@@ -306,7 +291,11 @@ fn scikit_learns_norm_and_its_doubles_are_as_it_means_them() {
         applied(vec![norm], &x, &x, DType::Float32).floats().unwrap(),
         [-1.0, 0.25, 0.0, 0.0]
     );
-    let line = node("LinearRegressor", &["x"], vec![floats("coefficients", vec![1.0, 2.0])]);
+    let line = node(
+        "LinearRegressor",
+        &["x"],
+        vec![AttributeProto::floats("coefficients", vec![1.0, 2.0])],
+    );
     let found = applied(vec![line], &x, &x, DType::Float64);
     assert_eq!(crate::base::rounding::floats(&found).unwrap(), [-2.0, 0.0]);
 }
@@ -325,7 +314,8 @@ fn a_nan_is_refused_where_the_exporter_has_lost_its_way() {
 #[test]
 fn a_reduction_across_rows_is_found_and_one_within_them_is_not() {
     let combines = |before: &str, axes: &[i64]| {
-        let axes = Vec::from_iter((!axes.is_empty()).then(|| ints("axes", axes.to_vec())));
+        let axes =
+            Vec::from_iter((!axes.is_empty()).then(|| AttributeProto::ints("axes", axes.to_vec())));
         let node = vec![NodeProto::of(before, &["x"], &["z"]), node("ReduceMax", &["z"], axes)];
         let [input, output] = ["x", "y"].map(|name| vec![value(name, DType::Float32)]);
         let model = Imported::parse(file(GraphProto { node, input, output, ..Default::default() }))

@@ -3,7 +3,6 @@
 use super::model::name;
 use super::{Builder, Wire};
 use crate::base::tensor::DType;
-use crate::codec::proto::onnx::attribute_proto::AttributeType as Kind;
 use crate::codec::proto::onnx::{AttributeProto, NodeProto, dtype_of, type_code};
 use crate::compile::Precision;
 use crate::kernel::fused::{Kernel, Op};
@@ -136,37 +135,33 @@ impl<'a> Builder<'a> {
 }
 
 impl Draft<'_, '_> {
-    fn with(mut self, name: &str, kind: Kind, set: impl FnOnce(&mut AttributeProto)) -> Self {
-        let mut attribute =
-            AttributeProto { name: name.to_owned(), r#type: kind.into(), ..Default::default() };
-        set(&mut attribute);
+    fn with(mut self, attribute: AttributeProto) -> Self {
         self.node.attribute.push(attribute);
         self
     }
 
     pub fn int(self, name: &str, value: i64) -> Self {
-        self.with(name, Kind::Int, |attribute| attribute.i = Some(value))
+        self.with(AttributeProto::int(name, value))
     }
 
     pub fn ints(self, name: &str, values: &[i64]) -> Self {
-        self.with(name, Kind::Ints, |attribute| attribute.ints = values.to_vec())
+        self.with(AttributeProto::ints(name, values.to_vec()))
     }
 
     pub fn float(self, name: &str, value: f32) -> Self {
-        self.with(name, Kind::Float, |attribute| attribute.f = Some(value))
+        self.with(AttributeProto::float(name, value))
     }
 
     pub fn floats(self, name: &str, values: &[f32]) -> Self {
-        self.with(name, Kind::Floats, |attribute| attribute.floats = values.to_vec())
+        self.with(AttributeProto::floats(name, values.to_vec()))
     }
 
     pub fn text(self, name: &str, value: &str) -> Self {
-        self.with(name, Kind::String, |attribute| attribute.s = Some(value.into()))
+        self.with(AttributeProto::text(name, value))
     }
 
     pub fn texts(self, name: &str, values: &[&str]) -> Self {
-        let strings = values.iter().map(|value| (*value).into()).collect();
-        self.with(name, Kind::Strings, |attribute| attribute.strings = strings)
+        self.with(AttributeProto::texts(name, values))
     }
 
     /// Adds the node with one output.
