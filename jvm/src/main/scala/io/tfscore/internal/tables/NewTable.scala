@@ -45,12 +45,21 @@ private[tables] final class NewTable(
     try fill(table)
     catch {
       case failure: Throwable =>
-        Try(if (!isNeeded && table.current.isEmpty) {
+        Try(if (withoutJobTags(!isNeeded && table.current.isEmpty)) {
           if (table.folder.isEmpty) spark.sql(s"DROP TABLE ${table.fullName}")
           for ((path, fs) <- ownFolder) fs.delete(path, true)
         }).failed.foreach(failure.addSuppressed)
         throw failure
     }
+  }
+
+  /** Ctrl-C cancels jobs by their tag until the call ends, and would stop those that clean up. */
+  private def withoutJobTags[T](body: => T): T = {
+    val context = spark.sparkContext
+    val tags = context.getJobTags()
+    context.clearJobTags()
+    try body
+    finally tags.foreach(context.addJobTag)
   }
 
   /** Empty at first: a job that is killed while it creates a table leaves a folder in the way. */
