@@ -115,6 +115,8 @@ private[files] final class CommittedOutput(
     }
   }
 
+  override def leftByFailure(accepted: Int): String = s"Nothing was committed to '${folder.path}'."
+
   /** The parts that can be found: a vendor's protocol may publish one under another name. */
   private def stillNamed(parts: Seq[Part]): Seq[Part] = {
     val published = folder.entries(target).map(_.getPath.getName).toSet

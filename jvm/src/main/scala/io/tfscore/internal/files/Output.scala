@@ -35,6 +35,9 @@ private[files] trait Output {
 
   /** Undoes what must not outlive a failed job; no task is running any more. */
   def abort(accepted: Seq[Part]): Unit
+
+  /** Tells the user what `abort` leaves, if a task fails after so many parts were accepted. */
+  def leftByFailure(accepted: Int): String
 }
 
 /** Gives each attempt of a task a place of its own. */

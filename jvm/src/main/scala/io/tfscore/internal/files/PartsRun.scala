@@ -45,7 +45,8 @@ private[files] final class PartsRun[T](
   def run(): Seq[Part] =
     try {
       val task = new PartTask(env, model, plan, intake, output.begin(), gauges)
-      try if (wanted.nonEmpty) runTasks(task)
+      def written = output.leftByFailure(accepted.size)
+      try if (wanted.nonEmpty) Failures.sayingWhatIsWritten(written)(runTasks(task))
       catch {
         case NonFatal(failure) =>
           throw Try(checkInput()).failed.filter(_.isInstanceOf[TfScoreException]).getOrElse(failure)

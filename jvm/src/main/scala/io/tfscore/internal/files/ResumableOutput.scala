@@ -101,6 +101,13 @@ private[files] final class ResumableOutput(folder: OutputFolder, wanted: ResumeR
     }
   }
 
+  override def leftByFailure(accepted: Int): String =
+    if (earlier.isEmpty && accepted == 0) s"Nothing was committed to '${folder.path}'."
+    else
+      s"'${folder.path}' keeps its finished parts, ${finished.size + accepted} of " +
+        s"${record.names.size}, with results in the lower precision. A resume cannot change the " +
+        "precision, so for float32 choose another output, or mode=overwrite."
+
   /** Also proves, before any task starts, that this file system can rename. */
   private def writeRecord(): Unit = {
     val draft = new Path(state, "job.json.draft")

@@ -23,6 +23,20 @@ private[tfscore] object Failures {
     try body
     catch { case failure @ (NonFatal(_) | _: FSError) => throw translate(failure) }
 
+  /**
+   * Runs `body`. If the results of a lower precision stop being close, the rows before them are in
+   * doubt too, so the failure goes on to say what the output holds.
+   */
+  def sayingWhatIsWritten[T](written: => String)(body: => T): T =
+    try body
+    catch {
+      case NonFatal(failure) => translate(failure) match {
+          case e: TfScoreException if e.getMessage.contains("does not survive precision=") =>
+            throw new TfScoreException(e.kind, s"${e.getMessage} ${redact(written)}")
+          case _ => throw failure
+        }
+    }
+
   private def translate(failure: Throwable): Throwable = {
     val chain = Iterator.iterate(failure)(_.getCause).takeWhile(_ != null).take(20).toSeq
     val ours = chain.collectFirst { case e: TfScoreException => e }

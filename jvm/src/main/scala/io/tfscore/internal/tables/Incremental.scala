@@ -6,7 +6,7 @@ import org.apache.spark.sql.DataFrame
 import org.apache.spark.sql.catalyst.util.CaseInsensitiveMap
 import org.apache.spark.sql.streaming.{StreamingQueryException, Trigger}
 
-import bridge.Usage
+import bridge.{Usage, Words}
 import hadoop.Failures
 
 /** `--checkpoint`: a stream that scores what is new, and ends. */
@@ -52,7 +52,9 @@ private[tables] final class Incremental(
       try if (!isWritten(batch).contains(true)) Failures.translated {
           changes.checkSkipped()
           def append(): Unit = writer.appendBatch(rows, checkpoint.streamId, batch)
-          scores.checked(rows, mustHold = false)(append())
+          Failures.sayingWhatIsWritten(leftByFailure(table, batch, scores.total.rows)) {
+            scores.checked(rows, mustHold = false)(append())
+          }
         }
       catch {
         // After a failure of storage, the commit may yet arrive.
@@ -73,6 +75,13 @@ private[tables] final class Incremental(
     table.refresh()
     if (!checkpoint.hasWritten && !table.current.isEmpty) checkpoint.markWritten()
   }
+
+  private def leftByFailure(table: CatalogTable, batch: Long, rowsOfThisRun: Long): String =
+    if (batch == 0) s"Nothing was committed to the table '${table.name}'."
+    else
+      s"The table '${table.name}' keeps the checkpoint's batches before batch $batch, of which " +
+        s"this run committed ${Words.count(rowsOfThisRun, "row")} in the lower precision. The " +
+        s"next run starts at batch $batch, and scores no earlier row again."
 
   private def withCure(failure: Throwable): Throwable = {
     def says(pattern: String) = pattern.r.findFirstIn(s"${failure.getMessage}").nonEmpty

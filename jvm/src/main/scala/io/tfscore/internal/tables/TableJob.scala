@@ -87,10 +87,17 @@ private final class TableJob(
 
   def run(): JobResult = {
     existing.foreach(check)
-    checkpoint.fold(runOnce())(runFrom)
+    checkpoint.fold(Failures.sayingWhatIsWritten(leftByFailure)(runOnce()))(runFrom)
     val seconds = (System.nanoTime - started) / 1e9
     JobResult(scores.total, Counters.zero, Nil, seconds, 0, model.ref.origin)
   }
+
+  /** A database, for one, commits each task's rows by themselves. */
+  private def leftByFailure: String =
+    if (CatalogTable.find(spark, to).exists(_.kind.isInstanceOf[Kind.Other])) {
+      s"Unless its connector commits all or nothing, the table '$to' may keep the rows of " +
+        "finished tasks, with results in the lower precision."
+    } else s"Nothing was committed to the table '$to'."
 
   private def runOnce(): Unit = {
     refuseRows("Choose another table, or --mode overwrite or append.")
