@@ -40,8 +40,8 @@ def load(
     `path` is on any of Spark's Hadoop file systems, or is MLflow's `models:/` or `runs:/`, or
     `hf://owner/name[@revision][/file.onnx]` on the Hugging Face Hub, or `grpc://host:port/name`
     for a model on TensorFlow Serving. A Keras file is exported first.
-    `precision` is the least to accept: `float32`, `float16` (on a GPU; a CPU runs `float32`) or
-    `int8`. `Report.precision` says what ran.
+    `precision` is the least to accept: `float32`, `float16` on a GPU, or `bfloat16` or `int8` on a
+    CPU. Where one gains nothing, `float32` runs; `Report.precision` says what did.
     A model whose results change from call to call scores only with `allow_random=True`.
     `spark` defaults to `tfscore.session()`.
     """

@@ -37,8 +37,9 @@ final class Options private (private val text: String) extends Serializable {
   def engine(engine: String): Options = set("engine", engine)
 
   /**
-   * The least precision to accept: `float32` (the default: the model's own types), `float16` (on a
-   * GPU; a CPU runs `float32`), or `int8` for matrix products. [[Report.precision]] says what ran.
+   * The least precision to accept: `float32` (the default: the model's own types), `float16` on a
+   * GPU, or `bfloat16` or `int8` on a CPU. Where one gains nothing, `float32` runs;
+   * [[Report.precision]] says what did.
    */
   def precision(precision: String): Options = set("precision", precision)
 

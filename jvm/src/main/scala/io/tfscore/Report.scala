@@ -60,15 +60,14 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
   def device: String =
     if (2 * all.gpuRows > all.tensorflowRows + all.onnxruntimeRows) "gpu" else "cpu"
 
-  /** The precision in which most of the rows were scored: `float32`, `float16` or `int8`. */
+  /** The precision of most of the rows: `float32`, `float16`, `bfloat16` or `int8`. */
   def precision: String = {
-    val others = all.tensorflowRows + all.onnxruntimeRows - all.float16Rows - all.int8Rows
-    val rows = Seq("float32" -> others, "float16" -> all.float16Rows, "int8" -> all.int8Rows)
-    rows.maxBy(_._2)._1
+    val others = all.tensorflowRows + all.onnxruntimeRows - all.lowerRows
+    (("float32" -> others) +: all.lowerPrecisions).maxBy(_._2)._1
   }
 
   /** How far results in a lower precision lay from `float32`, as a share of their size; else 0. */
-  def distance: Double = all.distanceSum / 1e6 / (all.float16Rows + all.int8Rows).max(1L)
+  def distance: Double = all.distance
 
   /** Under `int8`, how far results lay from the float ones, as a share of their size; else 0. */
   def int8Distance: Double = if (all.int8Rows > 0) distance else 0
@@ -97,6 +96,8 @@ final class Report private[tfscore] (result: JobResult) extends Serializable {
   private[tfscore] def observed: Map[String, Row] = result.observed
 
   private[tfscore] def rowsPerSecond: Double = thisRun.rows / seconds
+
+  private[tfscore] def precisionNote: Option[String] = all.precisionNote
 
   private[tfscore] def json: JsonNode = Json.message(
     "rows" -> rows,

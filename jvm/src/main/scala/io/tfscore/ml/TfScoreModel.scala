@@ -33,7 +33,7 @@ final class TfScoreModel(override val uid: String) extends Transformer with Defa
   val opLibraries = new StringArrayParam(this, "opLibraries", "libraries of custom ops")
   val engine: Param[String] = TextParam(this, "engine", "auto, tensorflow or onnxruntime")
   val precision: Param[String] =
-    TextParam(this, "precision", "float32, float16 (on a GPU; a CPU runs float32), or int8")
+    TextParam(this, "precision", "float32, float16 (on a GPU), or bfloat16 or int8 (on a CPU)")
   val tokenizer: Param[String] = TextParam(this, "tokenizer", "a tokenizer.json or its folder")
   val allowRandom =
     new BooleanParam(this, "allowRandom", "whether results may change between calls")

@@ -23,6 +23,7 @@ private[tfscore] final case class Counters(values: Map[String, Long]) {
   def servedRows: Long = apply("servedRows")
   def gpuRows: Long = apply("gpuRows")
   def float16Rows: Long = apply("float16Rows")
+  def bfloat16Rows: Long = values.getOrElse("bfloat16Rows", 0L)
   def int8Rows: Long = apply("int8Rows")
   def distanceSum: Long = apply("distanceSum")
   def readNanos: Long = apply("readNanos")
@@ -31,6 +32,21 @@ private[tfscore] final case class Counters(values: Map[String, Long]) {
   def onnxruntimeNanos: Long = apply("onnxruntimeNanos")
   def encodeNanos: Long = apply("encodeNanos")
   def writeNanos: Long = apply("writeNanos")
+
+  /** The rows that were scored in each precision below float32. */
+  def lowerPrecisions: Seq[(String, Long)] =
+    Seq("float16" -> float16Rows, "bfloat16" -> bfloat16Rows, "int8" -> int8Rows)
+
+  def lowerRows: Long = lowerPrecisions.map(_._2).sum
+
+  /** How far the results of those rows lay from float32's, as a share of their size. */
+  def distance: Double = distanceSum / 1e6 / lowerRows.max(1L)
+
+  /** Which lower precision ran and at what distance, if any did, for a log or a summary. */
+  def precisionNote: Option[String] = lowerPrecisions.find(_._2 > 0).map { case (name, rows) =>
+    s"$name moved the results of ${Words.count(rows, "row")} by about " +
+      s"${Words.percent(distance)} of their size"
+  }
 
   /** Of the null rows, how many are null in each column. */
   def nullColumns: Map[String, Long] = values.collect {

@@ -2,6 +2,7 @@ package io.tfscore
 package internal
 package bridge
 
+import java.math.MathContext
 import java.util.Locale
 
 /** How lists and numbers appear in messages. */
@@ -21,6 +22,10 @@ private[tfscore] object Words {
     s"${number(value)} $noun${if (value == 1) "" else "s"}"
 
   def seconds(value: Double): String = "%.1f s".formatLocal(Locale.ROOT, value)
+
+  /** Two significant digits, since float16 moves results by less than a tenth of a percent. */
+  def percent(share: Double): String =
+    s"${BigDecimal(share * 100, new MathContext(2)).bigDecimal.toPlainString}%"
 
   /** The error for a name that is not among `choices`, which suggests the nearest. */
   def unknown(kind: String, name: String, choices: Seq[String]): TfScoreException =

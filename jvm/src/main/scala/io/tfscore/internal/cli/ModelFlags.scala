@@ -20,8 +20,9 @@ private[cli] object ModelFlags {
     Flag(
       "precision",
       "TYPE",
-      "float32 (the default), float16 (on a GPU; a CPU runs float32), or int8 for faster matrix " +
-        "products"),
+      "float32 (the default); or, faster and less exact, float16 on a GPU, and bfloat16 or int8 " +
+        "on a CPU. Where one gains nothing, float32 runs"
+    ),
     Flag("allow-random", "", "score with a model whose results change from call to call")
   )
 

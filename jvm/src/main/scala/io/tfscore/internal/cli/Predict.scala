@@ -2,8 +2,6 @@ package io.tfscore
 package internal
 package cli
 
-import java.math.MathContext
-
 import scala.util.Try
 
 import bridge.{Json, OptionValues, Usage, Words}
@@ -147,9 +145,6 @@ private[cli] object Predict extends Command {
     val shown = nulls.take(5).map { case (name, rows) => s"$name: ${number(rows)}" }
     val nullColumns =
       if (nulls.isEmpty) "" else shown.mkString(" (", ", ", if (nulls.size > 5) ", ...)" else ")")
-    val lower = if (report.int8Distance > 0) "int8" else "float16"
-    // Two digits, since float16 moves results by less than a tenth of a percent.
-    val percent = BigDecimal(report.distance * 100, new MathContext(2)).bigDecimal.toPlainString
     val ran = Seq(report.engine, report.device, report.precision).mkString(", ")
     val notes = Seq(
       report.resumedParts.toLong -> s"${count(report.resumedParts.toLong, "part")} from an earlier run",
@@ -158,8 +153,7 @@ private[cli] object Predict extends Command {
       report.failedRows -> s"${count(report.failedRows, "bad row")} $bad",
       report.truncatedRows ->
         s"${count(report.truncatedRows, "text")} cut short (tokenize(COLUMN, N) keeps N tokens)",
-      report.lostBytes -> s"${count(report.lostBytes, "byte")} lost to damaged files",
-      report.distance.ceil.toLong -> s"$lower moved the results by about $percent% of their size"
+      report.lostBytes -> s"${count(report.lostBytes, "byte")} lost to damaged files"
     )
     val place = if (isTable) "the table" else s"${count(report.files.size.toLong, "part")} in"
     val head =
@@ -167,10 +161,8 @@ private[cli] object Predict extends Command {
         s"$output (${seconds(report.seconds)}, ${number(report.rowsPerSecond.round)} rows/s)."
     val times = stages.map { case (stage, time) => s"$stage ${seconds(time)}" }.mkString(", ")
     val model = Words.model(report.modelUri, report.modelVersion, report.modelFingerprint)
-    val details =
-      notes.collect {
-        case (amount, note) if amount > 0 => note
-      } :+ s"model: $model" :+ s"task time: $times ($ran)"
+    val details = notes.collect { case (amount, note) if amount > 0 => note } ++
+      report.precisionNote ++ Seq(s"model: $model", s"task time: $times ($ran)")
     (head +: details).mkString("\n  ")
   }
 }

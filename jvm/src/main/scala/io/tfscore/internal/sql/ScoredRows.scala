@@ -7,6 +7,7 @@ import scala.annotation.tailrec
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeProjection}
+import org.slf4j.LoggerFactory
 
 import arrow.BatchReader
 import bridge.{Counters, NativeTask}
@@ -89,7 +90,11 @@ private final class ScoredRows private (
   private def reportNow(): Unit = {
     val counters = task.counters + Counters(Map("readNanos" -> fillNanos))
     report(counters)
-    if (isClosed) scorer.tally.foreach(_.add(counters))
+    if (isClosed) {
+      scorer.tally.foreach(_.add(counters))
+      // A DataFrame has no report, and a cached model says nothing more after its first job.
+      for (note <- counters.precisionNote) ScoredRows.log.info(s"$scorer: $note")
+    }
     reportedAt = System.nanoTime()
   }
 
@@ -105,6 +110,7 @@ private final class ScoredRows private (
 }
 
 private object ScoredRows {
+  private val log = LoggerFactory.getLogger("io.tfscore")
 
   /** Skipped rows end here. As a filter, Spark could merge this with conditions that they fail. */
   def apply(scorer: Scorer, rows: Incoming, report: Counters => Unit): Iterator[InternalRow] = {
