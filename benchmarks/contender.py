@@ -50,6 +50,15 @@ class Server:
         self.jobs[workload, contender].run(inputs)
         return time.perf_counter() - started
 
+    def report(self, workload, contender):
+        """The precision that ran and its distance from float32, if a lower one was asked for."""
+        job = self.jobs[workload, contender]
+        if job.report is None:
+            return None
+        shutil.rmtree(self.output, ignore_errors=True)
+        report = job.report(WORKLOADS[workload].data)
+        return {"precision": report.precision, "distance": report.distance}
+
     def result(self, workload, contender):
         """Where the result for one copy of the input is, if the job has one."""
         job, path = self.jobs.pop((workload, contender)), self.output.with_suffix(".npy")

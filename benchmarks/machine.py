@@ -10,6 +10,7 @@ import psutil
 from benchmarks import HOME, ROOT
 
 PACKAGES = {"Spark": "pyspark", "Keras": "keras", "ONNX Runtime": "onnxruntime", "Daft": "daft"}
+FLAGS = "avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16", "sve"
 
 
 def peak_flops():
@@ -24,9 +25,7 @@ def peak_flops():
 def describe():
     processor = Path("/proc/cpuinfo").read_text()
     model = re.search(r"model name\s*: (.*)|$", processor)[1] or "an unnamed processor"
-    vectors = [
-        flag for flag in ("avx2", "avx512f", "avx512_vnni", "sve") if f" {flag} " in processor
-    ]
+    vectors = [flag for flag in FLAGS if flag in processor.split()]
     (tensorflow, *_) = importlib.metadata.packages_distributions()["tensorflow"]
     packages = {"TensorFlow": tensorflow, **PACKAGES}.items()
     return {

@@ -17,6 +17,8 @@ WARM_UP = 1.25
 LONGEST_CHOICE_SECONDS = 20
 IDLE_SECONDS = 45
 LONGEST_REST_SECONDS, QUIET_PERCENT = 3, 15
+# Past this share of the results' size, a lower precision has broken the model.
+MOST_DISTANCE = 0.3
 CHOICE = re.compile(rb" (?:runs|stays) on (ONNX Runtime|TensorFlow): ")
 
 
@@ -94,6 +96,7 @@ class Entry:
 
     def result(self):
         self.hosts.keep_workers()
+        self.figure.update(self.process.ask("report", self.name, self.contender.name) or {})
         path = self.process.ask("result", self.name, self.contender.name)
         return path and np.load(path)
 
@@ -119,13 +122,19 @@ def measure(name, workload, contenders, hosts, rounds, seconds):
 
 
 def compare(results):
-    exact = []
+    results = [(entry, result) for entry, result in results if result is not None]
+    exact, near = [], []
     for entry, result in results:
-        if result is not None and entry.contender.closeness:
+        if entry.contender.closeness:
             entry.figure["closeness"] = entry.contender.closeness(result)
-        elif result is not None:
-            exact.append((entry, result))
-    if len(exact) == 1:
+        else:
+            (near if "precision" in entry.figure else exact).append((entry, result))
+    for entry, found in near if exact else []:
+        # Measured here, in place of the report's own estimate.
+        entry.figure["distance"] = distance(exact[0][1], found)
+        if not entry.figure["distance"] <= MOST_DISTANCE:
+            entry.figure["fault"] = f"and {exact[0][0].contender.name} give distant results"
+    if len(exact) == len(results) == 1:
         exact[0][0].figure["fault"] = "has no other result to be compared with"
     for entry, found in exact[1:]:
         if not agree(exact[0][1], found):
@@ -138,6 +147,13 @@ def agree(expected, found):
     allowed = np.where(is_whole, 0, 1e-4 * np.abs(np.where(is_whole, 0, expected)).max())
     is_telling = expected[..., 1:].std(axis=0).max() > allowed.max() or expected.ndim == 1
     return is_telling and found.shape == expected.shape and (abs(found - expected) <= allowed).all()
+
+
+def distance(expected, found):
+    """Between the scores, which follow the ids, as a share of their size."""
+    if found.shape != expected.shape or (found[:, 0] != expected[:, 0]).any():
+        return float("inf")
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected[:, 1:])
 
 
 def bare_figures(folder):

@@ -4,6 +4,7 @@ A scorer is a function of the Spark session. It gives a function that turns a Da
 and the network's inputs into one of `id` and `score`, which is the whole output of a row, flat.
 """
 
+import dataclasses
 import functools
 import math
 
@@ -192,6 +193,21 @@ def frame_job(score, data, compared=None):
             return files.scores_in(output)
 
         return Job(lambda inputs: to_nothing(frame(inputs)), result)
+
+    return start
+
+
+def lower_precision_job(network, precision, compared=None):
+    """tfscore's `frame_job`. A DataFrame has no report, so that is of the same rows to files."""
+    timed = frame_job(with_tfscore(network, precision=precision), network.data, compared)
+
+    def start(spark, output):
+        def report(inputs):
+            model = tfscore.load(network.model, precision=precision)
+            rows = spark.read.parquet(str(inputs))
+            return model.write(rows, output, fetch=fetch(network), output_format="parquet")
+
+        return dataclasses.replace(timed(spark, output), report=report)
 
     return start
 

@@ -1,14 +1,40 @@
 """A run's figures as Markdown."""
 
+import collections
+import dataclasses
 import re
 import statistics
 import textwrap
+from collections.abc import Sequence
 
+from benchmarks import accuracy
 from benchmarks.networks import NETWORKS
 from benchmarks.workloads import WORKLOADS, networks
 
-MEAN_TARGET, LEAST_CLOSENESS = 2.0, 0.99
 MOST_TRANSLATION_SECONDS, MOST_TRANSLATION_WEIGHTS = 5, 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """Of the networks' table: a contender's speed over the best of `others`, and its targets."""
+
+    title: str
+    contender: str
+    others: Sequence
+    least: float = 0
+    least_mean: float = 0
+    # A network counts towards the mean and the targets if it has so much work, and ran so.
+    least_flops: float = 0
+    precision: str | None = None
+
+    def target(self):
+        parts = {
+            f"{self.least_mean:g}x": self.least_mean,
+            f"none under {self.least:g}x": self.least,
+            f"from {self.least_flops / 1e6:g} MFLOP": self.least_flops,
+            f"where {self.precision} ran": self.precision,
+        }
+        return "; ".join(text for text, is_set in parts.items() if is_set)
 
 
 def speed(figure):
@@ -50,6 +76,12 @@ def missed(is_met):
     return "" if is_met else ", **missed**"
 
 
+def settings(figure):
+    if "precision" not in figure:
+        return figure["note"]
+    return f"ran {figure['precision']}, at a distance of {figure['distance']:.2%}"
+
+
 def details(workloads):
     """A line for each contender."""
     yield row("", "Rows a second", "Range", "Ratio", "Settings")
@@ -64,30 +96,60 @@ def details(workloads):
                 over = figure["name"] != "tfscore" and ratio(figures, "tfscore", [figure["name"]])
                 spread = f"{rate(rates[0])} to {rate(rates[-1])}"
                 over = f"{over[0]:.2f}x" if over else ""
-                yield row(label, rate(speed(figure)), spread, over, figure["note"])
+                yield row(label, rate(speed(figure)), spread, over, settings(figure))
+
+
+def network_columns(run):
+    over_tensorflow, over_onnx_runtime = networks.EVERY_TARGET
+    int8 = networks.INT8
+    return [
+        Column("Over TensorFlow", "tfscore", over_tensorflow.others, over_tensorflow.bound, 2),
+        Column("Over ONNX Runtime", "tfscore", over_onnx_runtime.others, over_onnx_runtime.bound),
+        Column(
+            "int8 over TensorFlow",
+            int8,
+            networks.TENSORFLOW_PEERS,
+            least_mean=4 if "vnni" in run["hardware"] else 3,
+            least_flops=100e6,
+        ),
+        Column("int8 over float32", int8, ["tfscore"], 1),
+        Column("bfloat16 over float32", networks.BFLOAT16, ["tfscore"], 1.5, precision="bfloat16"),
+    ]
 
 
 def the_networks(run, with_targets):
-    def cell(gain, least=0):
-        return f"{gain:.2f}x" + (missed(gain >= least) if with_targets else "")
+    def cell(gain, least, note=""):
+        return f"{gain:.2f}x{note}" + (missed(gain >= least) if with_targets else "")
 
-    yield row("Network", "MFLOP a row", "Share of peak", "Over TensorFlow", "Over ONNX Runtime")
-    yield "|---|--:|--:|--:|--:|"
-    rivals, gains = [(target.others, target.bound) for target in networks.EVERY_TARGET], []
+    def of_network(column, network, figures):
+        if not (found := ratio(figures, column.contender, column.others)):
+            return ""
+        ran = sound(figures)[column.contender].get("precision")
+        counts = network.flops >= column.least_flops and column.precision in (None, ran)
+        if counts:
+            gains[column.title].append(found[0])
+        return cell(found[0], column.least * counts, " (ran float32)" * (ran == "float32"))
+
+    def mean(column):
+        if not (found := gains[column.title]):
+            return ""
+        return cell(statistics.geometric_mean(found), column.least_mean, f" of {len(found)}")
+
+    columns, gains = network_columns(run), collections.defaultdict(list)
+    yield row("Network", "MFLOP a row", "Share of peak", *(column.title for column in columns))
+    yield "|---|" + "--:|" * (2 + len(columns))
     for name, figures in run["workloads"].items():
-        ratios = [ratio(figures, "tfscore", others) for others, _ in rivals]
-        if name in NETWORKS and all(ratios):
-            flops = NETWORKS[name].flops
+        if name in NETWORKS and "tfscore" in sound(figures):
+            network = NETWORKS[name]
+            flops = network.flops
             share = flops * speed(sound(figures)["tfscore"]) / run["peak_flops"]
-            gains.append([gain for gain, _ in ratios])
-            cells = [cell(gain, least) for gain, (_, least) in zip(gains[-1], rivals)]
             work = f"{flops / 1e6:,.0f}" if flops >= 1e7 else f"{flops / 1e6:.2f}"
-            yield row(NETWORKS[name].title, work, f"{share:.0%}", *cells)
+            cells = [of_network(column, network, figures) for column in columns]
+            yield row(network.title, work, f"{share:.0%}", *cells)
     if gains:
-        first, second = (statistics.geometric_mean(column) for column in zip(*gains))
-        yield row(f"Geometric mean of {len(gains)}", "", "", cell(first, MEAN_TARGET), cell(second))
+        yield row("Geometric mean", "", "", *map(mean, columns))
     if gains and with_targets:
-        yield row("*Target*", "", "", f"{MEAN_TARGET}x; none under 1.3x", "none under 1.2x")
+        yield row("*Target*", "", "", *map(Column.target, columns))
 
 
 def other_figures(run, with_targets):
@@ -110,7 +172,7 @@ def beside_targets(run):
                 yield workload.title, what, f"{found[0]:.2f}x", goal
         for figure in figures:
             for what, value in figure.get("closeness", {}).items():
-                goal = f"at least {LEAST_CLOSENESS}{missed(value >= LEAST_CLOSENESS)}"
+                goal = f"at least {accuracy.LEAST[what]}{missed(value >= accuracy.LEAST[what])}"
                 yield workload.title, f"{figure['name']}: {what}", f"{value:.4f}", goal
         yield from translation(name, sound(figures))
 

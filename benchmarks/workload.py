@@ -29,6 +29,8 @@ class Job:
 
     run: Callable
     result: Callable | None = None
+    # If it asks for a lower precision: runs it again, for a `tfscore.Report` of what ran.
+    report: Callable | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from benchmarks import files
+from benchmarks import accuracy, files
 
 TOKENS, TRIAL_SENTENCES = 48, 400
 SOURCES = {
@@ -72,9 +72,6 @@ def closeness(folder, scores):
     trial = np.load(folder / "expected.npz")
     expected, found = trial["results"], scores[:, 1:].reshape(trial["results"].shape)
     if expected.ndim == 2:
-        measures = {"share of equal labels": np.mean(expected.argmax(1) == found.argmax(1))}
-    else:
-        measures = {}
-        expected, found = ((each * trial["mask"][..., None]).sum(1) for each in (expected, found))
-    lengths = np.linalg.norm(expected, axis=1) * np.linalg.norm(found, axis=1)
-    return {**measures, "mean cosine": np.mean((expected * found).sum(1) / lengths)}
+        return accuracy.of_logits(expected, found)
+    pooled = ((each * trial["mask"][..., None]).sum(1) for each in (expected, found))
+    return accuracy.of_embeddings(*pooled)

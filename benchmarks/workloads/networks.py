@@ -6,19 +6,19 @@ import tfscore
 from benchmarks import HOME, files, peers, tuning
 from benchmarks.networks import NETWORKS, text
 from benchmarks.networks import prepare as making
-from benchmarks.workload import Contender, Host, Target, Workload
+from benchmarks.workload import TFSCORE, Contender, Host, Target, Workload
 
 ARROW, UDF, JAVA = "mapInArrow", "predict_batch_udf", "TensorFlow Java"
 TENSORFLOW_PEERS = [ARROW, UDF, JAVA]
-BY_HAND, INT8 = "ONNX Runtime, converted by hand", "tfscore, int8"
+BY_HAND, INT8, BFLOAT16 = "ONNX Runtime, converted by hand", "tfscore, int8", "tfscore, bfloat16"
+TRANSFORMERS = "distilbert", "minilm", "transformer"
 COMPILED, TRIMMED = "tfscore, compiled", "mapInArrow, sorted and trimmed"
 FORCED = {engine: f"tfscore, engine={engine}" for engine in ("tensorflow", "onnxruntime")}
 
 EVERY_TARGET = [Target(TENSORFLOW_PEERS, 1.3), Target([BY_HAND], 1.2)]
 MORE_TARGETS = {
     "mlp": [Target([UDF], 4), Target([ARROW], 3)],
-    "distilbert": [Target(TENSORFLOW_PEERS, 2.5, contender=INT8), Target([TRIMMED], 1.25)],
-    "minilm": [Target(TENSORFLOW_PEERS, 1.8, contender=INT8)],
+    "distilbert": [Target([TRIMMED], 1.25)],
     "resnet": [
         Target(TENSORFLOW_PEERS, 1.8),
         *(Target([ARROW, UDF, BY_HAND], 1, measure) for measure in ("memory", "cold start")),
@@ -34,19 +34,26 @@ def prepare(network):
         making.compile_anew(network)
 
 
+def in_lower_precision(network, name, precision):
+    compared = closeness = None
+    if network.name in text.SOURCES:
+        trial = HOME / "sentences" / network.name
+        compared, closeness = trial / "data", functools.partial(text.closeness, trial)
+    # A host's memory and cold start are those of one contender.
+    host = Host(name) if network.name == "resnet" else TFSCORE
+    start = peers.lower_precision_job(network, precision, compared)
+    return Contender(name, start, host, closeness=closeness, chooses_engine=True)
+
+
 def contenders(network):
-    def contender(name, score, *more, compared=None, **options):
-        return Contender(name, peers.frame_job(score, network.data, compared), *more, **options)
+    def contender(name, score, *more, **options):
+        return Contender(name, peers.frame_job(score, network.data), *more, **options)
 
     python, java, onnx = (tuning.tuned(network, e) for e in ("tensorflow", "java", "onnxruntime"))
     yield contender("tfscore", peers.with_tfscore(network), chooses_engine=True)
-    if network.name in text.SOURCES:
-        trial = HOME / "sentences" / network.name
-        score = peers.with_tfscore(network, precision="int8")
-        closeness = functools.partial(text.closeness, trial)
-        yield contender(
-            INT8, score, compared=trial / "data", closeness=closeness, chooses_engine=True
-        )
+    yield in_lower_precision(network, INT8, "int8")
+    if network.name in TRANSFORMERS:
+        yield in_lower_precision(network, BFLOAT16, "bfloat16")
     score = peers.with_map_in_arrow(network, "tensorflow", python.batch)
     yield contender(ARROW, score, peers.tensorflow_host(python.onednn), str(python))
     # Only there does tfscore gain by leaving out padding.

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow
 
 import tfscore
-from benchmarks import HOME, files, peers, tuning
+from benchmarks import HOME, accuracy, files, peers, tuning
 from benchmarks.networks import NETWORKS, text
 from benchmarks.workload import Contender, Target, Workload
 from benchmarks.workloads import networks
@@ -125,7 +125,7 @@ def sorted_by_length(tokens, df):
 
 
 def closeness(scores):
-    return {"mean cosine": np.mean((np.load(FOLDER / "expected.npy") * scores[:, 1:]).sum(1))}
+    return accuracy.of_embeddings(np.load(FOLDER / "expected.npy"), scores[:, 1:])
 
 
 def contenders():
