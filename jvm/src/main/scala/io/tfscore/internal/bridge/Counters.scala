@@ -23,7 +23,7 @@ private[tfscore] final case class Counters(values: Map[String, Long]) {
   def servedRows: Long = apply("servedRows")
   def gpuRows: Long = apply("gpuRows")
   def float16Rows: Long = apply("float16Rows")
-  def bfloat16Rows: Long = values.getOrElse("bfloat16Rows", 0L)
+  def bfloat16Rows: Long = apply("bfloat16Rows")
   def int8Rows: Long = apply("int8Rows")
   def distanceSum: Long = apply("distanceSum")
   def readNanos: Long = apply("readNanos")
@@ -74,6 +74,7 @@ private[tfscore] object Counters {
     "servedRows",
     "gpuRows",
     "float16Rows",
+    "bfloat16Rows",
     "int8Rows",
     "distanceSum",
     "onnxruntimeNanos")
