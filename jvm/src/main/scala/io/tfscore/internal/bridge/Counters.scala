@@ -77,7 +77,8 @@ private[tfscore] object Counters {
     "bfloat16Rows",
     "int8Rows",
     "distanceSum",
-    "onnxruntimeNanos")
+    "onnxruntimeNanos"
+  )
 
   /** Those that a job of no task must have too. */
   val zero: Counters = Counters((Required ++ Later).map(_ -> 0L).toMap)
