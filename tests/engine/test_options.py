@@ -9,7 +9,7 @@ import tensorflow as tf
 import tfscore
 from tests.support.models import export, export_mlp, mlp_rows, reference
 from tests.support.records import part_lines
-from tests.support.scoring import column, frame, job_fails, refused
+from tests.support.scoring import column, frame, refused
 
 pytestmark = pytest.mark.usefixtures("spark")
 X = mlp_rows(400, 64)
@@ -80,60 +80,6 @@ def test_options_that_cannot_work_are_refused(tmp_path, wide):
         tfscore.load(path, engine="onnxruntime").predict_instances(["a"])
 
 
-def test_int8_is_near_and_the_same_for_a_row_in_any_company(spark, wide, tmp_path):
-    uneven = X * np.logspace(-2, 2, len(X), dtype=np.float32)[:, None]
-    df = frame(spark, "x array<float>", np.random.default_rng(0).permutation(uneven).tolist())
-    model = tfscore.load(wide, precision="int8")
-    alone, together = (column(model.predict(df, batch_size=size)) for size in (1, 50))
-    np.testing.assert_allclose(together, alone, rtol=1e-5, atol=1e-5)
-    expected = reference(wide, x=column(df, "x"))["y"]
-    distance = np.linalg.norm(together - expected) / np.linalg.norm(expected)
-    report = model.write(df, tmp_path / "out", batch_size=50)
-    assert 1e-3 < distance < 0.05
-    assert report.int8_distance == pytest.approx(distance, rel=0.7)
-    assert (report.precision, report.distance) == ("int8", report.int8_distance)
-    assert report.batches < 50
-
-
-def test_parts_from_before_the_count_of_int8_rows_are_reported_as_int8(wide, tmp_path):
-    (tmp_path / "rows.json").write_text("\n".join(json.dumps({"x": row}) for row in X.tolist()))
-    model, job = tfscore.load(wide, precision="int8"), (tmp_path / "rows.json", tmp_path / "out")
-    first = model.predict_files(*job, mode="resume")
-    for file in tmp_path.glob("out/_tfscore_resume/parts/*.json"):
-        receipt = json.loads(file.read_text())
-        del receipt["counters"]["int8Rows"], receipt["counters"]["float16Rows"]
-        file.write_text(json.dumps(receipt))
-        file.with_name(f".{file.name}.crc").unlink(missing_ok=True)
-
-    again = model.predict_files(*job, mode="resume")
-
-    assert again.resumed_parts == len(first.files)
-    assert again.precision == "int8"
-    assert again.int8_distance == first.int8_distance > 0
-
-
-def test_a_row_with_a_nan_changes_no_other_rows_int8_result(spark, wide, rows):
-    holed = X.copy()
-    holed[::20, 0] = np.nan
-    model, is_whole = tfscore.load(wide, precision="int8"), ~np.isnan(holed[:, 0])
-    df = frame(spark, "x array<float>", holed.tolist())
-    found, clean = (np.array(column(model.predict(each, batch_size=40))) for each in (df, rows))
-    np.testing.assert_allclose(found[is_whole], clean[is_whole], rtol=1e-5, atol=1e-5)
-
-
-def test_a_few_huge_weights_do_not_blur_the_others_under_int8(spark, tmp_path):
-    values, x = mlp_rows(64, 64), X.copy()
-    values[5] *= 200
-    x[:, 5] /= 200
-    x[:, 5] *= np.arange(len(x)) % 2
-    weights = tf.Variable(values)
-    spec = tf.TensorSpec([None, 64])
-    path = export(tmp_path / "model", lambda x: {"y": x @ weights}, [weights], x=spec)
-    df = frame(spark, "x array<float>", x.tolist())
-    found, expected = column(tfscore.load(path, precision="int8").predict(df)), x @ values
-    assert np.linalg.norm(found - expected) / np.linalg.norm(expected) < 0.03
-
-
 @pytest.mark.parametrize("steps", [[], [3]])
 def test_a_product_of_rows_that_fill_whole_pages_equals_tensorflows(spark, tmp_path, steps):
     random = np.random.default_rng(0)
@@ -146,17 +92,6 @@ def test_a_product_of_rows_that_fill_whole_pages_equals_tensorflows(spark, tmp_p
     found = [json.loads(line)["y"] for line in part_lines(tmp_path / "out")]
     assert report.engine == "onnxruntime"
     np.testing.assert_allclose(found, reference(path, x=x)["y"], atol=1e-4)
-
-
-def test_a_model_that_int8_breaks_fails_the_job(rows, tmp_path):
-    weights = tf.Variable(mlp_rows(64, 64))
-
-    def chaotic(x):
-        return {"y": tf.sin(1000 * (x @ weights))}
-
-    path = export(tmp_path / "model", chaotic, [weights], x=tf.TensorSpec([None, 64]))
-    with job_fails("does not survive precision=int8", "float32"):
-        tfscore.load(path, precision="int8").predict(rows).collect()
 
 
 def test_the_precision_is_part_of_a_resumed_job_and_the_engine_is_not(wide, tmp_path):

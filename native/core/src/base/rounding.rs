@@ -9,6 +9,8 @@ use super::tensor::{DType, Elements, Tensor};
 const OUTSTANDING: f64 = 1e3;
 /// The share of its row's size by which products with 10 bits of each operand may move a result.
 const TENSOR_FLOAT_ERROR: f64 = 1e-2;
+/// The same for layers that round their operands to 8 bits.
+const FEW_BITS_ERROR: f64 = 0.1;
 
 /// How an engine rounds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +21,8 @@ pub enum Rounding {
     Gpu,
     /// Each layer rounds to ten bits, so any other order of sums shows in the third digit.
     TenBits,
+    /// As [`Self::Cpu`], but the last bit of a sum may tip the next layer's rounding to 8 bits.
+    FewBits,
 }
 
 /// What differs between two computations of one row.
@@ -53,6 +57,7 @@ impl Rounding {
             (Change::Size | Change::Neighbours, Self::TenBits) => 100.0,
             (Change::Padding, Self::TenBits) => 500.0,
             (_, Self::TenBits) => 5000.0,
+            (Change::Place | Change::Kernels, Self::FewBits) => FEW_BITS_ERROR / tolerance(dtype),
             (Change::Neighbours, Self::Cpu) => f64::EPSILON,
             (Change::Size | Change::Neighbours, _) | (Change::Repeat, Self::Cpu) => 1.0,
             (Change::Padding, _) => 10.0,

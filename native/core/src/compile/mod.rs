@@ -10,6 +10,7 @@ mod description;
 pub(crate) mod folder;
 pub(crate) mod imported;
 mod kernels;
+mod lowering;
 pub(crate) mod net;
 pub(crate) mod onnx;
 mod partition;
@@ -19,6 +20,7 @@ mod program;
 mod whole;
 
 pub use description::{Cut, StageDescription};
+pub(crate) use lowering::Lowering;
 pub use partition::Runner;
 pub use plan::Plan;
 pub(crate) use program::{Code, Program, Stage};

@@ -37,6 +37,7 @@ impl Turn {
 }
 
 /// The stage of each live node.
+#[derive(Clone)]
 pub struct Stages(pub BTreeMap<usize, Turn>);
 
 impl Stages {

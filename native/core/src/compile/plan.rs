@@ -4,19 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::net::{Id, Net};
 use super::partition::{Runner, Stages, Turn};
-use super::{Code, Precision, Program, Stage, Target, kernels, onnx, passes};
+use super::{Code, Lowering, Precision, Program, Stage, Target, kernels, onnx, passes};
 use crate::base::widening::Widening;
 use crate::{Error, Result};
 
 /// A call, cut into stages.
+#[derive(Clone)]
 pub struct Plan {
     /// As TensorFlow knows it. Its values have the same ids in `fused`.
-    unfused: Net,
-    must_pay: bool,
+    pub(super) unfused: Net,
+    pub(super) must_pay: bool,
     pub(super) fused: Net,
     pub(super) stages: Stages,
     /// Why a node is not covered, by its position.
     pub(super) declined: BTreeMap<usize, &'static str>,
+    pub(super) lowering: Option<Lowering>,
 }
 
 impl Plan {
@@ -65,7 +67,7 @@ impl Plan {
                 false,
             );
         }
-        Self { unfused, must_pay, fused, stages, declined }
+        Self { unfused, must_pay, fused, stages, declined, lowering: None }
     }
 
     /// Whether ONNX Runtime runs all of it.
@@ -110,7 +112,13 @@ impl Plan {
             }
             let (code, inputs) = match turn.runner {
                 Runner::OnnxRuntime => {
-                    let (graph, inputs) = onnx::stage(net, &nodes, &outputs, (target, precision))?;
+                    let (graph, inputs) = onnx::stage(
+                        net,
+                        &nodes,
+                        &outputs,
+                        (target, precision),
+                        self.lowering.as_ref(),
+                    )?;
                     (Code::Onnx(graph), inputs)
                 }
                 Runner::Kernels => {

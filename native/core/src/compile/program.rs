@@ -1,5 +1,7 @@
 //! A compiled call as plain data, and what it was compiled for.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::net::Fragment;
@@ -54,17 +56,34 @@ pub enum Precision {
     Float32,
     /// Products, convolutions and what lies between them in 16-bit floats.
     Float16,
-    /// Matrix products in 8-bit integers.
+    /// Dense layers in 16-bit floats with the range of float32.
+    Bfloat16,
+    /// Dense layers and convolutions in 8-bit integers.
     Int8,
 }
 
 impl Precision {
-    /// What runs on a GPU, or else on a processor. Each gains from only one lower precision.
+    /// What runs on a GPU, or else on a processor. Neither gains from the other's lower precisions.
     pub(crate) fn in_effect(self, is_on_gpu: bool) -> Self {
         match (self, is_on_gpu) {
-            (Self::Float16, true) | (Self::Int8, false) => self,
+            (Self::Float16, true) | (Self::Bfloat16 | Self::Int8, false) => self,
             _ => Self::Float32,
         }
+    }
+
+    /// What is left to ONNX Runtime's kernels on a processor. It has bfloat16 for Arm, and we have not.
+    pub(crate) fn in_library(self) -> Self {
+        #[cfg(target_arch = "aarch64")]
+        if self == Self::Bfloat16 && std::arch::is_aarch64_feature_detected!("bf16") {
+            return self;
+        }
+        Self::Float32
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 

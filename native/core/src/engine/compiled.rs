@@ -11,7 +11,7 @@ use super::staged::{Final, Hardware, Staged};
 use super::tensorflow::{
     Config, Export, Library, Rewrites, Setup, TensorFlow, return_freed_memory,
 };
-use super::verified::{Contenders, Goal, Verified, compare};
+use super::verified::compare;
 use super::{
     Backend, CallContext, Callable, Engine, EngineChoice, Explanation, Names, Planned, Status,
     Threads, partly_read,
@@ -34,7 +34,6 @@ pub(crate) struct CompiledBackend {
     pub runtime: Arc<Runtime>,
     pub config: Config,
     pub engine: EngineChoice,
-    pub precision: Precision,
 }
 
 /// One call of one of the folder's nets.
@@ -51,8 +50,8 @@ impl CompiledBackend {
     }
 
     fn stays_on_tensorflow(&self) -> bool {
-        let is_free = self.engine == EngineChoice::Auto && self.precision == Precision::Float32;
-        self.engine == EngineChoice::TensorFlow || is_free && self.config.has_gpu()
+        self.engine == EngineChoice::TensorFlow
+            || self.engine == EngineChoice::Auto && self.config.has_gpu()
     }
 
     /// Fails unless every net opens, and gives its sample's results.
@@ -110,16 +109,16 @@ impl Call {
         Ok(Plan::new(net, false))
     }
 
-    fn program(&self, precision: Precision, context: &CallContext) -> Result<Arc<dyn Callable>> {
+    fn program(&self, context: &CallContext) -> Result<Arc<dyn Callable>> {
         let runtime = &self.backend.runtime;
-        let program = self.plan()?.program(host_target(runtime), precision)?;
+        let program = self.plan()?.program(host_target(runtime), Precision::Float32)?;
         return_freed_memory();
         let opened = Staged::open(program, None, Hardware::Cpu(runtime), context);
         return_freed_memory();
         Ok(partly_read::of_program(opened?, &self.names.wanted))
     }
 
-    /// The program in float32, once it has given TensorFlow's results for the sample.
+    /// The program, once it has given TensorFlow's results for the sample.
     fn checked(&self) -> Result<Arc<dyn Callable>> {
         let ([feeds, fetches], context) =
             (self.names.both(), CallContext::detached(Threads::Caller));
@@ -130,11 +129,11 @@ impl Call {
         whole.names.feeds.extend(unfed.filter(|at| folder.nets[self.net].has_default(at)).cloned());
         if whole.names != self.names {
             drop(whole.checked()?);
-            return self.program(Precision::Float32, &context);
+            return self.program(&context);
         }
         let Sample { inputs, mut outputs } = folder.sample(self.net, &feeds, &fetches)?;
         partly_read::clear_others(&self.names.wanted, &mut outputs, &inputs);
-        let program = self.program(Precision::Float32, &context)?;
+        let program = self.program(&context)?;
         let found = program.call(&inputs, &context).map_err(|error| error.to_string());
         found.and_then(|found| compare(&outputs, &found)).map_err(Error::Model)?;
         Ok(program)
@@ -149,10 +148,10 @@ impl Call {
         Ok(partly_read::of_model(model.prepare(&feeds, &fetches)?, &self.names.wanted))
     }
 
-    fn in_floats(&self) -> Result<Arc<dyn Callable>> {
+    fn on_onnx_runtime(&self) -> Result<Arc<dyn Callable>> {
         if !self.backend.folder.is_compiled() {
             let context = CallContext::detached(Threads::Caller);
-            return Ok(Arc::new(Final(self.program(Precision::Float32, &context)?)));
+            return Ok(Arc::new(Final(self.program(&context)?)));
         }
         let name = &self.backend.folder.manifest().shown;
         match self.checked() {
@@ -177,33 +176,11 @@ impl Call {
     }
 
     fn open(self) -> Result<Arc<dyn Callable>> {
-        match self.backend.precision {
-            _ if self.backend.stays_on_tensorflow() => self.in_tensorflow(),
-            Precision::Float32 | Precision::Float16 => self.in_floats(),
-            Precision::Int8 => {
-                let name = self.backend.folder.manifest().shown.clone();
-                Ok(Arc::new(Verified::new(name, Box::new(self), Goal::Near)?))
-            }
+        if self.backend.stays_on_tensorflow() {
+            self.in_tensorflow()
+        } else {
+            self.on_onnx_runtime()
         }
-    }
-}
-
-/// A lower precision is measured against the program in float32.
-impl Contenders for Call {
-    fn reference(&self) -> Result<Arc<dyn Callable>> {
-        self.in_floats()
-    }
-
-    fn candidate(&self, context: &CallContext) -> Result<Arc<dyn Callable>> {
-        self.program(self.backend.precision, context)
-    }
-
-    fn is_stale(&self) -> bool {
-        false
-    }
-
-    fn release_reference(&self) {
-        return_freed_memory();
     }
 }
 

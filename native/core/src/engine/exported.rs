@@ -36,7 +36,6 @@ pub(crate) struct ExportedBackend {
     pub compiled: Option<Arc<Folder>>,
     pub runtime: Arc<Runtime>,
     pub engine: EngineChoice,
-    pub precision: Precision,
     /// The size of the model's files.
     pub bytes: u64,
 }
@@ -124,8 +123,8 @@ impl Call {
     }
 
     fn open(&self, plan: Plan, context: &CallContext) -> Result<Arc<dyn Callable>> {
-        let ExportedBackend { tensorflow, runtime, precision, .. } = &self.backend;
-        let program = plan.program(host_target(runtime), *precision)?;
+        let ExportedBackend { tensorflow, runtime, .. } = &self.backend;
+        let program = plan.program(host_target(runtime), Precision::Float32)?;
         let staged = Staged::open(program, Some(tensorflow), Hardware::Cpu(runtime), context)?;
         Ok(partly_read::of_program(staged, &self.names.wanted))
     }
@@ -133,9 +132,8 @@ impl Call {
     /// The translation waits until the model has worked for twice as long as that will take.
     fn goal(&self) -> Goal {
         let (backend, [feeds, fetches]) = (&self.backend, self.names.both());
-        match (backend.precision, backend.engine) {
-            (Precision::Int8, _) => Goal::Near,
-            (_, EngineChoice::OnnxRuntime) => Goal::Equal,
+        match backend.engine {
+            EngineChoice::OnnxRuntime => Goal::Equal,
             _ if self.compiled().is_some() => Goal::Faster(Duration::ZERO),
             _ => {
                 let ops = backend.tensorflow.outline().walk(&feeds, &fetches).all_nodes().count();
@@ -203,7 +201,6 @@ impl Backend for ExportedBackend {
                 wait.as_secs_f64()
             ),
             Goal::Equal => "if they give TensorFlow's results".to_owned(),
-            Goal::Near => "with int8 products".to_owned(),
         };
         let compiles = match plan.untranslated() {
             None => {

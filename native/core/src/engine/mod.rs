@@ -2,6 +2,7 @@
 
 mod by_inputs;
 mod compiled;
+mod distance;
 mod dynamic;
 mod exported;
 #[cfg(test)]
@@ -10,6 +11,8 @@ mod fed_fetches;
 pub mod gpu;
 mod imported;
 mod kernels;
+mod lowered;
+mod made_up;
 pub mod onnx;
 mod partly_read;
 mod precompile;
@@ -28,6 +31,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::compiled::CompiledBackend;
 pub(crate) use self::exported::ExportedBackend;
 pub(crate) use self::imported::{ImportedBackend, OnnxFiles, Sequel};
+pub(crate) use self::lowered::LoweredBackend;
 pub(crate) use self::precompile::Precompiler;
 pub use self::staged::Hardware;
 use self::staged::Staged;
@@ -101,7 +105,10 @@ impl Planned {
         precision: Precision,
         hardware: Hardware,
     ) -> Translation {
-        let plan = if target == Target::Cuda { self.plan.for_cuda(&[]) } else { self.plan };
+        let (plan, precision) = match target {
+            Target::Cuda => (self.plan.for_cuda(&[]), precision),
+            _ => (self.plan.lowered(self.plan.lowering(target, precision)), precision.in_library()),
+        };
         let (stages, context) = (plan.describe(), CallContext::detached(Threads::Caller));
         let open = |program| Staged::open(program, self.tensorflow.as_deref(), hardware, &context);
         let staged = plan.program(target, precision).and_then(open);

@@ -11,19 +11,15 @@ mod tests;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-pub use self::trial::{Distance, compare};
+pub use self::trial::compare;
 use self::trial::{Trial, Verdict, is_clear_lead};
 use super::{CallContext, Callable, Status};
 use crate::base::sync::lock;
 use crate::base::tensor::Tensor;
-use crate::compile::Precision;
 use crate::{Error, Result};
 
 /// How often a task that cannot go on without the candidate looks whether it is built.
 const POLL: Duration = Duration::from_millis(10);
-
-/// Past this share of the results' own size, int8 has broken the model.
-const MOST_DISTANCE: f64 = 0.3;
 
 /// The two ways to run one call.
 pub trait Contenders: Send + Sync {
@@ -47,8 +43,6 @@ pub enum Goal {
     Faster(Duration),
     /// Agree. It must exist.
     Equal,
-    /// Come near. It must exist, and it serves every call, so that all results are of one kind.
-    Near,
 }
 
 #[derive(Clone)]
@@ -70,7 +64,6 @@ struct State {
     phase: Phase,
     reference: Option<Arc<dyn Callable>>,
     trial: Trial,
-    distance: Distance,
 }
 
 /// A reference, and a candidate that may take its place.
@@ -91,7 +84,6 @@ impl Verified {
             phase: Phase::Waiting { worked: Duration::ZERO, warm_since: None },
             reference: Some(reference),
             trial: Trial::default(),
-            distance: Distance::default(),
         });
         Ok(Self { name, contenders, goal, reference_status, state })
     }
@@ -129,8 +121,8 @@ impl Verified {
                 return Err(Error::Cancelled);
             }
             Err(reason) if self.is_required() => Phase::Refused(format!(
-                "{} cannot run on ONNX Runtime: {reason}. Leave engine and precision at their \
-                 defaults to run it on TensorFlow.",
+                "{} cannot run on ONNX Runtime: {reason}. Leave engine at its default to \
+                 run it on TensorFlow.",
                 self.name
             )),
             Err(reason) => self.lost(&reason.to_string()),
@@ -153,22 +145,6 @@ impl Verified {
         }
     }
 
-    /// Under a lower precision, the reference may decide only single rows. The neighbours of one
-    /// that the candidate cannot take would otherwise get other results than they do without it.
-    fn call_candidate(
-        &self,
-        candidate: &Arc<dyn Callable>,
-        inputs: &[Tensor],
-        context: &CallContext,
-    ) -> Result<Vec<Tensor>> {
-        candidate.call(inputs, context).map_err(|error| match error {
-            Error::Failed(reason) if self.goal == Goal::Near && context.is_divisible => {
-                Error::Rejected(reason)
-            }
-            other => other,
-        })
-    }
-
     fn call_both(
         &self,
         candidate: &Arc<dyn Callable>,
@@ -178,7 +154,7 @@ impl Verified {
         let start = Instant::now();
         let expected = self.call_reference(inputs, context)?;
         let middle = Instant::now();
-        let found = match self.call_candidate(candidate, inputs, context) {
+        let found = match candidate.call(inputs, context) {
             Err(error @ (Error::Rejected(_) | Error::Cancelled)) => return Err(error),
             found => found,
         };
@@ -190,29 +166,22 @@ impl Verified {
                 times.1 = times.1.min(again.elapsed());
             }
         }
-        let (verdict, results) = match (self.goal, found) {
-            (Goal::Near, Err(error)) => (lock(&self.state).distance.add_failure(&error), expected),
-            (_, Err(error)) => (lock(&self.state).trial.add_failure(&error), expected),
-            (Goal::Near, Ok(found)) => {
-                let distance = Distance::between(&expected, &found);
-                (lock(&self.state).distance.add(&distance, MOST_DISTANCE), found)
-            }
-            (goal, Ok(found)) => {
+        let verdict = match found {
+            Err(error) => lock(&self.state).trial.add_failure(&error),
+            Ok(found) => {
                 let agreement = compare(&expected, &found);
-                (lock(&self.state).trial.add(agreement, times, goal != Goal::Equal), expected)
+                lock(&self.state).trial.add(agreement, times, self.goal != Goal::Equal)
             }
         };
-        match verdict.map(|verdict| self.settle(verdict, candidate)) {
-            Some(Phase::Refused(message)) => Err(Error::Model(message)),
-            _ => Ok(results),
-        }
+        verdict.into_iter().for_each(|verdict| self.settle(verdict, candidate));
+        Ok(expected)
     }
 
     /// Ends the trial and drops the loser, unless another task has.
-    fn settle(&self, verdict: Verdict, candidate: &Arc<dyn Callable>) -> Phase {
+    fn settle(&self, verdict: Verdict, candidate: &Arc<dyn Callable>) {
         let mut state = lock(&self.state);
         if !matches!(state.phase, Phase::OnTrial(_)) {
-            return state.phase.clone();
+            return;
         }
         let mut loser = None;
         state.phase = match verdict {
@@ -221,18 +190,12 @@ impl Verified {
                 loser = state.reference.take();
                 Phase::Won(Arc::clone(candidate))
             }
-            Err(reason) if self.goal == Goal::Near => Phase::Refused(format!(
-                "{} does not survive precision=int8: {reason}. Leave precision at float32.",
-                self.name
-            )),
             Err(reason) => self.lost(&reason),
         };
-        let phase = state.phase.clone();
         drop(state);
         if loser.map(drop).is_some() {
             self.contenders.release_reference();
         }
-        phase
     }
 }
 
@@ -254,7 +217,7 @@ impl Callable for Verified {
                 }
                 Phase::Building | Phase::Lost => self.call_reference(inputs, context),
                 Phase::OnTrial(candidate) => self.call_both(&candidate, inputs, context),
-                Phase::Won(candidate) => match self.call_candidate(&candidate, inputs, context) {
+                Phase::Won(candidate) => match candidate.call(inputs, context) {
                     Err(error) if !matches!(error, Error::Rejected(_) | Error::Cancelled) => {
                         log::debug!("The reference decides a call that failed: {error}");
                         self.call_reference(inputs, context)
@@ -267,13 +230,10 @@ impl Callable for Verified {
     }
 
     fn status(&self) -> Status {
-        let state = lock(&self.state);
-        let distance = state.distance.relative();
-        let precision = if self.goal == Goal::Near { Precision::Int8 } else { Precision::Float32 };
-        match &state.phase {
-            Phase::Won(candidate) => Status { distance, precision, ..candidate.status() },
+        match &lock(&self.state).phase {
+            Phase::Won(candidate) => candidate.status(),
             Phase::OnTrial(candidate) if self.is_required() => {
-                Status { distance, precision, is_on_trial: true, ..candidate.status() }
+                Status { is_on_trial: true, ..candidate.status() }
             }
             Phase::OnTrial(_) => Status { is_on_trial: true, ..self.reference_status },
             _ => self.reference_status,

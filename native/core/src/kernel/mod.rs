@@ -20,8 +20,9 @@ use std::sync::Arc;
 
 pub use arithmetic::{Arithmetic, Comparison};
 pub use hash::Hash;
+pub use layout::concat;
 pub use routine::{Routine, Step};
-pub use slice::Masks;
+pub use slice::{Masks, gather};
 pub use table::Table;
 
 use crate::base::tensor::{DType, Shape, Tensor};

@@ -17,7 +17,6 @@ use crate::base::settings::Runtime;
 use crate::base::storage::{Storage, copy_file};
 use crate::base::tensor::{Port, tensors_of};
 use crate::codec::proto::SignatureDef;
-use crate::compile::Precision;
 use crate::compile::folder::{self, Folder, Manifest};
 use crate::engine::tensorflow::{self, Config, TensorFlow};
 use crate::engine::{CompiledBackend, EngineChoice, Precompiler};
@@ -128,7 +127,6 @@ fn check(model: &ModelRef, root: &Path, runtime: &Runtime) -> Result<()> {
         runtime: Arc::new(runtime.clone()),
         config: Config::on_cpu(runtime),
         engine: EngineChoice::OnnxRuntime,
-        precision: Precision::Float32,
     };
     backend
         .check()

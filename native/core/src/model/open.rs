@@ -20,7 +20,7 @@ use crate::compile::folder::Folder;
 use crate::engine::gpu::{Device, GpuModel};
 use crate::engine::serving::Settings;
 use crate::engine::tensorflow::{self, Config, Library, TensorFlow};
-use crate::engine::{CompiledBackend, ExportedBackend};
+use crate::engine::{CompiledBackend, ExportedBackend, LoweredBackend};
 
 /// What decides how a model is run, besides the model. Tasks share a model only if theirs is equal.
 #[derive(Clone, PartialEq)]
@@ -59,10 +59,14 @@ pub(super) fn open(
     };
     let started = Instant::now();
     let (card, runtime) = (device.card, Arc::new(runtime.clone()));
+    let (has_gpu, on_cpu) = (device.config.has_gpu(), model.precision.in_effect(false));
     let mut opened = open_files(storage, model, Arc::clone(&runtime), device)?;
     if let Some(card) = card {
         let (backend, precision) = (Arc::clone(&opened.backend), model.precision.in_effect(true));
         opened = opened.on_gpu(GpuModel { name: model.shown(), backend, card, precision, runtime });
+    } else if !has_gpu && on_cpu != Precision::Float32 {
+        let (name, floats) = (model.shown(), opened.backend);
+        opened.backend = Arc::new(LoweredBackend { name, floats, precision: on_cpu, runtime });
     }
     log::info!(
         "Loaded model {} ({}, fingerprint {}) in {:.2} s",
@@ -81,12 +85,10 @@ fn open_files(
     Device { card, config }: Device,
 ) -> Result<Model> {
     let ModelRef { engine, bytes, .. } = *model;
-    let has_gpu = card.is_some() || config.has_gpu();
-    let precision = if has_gpu { Precision::Float32 } else { model.precision.in_effect(false) };
     let open_folder = |root: &Path| Folder::open(&root.to_string_lossy(), &model.shown());
     let compiled = |folder: Folder, session_folder| {
         let (folder, runtime, config) = (Arc::new(folder), Arc::clone(&runtime), config.clone());
-        Model::new(CompiledBackend { folder, runtime, config, engine, precision }, session_folder)
+        Model::new(CompiledBackend { folder, runtime, config, engine }, session_folder)
     };
     if model.format == Format::Compiled {
         let files = LocalCopy::of(storage, model, &runtime)?;
@@ -115,7 +117,7 @@ fn open_files(
     };
     let (tensorflow, session_folder) = in_tensorflow(storage, model, &runtime, config, true)?;
     let (tensorflow, compiled) = (Arc::new(tensorflow), shipped.map(Arc::new));
-    let backend = ExportedBackend { tensorflow, compiled, runtime, engine, precision, bytes };
+    let backend = ExportedBackend { tensorflow, compiled, runtime, engine, bytes };
     Ok(Model::new(backend, session_folder))
 }
 

@@ -48,8 +48,10 @@ impl LoadOptions {
     pub(super) fn engine_for(&self, format: Format) -> Result<(EngineChoice, Precision)> {
         let precision = self.precision.unwrap_or(Precision::Float32);
         let engine = self.engine.unwrap_or(EngineChoice::Auto);
-        if (engine, precision) == (EngineChoice::TensorFlow, Precision::Int8) {
-            return Err(usage!("precision=int8 needs ONNX Runtime; leave engine at its default."));
+        if engine == EngineChoice::TensorFlow && precision.in_effect(false) != Precision::Float32 {
+            return Err(usage!(
+                "precision={precision} needs ONNX Runtime; leave engine at its default."
+            ));
         }
         match (format, engine) {
             (Format::Onnx, EngineChoice::TensorFlow) => {

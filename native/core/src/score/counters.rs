@@ -41,6 +41,8 @@ pub struct Counters {
     pub gpu_rows: u64,
     /// Rows that were scored in float16.
     pub float16_rows: u64,
+    /// Rows that were scored in bfloat16.
+    pub bfloat16_rows: u64,
     /// Rows that were scored in int8.
     pub int8_rows: u64,
     /// Calls of the model.
@@ -102,6 +104,7 @@ impl Counters {
         match status.precision {
             Precision::Float32 => {}
             Precision::Float16 => self.float16_rows += rows,
+            Precision::Bfloat16 => self.bfloat16_rows += rows,
             Precision::Int8 => self.int8_rows += rows,
         }
         self.gpu_rows += if status.is_on_gpu { rows } else { 0 };

@@ -126,6 +126,7 @@ impl Imported {
             convolves,
             widths,
             is_imported: true,
+            allows_bfloat16: false,
         };
         let slots = feeds.len() + outputs.len();
         Ok(Program {

@@ -1,7 +1,7 @@
 //! Finds the convolutions that must add up their own window and nothing else.
 //!
 //! Winograd's method rounds by the largest pixel of a tile. So a window of zeros gives noise, and sums
-//! of whole numbers are not whole.
+//! of whole numbers are not whole. The same holds in 8 bits.
 
 use std::collections::HashSet;
 

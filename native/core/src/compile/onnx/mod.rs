@@ -10,8 +10,9 @@ use self::builder::Builder;
 pub use self::builder::{Covered, LARGEST_INLINE, OVERFLOW, OnnxGraph};
 pub use self::widths::Widths;
 use super::net::{Id, Net, Node, Readers, Value};
-use super::{Precision, Target, Vectors};
+use super::{Lowering, Precision, Target, Vectors};
 use crate::base::tensor::DType;
+use crate::kernel::fused::rounded::Dot;
 use crate::{Error, Result};
 
 /// The ops of a bag of embeddings. The engines differ on what most others make of nothing.
@@ -28,8 +29,10 @@ pub fn stage(
     nodes: &[usize],
     outputs: &[Id],
     (target, precision): (Target, Precision),
+    lowering: Option<&Lowering>,
 ) -> Result<(OnnxGraph, Vec<Id>)> {
     let mut b = Builder::new(net, target, precision);
+    b.lowering = lowering;
     let nodes: Vec<&Node> = net.in_order(nodes.to_vec()).iter().map(|at| &net.nodes[*at]).collect();
     for node in &nodes {
         let failed = |reason| Error::Model(format!("{}: {reason}", node.shown()));
@@ -68,6 +71,19 @@ pub fn winograd_layers(net: &Net, nodes: &[usize]) -> usize {
             && b.winograd_bytes > before
     };
     net.in_order(nodes.to_vec()).into_iter().filter(uses_it).count()
+}
+
+/// The results of the layers among a stage's `nodes` that are faster with `dot`.
+pub fn faster_layers(net: &Net, nodes: &[usize], target: Target, dot: Dot) -> Vec<Id> {
+    let none = Lowering { dot, layers: Vec::new(), switches: None };
+    let mut b = Builder::new(net, target, Precision::Float32);
+    (b.is_trial, b.lowering) = (true, Some(&none));
+    // A node that fails here fails the stage as well.
+    let _ = net
+        .in_order(nodes.to_vec())
+        .iter()
+        .try_for_each(|at| ops::translate(&mut b, &net.nodes[*at]));
+    b.faster_layers
 }
 
 /// A graph that pads one pixel of four channels to a whole block, and so shows the block's size.

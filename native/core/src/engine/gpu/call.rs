@@ -18,9 +18,9 @@ use crate::base::tensor::Tensor;
 use crate::base::widening::Widening;
 use crate::compile::Precision;
 use crate::compile::onnx::OVERFLOW;
+use crate::engine::distance::Distance;
 use crate::engine::staged::{Hardware, Staged};
 use crate::engine::tensorflow::return_freed_memory;
-use crate::engine::verified::Distance;
 use crate::engine::{
     Answer, Backend, CallContext, Callable, Capacity, ForGpu, Names, Pending, Remote, Sharing,
     Status,

@@ -36,7 +36,7 @@ impl Library {
         unsafe {
             check(library.api, (library.api.DisableTelemetryEvents)(library.environment.raw))?
         };
-        add_provider(library.api, &session::options(library.api, 1, &[])?, &[])?;
+        add_provider(library.api, &session::options(library.api, 1, &[], false)?, &[])?;
         Ok(library)
     }
 }
@@ -67,7 +67,8 @@ impl CudaSession {
         let is_channels_last = if graph.convolves && !graph.is_imported { "1" } else { "0" };
         let open = || {
             let own = if graph.is_imported { &[][..] } else { &LEFT_OUT };
-            let options = session::options(api, 1, &[rewrites::left_out(graph), own].concat())?;
+            let options =
+                session::options(api, 1, &[rewrites::left_out(graph), own].concat(), false)?;
             let own = [
                 ("device_id", id.as_str()),
                 ("fuse_conv_bias", fuses),

@@ -65,19 +65,19 @@ impl Session {
         initializers: &[(String, Tensor)],
         intra_op_threads: usize,
     ) -> Result<Self> {
-        Self::without(&rewrites::LEFT_OUT, runtime, model, initializers, intra_op_threads)
+        Self::with((&rewrites::LEFT_OUT, false), runtime, model, initializers, intra_op_threads)
     }
 
-    /// The same, with all of the library's rewrites but those `left_out`.
-    pub(super) fn without(
-        left_out: &[&str],
+    /// Opens it with all of the library's rewrites but those `left_out`, and perhaps its bfloat16.
+    pub(super) fn with(
+        (left_out, allows_bfloat16): (&[&str], bool),
         runtime: &Runtime,
         model: &[u8],
         initializers: &[(String, Tensor)],
         intra_op_threads: usize,
     ) -> Result<Self> {
         let library = Library::get(runtime)?;
-        options(library.api, intra_op_threads, left_out)
+        options(library.api, intra_op_threads, left_out, allows_bfloat16)
             .and_then(|options| Self::open(library, model, initializers, &options))
             .map_err(|reason| Error::Model(format!("ONNX Runtime cannot open the graph: {reason}")))
     }
@@ -176,6 +176,7 @@ pub(super) fn options(
     api: &OrtApi,
     threads: usize,
     left_out: &[&str],
+    allows_bfloat16: bool,
 ) -> Result<Owned<OrtSessionOptions>, String> {
     // SAFETY: the options are live and ours alone, and the library copies the strings.
     unsafe {
@@ -189,7 +190,9 @@ pub(super) fn options(
         check(api, (api.DisableCpuMemArena)(options.raw))?;
         let left_out = c_string(left_out.join(";"))?;
         let left_out = (c"optimization.disable_specified_optimizers", left_out.as_c_str());
-        for (key, value) in SETTINGS.into_iter().chain([left_out]) {
+        let bfloat16 =
+            allows_bfloat16.then_some((c"mlas.enable_gemm_fastmath_arm64_bfloat16", c"1"));
+        for (key, value) in SETTINGS.into_iter().chain([left_out]).chain(bfloat16) {
             check(api, (api.AddSessionConfigEntry)(options.raw, key.as_ptr(), value.as_ptr()))?;
         }
         Ok(options)

@@ -47,7 +47,13 @@ impl Requirements {
 impl OnnxStage {
     pub fn open(graph: OnnxGraph, runtime: &Runtime) -> Result<Self> {
         let (left_out, threads) = (rewrites::left_out(&graph), runtime.intra_op_threads());
-        let session = Session::without(left_out, runtime, &graph.model, &graph.weights, threads)?;
+        let session = Session::with(
+            (left_out, graph.allows_bfloat16),
+            runtime,
+            &graph.model,
+            &graph.weights,
+            threads,
+        )?;
         Ok(Self { session, requirements: Requirements::of(&graph) })
     }
 }

@@ -1,9 +1,8 @@
 //! Freezes a model for a compiled folder, and tries each net against TensorFlow.
 
-mod made_up;
-
 use std::time::{Duration, Instant};
 
+use super::made_up;
 use super::onnx::host_target;
 use super::staged::{Hardware, Staged};
 use super::tensorflow::{TensorFlow, freeze};

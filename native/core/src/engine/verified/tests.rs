@@ -147,15 +147,6 @@ fn only_a_candidate_that_was_asked_for_must_exist() {
 }
 
 #[test]
-fn a_near_candidate_serves_every_call_and_a_far_one_fails_the_first() {
-    let (near, _) = verified(scaling(2.1), Goal::Near);
-    assert!((0..9).all(|_| first(&near, 1.0).unwrap() == 2.1));
-    assert!((near.status().distance.unwrap() - 0.05).abs() < 1e-6);
-    let message = first(&verified(scaling(3.0), Goal::Near).0, 1.0).unwrap_err().to_string();
-    assert!(message.contains("int8") && message.contains("50.0%"), "{message}");
-}
-
-#[test]
 fn the_faster_of_two_that_agree_wins_despite_one_disturbed_call() {
     for (candidate, disturbed, wins) in [(60, 9000, true), (130, 1, false)] {
         let mut trial = Trial::default();

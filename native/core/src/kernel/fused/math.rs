@@ -21,6 +21,8 @@ pub enum Activation {
     Swish(f32),
     Gelu,
     TanhGelu,
+    /// GELU to within 5e-4, in half the time, for layers of few bits.
+    RoughGelu,
 }
 
 /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`, the constant first. A least-squares fit.
@@ -33,6 +35,12 @@ const TAIL_TERMS: [f32; 9] = [
 ];
 /// The fit keeps falling, and here its exponential is 0.
 const LONGEST_TAIL: f32 = 13.0;
+/// The normal distribution less a half, over `x`, in powers of `x²`. It is fitted to reach 1 at the end.
+#[rustfmt::skip]
+const ROUGH_TERMS: [f32; 7] = [
+    0.398433, -0.065284885, 0.009100019, -0.0008848247, 5.5728397e-05, -2.0176562e-06, 3.1581045e-08,
+];
+const ROUGH_END: f32 = 3.8;
 
 macro_rules! each {
     ($x:ident in $values:ident => $result:expr) => {
@@ -70,6 +78,10 @@ fn bend<const L: usize>(activation: Activation, values: &mut [f32]) {
         Activation::Sigmoid => each!(x in values => 1.0 / (1.0 + exp::<L>(-x))),
         Activation::Swish(factor) => each!(x in values => x / (1.0 + exp::<L>(-factor * x))),
         Activation::Gelu => each!(x in values => gelu::<L>(x)),
+        Activation::RoughGelu => each!(x in values => {
+            let near = x.clamp(-ROUGH_END, ROUGH_END);
+            at_least(x, -ROUGH_END) * mul_add::<L>(near, polynomial::<L>(&ROUGH_TERMS, near * near), 0.5)
+        }),
         Activation::TanhGelu => each!(x in values => {
             x / (1.0 + exp::<L>(x * mul_add::<L>(x * x, -SLOPE * 0.044715, -SLOPE)))
         }),
@@ -207,6 +219,10 @@ mod tests {
                     assert!(error <= 4e-7 * exact.abs(), "{activation:?} of {x}: {found}");
                 }
             }
+        }
+        for x in (-800..800).map(|step| step as f32 / 100.0) {
+            let [rough, exact] = [Activation::RoughGelu, Activation::Gelu].map(|own| both(own, x));
+            assert!(rough.iter().all(|found| (found - exact[0]).abs() < 5e-4), "{x}");
         }
         for activation in [Activation::Gelu, Activation::TanhGelu, Activation::Swish(1.0)] {
             assert_eq!([both(activation, -1e30), both(activation, 1e30)], [[0.0; 2], [1e30; 2]]);

@@ -13,6 +13,7 @@ mod math;
 mod norm;
 pub mod product;
 pub mod recurrent;
+pub mod rounded;
 mod tokens;
 mod vectors;
 
@@ -36,13 +37,21 @@ thread_local! {
 #[derive(Debug, Deserialize, Serialize)]
 pub enum Op {
     Attention(attention::Settings),
-    Convolution(convolution::Settings),
+    Convolution(convolution::Settings, convolution::Method),
     Embeddings(Vec<embeddings::Field>),
     Forest(forest::Settings),
     KeysRead(attention::Masking),
-    LayerNorm { epsilon: f32 },
-    Linear { columns: usize, activation: Option<Activation> },
+    LayerNorm {
+        epsilon: f32,
+    },
+    Linear {
+        depth: usize,
+        columns: usize,
+        activation: Option<Activation>,
+        dot: Option<rounded::Dot>,
+    },
     Recurrent(recurrent::Settings),
+    RoundedConvolution(convolution::Settings, convolution::Window, rounded::Dot),
 }
 
 /// An op, and the vectors that its weights are laid out for.
@@ -87,15 +96,20 @@ impl Kernel {
     pub fn work<'a>(&'a self, inputs: &'a [Operand<'a>]) -> Outcome<Work<'a>> {
         Ok(match &self.op {
             Op::Attention(settings) => self.of(attention::Attention::new(settings, inputs)?),
-            Op::Convolution(settings) => self.of(convolution::Convolution::new(settings, inputs)?),
+            Op::Convolution(settings, method) => {
+                self.of(convolution::Tiled::new(settings, *method, inputs)?)
+            }
             Op::Embeddings(fields) => self.of(embeddings::Embeddings::new(fields, inputs)?),
             Op::Forest(settings) => self.of(forest::Forest::new(settings, inputs)?),
             Op::KeysRead(masking) => self.of(attention::KeysRead::new(*masking, inputs)?),
             Op::LayerNorm { epsilon } => self.of(norm::LayerNorm::new(*epsilon, inputs)?),
-            Op::Linear { columns, activation } => {
-                self.of(linear::Linear::new(*columns, *activation, inputs)?)
+            Op::Linear { depth, columns, activation, dot } => {
+                self.of(linear::Linear::new([*depth, *columns], *activation, *dot, inputs)?)
             }
             Op::Recurrent(settings) => self.of(recurrent::Recurrent::new(settings, inputs)?),
+            Op::RoundedConvolution(settings, window, dot) => {
+                self.of(convolution::Rounded::new(settings, *window, *dot, inputs)?)
+            }
         })
     }
 

@@ -38,6 +38,28 @@ pub struct Destination<'a> {
     pub floor: f32,
 }
 
+impl<'a> Destination<'a> {
+    /// Rows of `stride` floats, one after another.
+    pub fn of(floats: Output<'a>, stride: usize) -> Self {
+        Self { floats, stride, rows: None, floor: f32::NEG_INFINITY }
+    }
+}
+
+/// What a tile does with an item of a row.
+pub trait Multiply {
+    /// `sums + item * weights`.
+    fn add<const L: usize>(item: f32, weights: [f32; L], sums: [f32; L]) -> [f32; L];
+}
+
+pub struct Floats;
+
+impl Multiply for Floats {
+    #[inline(always)]
+    fn add<const L: usize>(item: f32, weights: [f32; L], sums: [f32; L]) -> [f32; L] {
+        scaled_sum(item, weights, sums)
+    }
+}
+
 /// Writes a [`Matrix`] over `all`. `fill` is given a row, some of its `columns`, and their place.
 #[inline(always)]
 pub fn pack(
@@ -71,9 +93,7 @@ impl Matrix<'_> {
     #[inline(always)]
     pub fn multiply<const L: usize>(self, rows: &[&[f32]], bias: Option<&[f32]>, sums: &mut [f32]) {
         let floats = Cell::from_mut(sums).as_slice_of_cells();
-        let into =
-            Destination { floats, stride: self.columns(), rows: None, floor: f32::NEG_INFINITY };
-        self.multiply_into::<L>(rows, bias, into);
+        self.multiply_into::<L>(rows, bias, Destination::of(floats, self.columns()));
     }
 
     #[inline(always)]
@@ -127,7 +147,7 @@ impl Matrix<'_> {
                     sums[at] = from_fn(|vector| places[at][vector].get());
                 }
                 let ahead = weights.as_ptr_range().end as usize + tile * weights.len() * step;
-                sums = tile_product(own, weights, sums, [ahead, step]);
+                sums = tile_product::<Floats, L, V>(own, weights, sums, [ahead, step]);
                 for at in 0..ROWS {
                     for vector in 0..V {
                         places[at][vector].set(raised(sums[at][vector], floor));
@@ -145,7 +165,7 @@ pub fn vectors<const L: usize, const V: usize>(values: &[f32]) -> &[[[f32; L]; V
 
 /// `sums + rows · weights`. Each turn fetches the address `ahead`, and moves that on by `step`.
 #[inline(always)]
-pub fn tile_product<const L: usize, const V: usize>(
+pub fn tile_product<M: Multiply, const L: usize, const V: usize>(
     rows: [&[f32]; ROWS],
     weights: &[[[f32; L]; V]],
     mut sums: [[[f32; L]; V]; ROWS],
@@ -162,7 +182,7 @@ pub fn tile_product<const L: usize, const V: usize>(
         ahead += step;
         for at in 0..ROWS {
             for vector in 0..V {
-                sums[at][vector] = scaled_sum(factors[at], weights[vector], sums[at][vector]);
+                sums[at][vector] = M::add(factors[at], weights[vector], sums[at][vector]);
             }
         }
     }

@@ -86,16 +86,47 @@ pub fn product_sum<const L: usize>(a: [f32; L], b: [f32; L], c: [f32; L]) -> [f3
 /// Raises each lane to at least `floor`, and keeps a NaN.
 #[inline(always)]
 pub fn raised<const L: usize>(x: [f32; L], floor: f32) -> [f32; L] {
+    higher(x, [floor; L])
+}
+
+/// The higher in each lane. It keeps a NaN in `x`.
+#[inline(always)]
+pub fn higher<const L: usize>(x: [f32; L], y: [f32; L]) -> [f32; L] {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: as above.
     unsafe {
         match L {
-            16 => return cast(&x86::_mm512_max_ps(x86::_mm512_set1_ps(floor), cast(&x))),
-            8 => return cast(&x86::_mm256_max_ps(x86::_mm256_set1_ps(floor), cast(&x))),
+            16 => return cast(&x86::_mm512_max_ps(cast(&y), cast(&x))),
+            8 => return cast(&x86::_mm256_max_ps(cast(&y), cast(&x))),
             _ => {}
         }
     }
-    x.map(|lane| at_least(lane, floor))
+    std::array::from_fn(|lane| at_least(x[lane], y[lane]))
+}
+
+/// The lower in each lane. It keeps a NaN in `x`.
+#[inline(always)]
+pub fn lower<const L: usize>(x: [f32; L], y: [f32; L]) -> [f32; L] {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        match L {
+            16 => return cast(&x86::_mm512_min_ps(cast(&y), cast(&x))),
+            8 => return cast(&x86::_mm256_min_ps(cast(&y), cast(&x))),
+            _ => {}
+        }
+    }
+    std::array::from_fn(|lane| if y[lane] < x[lane] { y[lane] } else { x[lane] })
+}
+
+#[inline(always)]
+pub fn highest_lane<const L: usize>(x: [f32; L]) -> f32 {
+    #[cfg(target_arch = "x86_64")]
+    if L == 16 {
+        // SAFETY: as above.
+        return unsafe { x86::_mm512_reduce_max_ps(cast(&x)) };
+    }
+    x.into_iter().fold(x[0], at_least)
 }
 
 /// Floats that are read and written as whole vectors.

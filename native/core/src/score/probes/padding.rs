@@ -6,7 +6,6 @@
 use super::alone::call_alone;
 use super::compare::dependent_output;
 use crate::base::tensor::Layout;
-use crate::compile::Precision;
 use crate::fetch::Fetch;
 use crate::score::caller::Caller;
 use crate::score::evidence::Padding;
@@ -19,9 +18,7 @@ const TRIAL_PADDING: usize = 32;
 /// Decides whether calls of `rows` are padded, by a trial if none has been made.
 pub fn choose_padding(caller: &mut Caller, rows: &[usize]) -> Result<()> {
     let scoring = caller.scoring;
-    // In 8 bits, the least change of rounding moves a result by a whole step.
-    let may_pad = scoring.deterministic && scoring.model.precision != Precision::Int8;
-    if !may_pad || scoring.batch_size == Some(1) || !caller.fed.can_pad() {
+    if !scoring.deterministic || scoring.batch_size == Some(1) || !caller.fed.can_pad() {
         return Ok(());
     }
     let known = caller.learned().evidence.padding.clone();

@@ -181,7 +181,6 @@ impl Draft<'_, '_> {
         outputs
     }
 
-    /// It is not right for int8's own ops, whose types nothing asks for.
     fn type_of_output(&self, index: usize) -> DType {
         match (self.node.op_type.as_str(), index) {
             ("Cast", _) => {

@@ -3,6 +3,7 @@
 mod blocked;
 mod emit;
 mod half;
+mod lowered;
 mod model;
 
 use std::collections::{BTreeMap, HashMap};
@@ -11,12 +12,13 @@ use self::half::Halves;
 pub use self::half::OVERFLOW;
 pub use emit::Draft;
 use emit::Maker;
+pub use lowered::Lowered;
 pub use model::{LARGEST_INLINE, OnnxGraph};
 
 use crate::base::tensor::{DType, Elements, Tensor};
 use crate::codec::proto::onnx::NodeProto;
 use crate::compile::net::{Distinct, Id, Net, Node};
-use crate::compile::{Precision, Target};
+use crate::compile::{Lowering, Precision, Target};
 
 /// The result of translating. An error says why the node stays in TensorFlow.
 pub type Covered<T = ()> = Result<T, &'static str>;
@@ -53,8 +55,9 @@ pub struct Builder<'a> {
     pub is_trial: bool,
     /// The node that is being translated.
     pub scope: Option<&'a Node>,
-    /// The operands of int8 products, each in integers and with the scales of its rows.
-    pub quantized: HashMap<Wire, (Wire, Wire)>,
+    pub lowering: Option<&'a Lowering>,
+    /// In a trial, the layers that the lowering's instructions would speed up.
+    pub faster_layers: Vec<Id>,
     /// The size of the transformed weights of its convolutions so far.
     pub winograd_bytes: usize,
     forms: BTreeMap<Id, Forms>,
@@ -80,7 +83,8 @@ impl<'a> Builder<'a> {
             precision,
             is_trial,
             scope,
-            quantized: HashMap::new(),
+            lowering: None,
+            faster_layers: Vec::new(),
             winograd_bytes: 0,
             forms,
             nodes,

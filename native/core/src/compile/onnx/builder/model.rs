@@ -9,6 +9,7 @@ use crate::base::tensor::{DType, Tensor};
 use crate::codec::proto::onnx::{
     GraphProto, ModelProto, OperatorSetIdProto, TensorProto, ValueInfoProto,
 };
+use crate::compile::Precision;
 use crate::compile::net::Id;
 use crate::compile::onnx::widths::Widths;
 use crate::{Error, Result};
@@ -34,6 +35,8 @@ pub struct OnnxGraph {
     pub widths: Widths,
     /// Whether a user brought it, so that it has had none of our fusions and needs the library's.
     pub is_imported: bool,
+    /// Whether the library may multiply in bfloat16, as it can on Arm.
+    pub allows_bfloat16: bool,
 }
 
 impl Builder<'_> {
@@ -107,6 +110,7 @@ impl Builder<'_> {
                 convolves,
                 widths: Widths::default(),
                 is_imported: false,
+                allows_bfloat16: self.precision == Precision::Bfloat16,
             },
             inputs,
         ))

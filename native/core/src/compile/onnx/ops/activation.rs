@@ -82,7 +82,7 @@ pub(super) fn activate(b: &mut Builder, x: Wire, activation: Option<Activation>)
         Some(Activation::Swish(alpha)) => {
             b.node("com.microsoft.QuickGelu", &[x]).float("alpha", alpha).out()
         }
-        Some(gelu @ (Activation::Gelu | Activation::TanhGelu)) => {
+        Some(gelu @ (Activation::Gelu | Activation::TanhGelu | Activation::RoughGelu)) => {
             match (b.unbiased(x).filter(|_| b.is_for_cuda()), gelu) {
                 (Some(terms), Activation::Gelu) => b.op("com.microsoft.BiasGelu", &terms),
                 (Some(terms), _) => b.op("com.microsoft.FastGelu", &terms),

@@ -64,8 +64,21 @@ pub(super) fn in_blocks(
     filter: &Filter,
     window: &Window,
 ) -> Option<()> {
-    own_convolution::convolution(b, node, filter, window)
-        .or_else(|| blocked(b, node, filter, window, &node.epilogue))
+    let in_floats = |b: &mut Builder| {
+        own_convolution::in_floats(b, node, filter, window)
+            .or_else(|| blocked(b, node, filter, window, &node.epilogue))
+    };
+    let Some((rounded, switch)) = own_convolution::rounded(b, node, filter, window) else {
+        return in_floats(b);
+    };
+    let mut result = rounded;
+    if let Some(switch) = switch {
+        in_floats(b)?;
+        let exact = b.blocked(node.outputs[0]);
+        result = b.op("Where", &[switch, rounded, exact]);
+    }
+    b.set_blocked(node.outputs[0], result);
+    Some(())
 }
 
 /// Pads a blocked image with zeros and applies `epilogue`, in one pass over it.
@@ -151,6 +164,15 @@ impl<'a> Filter<'a> {
             return Err(ATTRIBUTES);
         };
         Ok(Self { values, kernel: kernel.to_vec(), inputs, outputs, groups: 1 })
+    }
+
+    /// One weight times the `scale` of its output, and 0 for the channels that fill a block.
+    pub fn weight(&self, scale: Option<&[f32]>, tap: usize, input: usize, output: usize) -> f32 {
+        if input >= self.inputs || output >= self.outputs {
+            return 0.0;
+        }
+        self.values[(tap * self.inputs + input) * self.outputs + output]
+            * scale.map_or(1.0, |scale| scale[output])
     }
 
     /// Each run of weights for all outputs, with its tap and its input.

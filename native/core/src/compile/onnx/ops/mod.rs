@@ -19,7 +19,6 @@ mod own_convolution;
 mod own_recurrence;
 mod pooling;
 mod products;
-mod quantized;
 mod recurrence;
 mod reduction;
 mod shapes;

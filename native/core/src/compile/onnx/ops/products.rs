@@ -1,16 +1,21 @@
 //! Matrix products.
 
 use super::activation::activate;
-use super::{Translate, Types, quantized};
+use super::{Translate, Types};
 use crate::base::tensor::Tensor;
 use crate::compile::Precision;
 use crate::compile::net::{Activation, Epilogue, Node};
 use crate::compile::onnx::builder::{
-    ATTRIBUTES, Builder, Covered, NOT_CONSTANT, TYPES, UNKNOWN_SIZE, Wire,
+    ATTRIBUTES, Builder, Covered, Lowered, NOT_CONSTANT, TYPES, UNKNOWN_SIZE, Wire,
 };
 use crate::compile::passes::products::{PRODUCTS, leading_axes};
 use crate::kernel::fused::Op;
 use crate::kernel::fused::product::{COLUMNS, pack};
+use crate::kernel::fused::rounded::{self, Dot};
+
+/// A smaller product, such as a classifier's last, gains no time from fewer bits.
+const SMALLEST_SIDE: usize = 32;
+const FEWEST_WEIGHTS: usize = 64 * 64;
 
 pub(super) fn find(op: &str) -> Option<(Types, Translate)> {
     Some(match op {
@@ -21,7 +26,7 @@ pub(super) fn find(op: &str) -> Option<(Types, Translate)> {
 }
 
 /// What goes with a product.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Finish<'a> {
     bias: Option<&'a [f32]>,
     activation: Option<Activation>,
@@ -39,39 +44,66 @@ pub(super) fn linear(
     weights: Tensor,
     finish: Finish,
 ) -> Wire {
-    let Finish { bias, activation, needed } = finish;
-    let sums = if b.precision == Precision::Int8 && quantized::is_worthwhile(&weights) {
-        quantized::linear(b, x, &weights, bias)
-    } else if b.target.block() > 1 || needed.is_some() {
-        // Other processors have not been timed, so there it must have less to do than the library's.
-        return own_linear(b, x, &weights, finish);
-    } else {
-        let weights = b.constant(weights);
-        match bias.map(|bias| b.floats(bias)) {
-            Some(bias) if rank == 2 => b.op("Gemm", &[x, weights, bias]),
-            Some(bias) => {
-                let product = b.op("MatMul", &[x, weights]);
-                b.op("Add", &[product, bias])
-            }
-            None => b.op("MatMul", &[x, weights]),
-        }
+    let (depth, columns) = (weights.shape[0], weights.shape[1]);
+    let is_large = depth.min(columns) >= SMALLEST_SIDE && depth * columns >= FEWEST_WEIGHTS;
+    let Some(Lowered { dot, switch }) = b.lowered(|_, _| is_large) else {
+        return in_floats(b, x, rank, weights, finish);
     };
-    activate(b, sums, activation)
+    let rounded = own_linear(b, x, &weights, finish, Some(dot));
+    switch.map_or(rounded, |switch| {
+        let exact = in_floats(b, x, rank, weights, finish);
+        b.op("Where", &[switch, rounded, exact])
+    })
 }
 
-fn own_linear(b: &mut Builder, x: Wire, weights: &Tensor, finish: Finish) -> Wire {
+fn in_floats(b: &mut Builder, x: Wire, rank: usize, weights: Tensor, finish: Finish) -> Wire {
+    // Other processors have not been timed, so there it must have less to do than the library's.
+    if b.target.block() > 1 || finish.needed.is_some() && b.precision != Precision::Bfloat16 {
+        return own_linear(b, x, &weights, finish, None);
+    }
+    let weights = b.constant(weights);
+    let sums = match finish.bias.map(|bias| b.floats(bias)) {
+        Some(bias) if rank == 2 => b.op("Gemm", &[x, weights, bias]),
+        Some(bias) => {
+            let product = b.op("MatMul", &[x, weights]);
+            b.op("Add", &[product, bias])
+        }
+        None => b.op("MatMul", &[x, weights]),
+    };
+    activate(b, sums, finish.activation)
+}
+
+fn own_linear(
+    b: &mut Builder,
+    x: Wire,
+    weights: &Tensor,
+    finish: Finish,
+    dot: Option<Dot>,
+) -> Wire {
     let (values, depth, columns) =
         (weights.floats().unwrap_or_default(), weights.shape[0], weights.shape[1]);
     let (mut bias, lanes) = (finish.bias.unwrap_or_default().to_vec(), b.target.lanes());
     bias.resize(columns.next_multiple_of(COLUMNS), 0.0);
-    let packed = b.weights(vec![depth, bias.len()], |all| {
-        pack(all, lanes, [depth, columns], |row, own, into| {
-            into.copy_from_slice(&values[row * columns..][own])
-        });
-    });
+    let packed = match dot {
+        Some(dot) => {
+            let words = rounded::for_linear(dot, lanes, values, columns);
+            Tensor::of(vec![words.len()], words)
+        }
+        None => b.weights(vec![depth, bias.len()], |all| {
+            pack(all, lanes, [depth, columns], |row, own, into| {
+                into.copy_from_slice(&values[row * columns..][own])
+            });
+        }),
+    };
     let mut inputs = vec![x, b.constant(packed), b.floats(&bias)];
     inputs.extend(finish.needed);
-    b.kernel(Op::Linear { columns, activation: finish.activation }, &inputs).out()
+    let activation = match finish.activation {
+        Some(Activation::Gelu | Activation::TanhGelu) if dot.is_some() => {
+            Some(Activation::RoughGelu)
+        }
+        other => other,
+    };
+    b.kernel(Op::Linear { depth, columns, activation, dot }, &inputs).out()
 }
 
 fn dense(b: &mut Builder, node: &Node) -> Covered {

@@ -64,8 +64,8 @@ fn check(
     ];
     let (prelude, activation) =
         (Some(Prelude { has_relu: true }), Some(Activation::LeakyRelu(0.1)));
-    let settings = Settings { method, pads, prelude, has_residual: true, activation };
-    let own = Kernel { op: Op::Convolution(settings), lanes: block };
+    let settings = Settings { pads, prelude, has_residual: true, activation };
+    let own = Kernel { op: Op::Convolution(settings, method), lanes: block };
     let (work, found) = (own.work(&operands).unwrap(), vec![Cell::new(f32::NAN); residual.len()]);
     (0..work.parts).for_each(|part| (work.run)(part, &[&found]));
 

@@ -2,9 +2,12 @@
 
 use std::array::from_fn;
 
-use super::super::product::{tile_product, vectors};
-use super::super::vectors::{product_sum, raised, with_vectors};
-use super::{Convolution, Prelude, TILES_AT_ONCE, WIDEST};
+use super::super::product::{Floats, ROWS as TILES_AT_ONCE, tile_product, vectors};
+use super::super::vectors::{one_at_a_time, product_sum, raised, with_vectors};
+use super::{Convolution, Prelude};
+
+/// The most blocks in a panel.
+pub const WIDEST: usize = 4;
 
 /// One block of the image's channels, in all rows.
 pub struct Block<'a, const L: usize> {
@@ -48,6 +51,22 @@ impl<const L: usize> Plane<'_, L> {
             None => self.pixels[index],
         }
     }
+
+    /// Gives `visit` so many pixels, each with its number, from the one at `first` on.
+    #[inline(always)]
+    pub fn each(&self, [first, step, count]: [usize; 3], mut visit: impl FnMut(usize, [f32; L])) {
+        if self.prelude.is_none() && step == 1 {
+            for (at, pixel) in self.pixels[first..][..count].iter().enumerate() {
+                one_at_a_time();
+                visit(at, *pixel);
+            }
+            return;
+        }
+        for at in 0..count {
+            one_at_a_time();
+            visit(at, self.pixel(first + at * step));
+        }
+    }
 }
 
 /// A group's points, as `[points, tiles, pieces, blocks]`.
@@ -86,7 +105,8 @@ impl<const L: usize> Points<'_, L> {
                         let ahead = weights.as_ptr_range().end as usize
                             + first / TILES_AT_ONCE * depth * step;
                         let zeros = [[[0.0; L]; V]; TILES_AT_ONCE];
-                        let found = tile_product(rows, weights, zeros, [ahead, step]);
+                        let found =
+                            tile_product::<Floats, L, V>(rows, weights, zeros, [ahead, step]);
                         let into = &mut sums[first / TILES_AT_ONCE * count + point];
                         for block in 0..V {
                             for at in 0..TILES_AT_ONCE {
