@@ -11,6 +11,7 @@ import tfscore
 from tests.engine.fused_cases import dense
 from tests.engine.test_cuda_graphs import saved
 from tests.support.models import export, export_mlp, mlp_rows, reference
+from tests.support.precision import BROKEN, HUGE, export_sine, features
 from tests.support.scoring import column, frame, job_fails
 
 SEEDS = int(os.environ.get("TFSCORE_TEST_SEEDS", "4"))
@@ -117,16 +118,16 @@ def test_a_row_with_a_nan_changes_no_other_rows_int8_result(spark, wide, rows):
 
 
 def test_a_few_huge_weights_do_not_blur_the_others_under_int8(spark, tmp_path):
-    values, x = mlp_rows(64, 64), X.copy()
+    values, x = mlp_rows(256, 64, 2), mlp_rows(400, 256)
     values[5] *= 200
     x[:, 5] /= 200
     x[:, 5] *= np.arange(len(x)) % 2
     weights = tf.Variable(values)
-    spec = tf.TensorSpec([None, 64])
+    spec = tf.TensorSpec([None, 256])
     path = export(tmp_path / "model", lambda x: {"y": x @ weights}, [weights], x=spec)
     df = frame(spark, "x array<float>", x.tolist())
     found, expected = column(tfscore.load(path, precision="int8").predict(df)), x @ values
-    assert distance(found, expected) < 0.03
+    assert 1e-3 < distance(found, expected) < 0.03
 
 
 @pytest.mark.parametrize("precision", ["int8", "bfloat16"])
@@ -152,10 +153,10 @@ def test_late_rows_with_one_huge_feature_keep_their_labels(spark, precision, tmp
 
 
 def test_a_layer_that_would_break_the_results_stays_in_floats(rows, tmp_path):
-    weights = [tf.Variable(mlp_rows(64, 64, seed) / 8) for seed in (2, 3)]
+    weights = [tf.Variable(mlp_rows(64, 64, seed) / 8) for seed in (2, 3, 4)]
 
     def touchy(x):
-        return {"y": tf.sin(100 * (x @ weights[0])) @ weights[1]}
+        return {"y": tf.sin(100 * (x @ weights[0] @ weights[1])) @ weights[2]}
 
     path = export(tmp_path / "model", touchy, weights, x=tf.TensorSpec([None, 64]))
     model = tfscore.load(path, precision="int8")
@@ -173,12 +174,35 @@ def test_a_model_with_nothing_to_gain_runs_in_float32(spark, tmp_path):
     assert (report.precision, report.distance) == ("float32", 0)
 
 
-def test_results_that_stop_being_close_fail_the_job(spark, tmp_path):
-    weights = tf.Variable(mlp_rows(64, 64) / 8)
-    spec = tf.TensorSpec([None, 64])
-    path = export(tmp_path / "model", lambda x: {"y": tf.sin(x @ weights)}, [weights], x=spec)
-    x = mlp_rows(6000, 64)
-    x[3000:] *= 1000
+def test_results_that_stop_being_close_fail_the_job_and_a_later_one(spark, tmp_path):
+    model = tfscore.load(export_sine(tmp_path / "model"), precision="int8")
+    close, far = (spark.range(0, 3000, 1, 1).selectExpr(features(size)) for size in (1, HUGE))
+    with job_fails(*BROKEN, "were close"):
+        model.predict(close.union(far).coalesce(1), batch_size=1000).collect()
+
+    assert model.write(close, tmp_path / "out").distance < 0.05
+    with job_fails(*BROKEN):
+        model.predict(far).collect()
+
+
+@pytest.mark.parametrize("batch", [None, 20])
+def test_extreme_rows_are_counted_as_float32_and_share_calls(spark, batch, tmp_path):
+    """As many steps as rows, and turned to the front, as before a recurrent layer."""
+    weights = [tf.Variable(mlp_rows(depth, 64, depth) / 8) for depth in (8, 64)]
+
+    def pool(x):
+        steps = tf.tanh(tf.transpose(x, [1, 0, 2]) @ weights[0])
+        return {"y": tf.reduce_mean(steps, 0) @ weights[1]}
+
+    path = export(tmp_path / "model", pool, weights, x=tf.TensorSpec([batch, 20, 8]))
+    x = mlp_rows(2000, 160)
+    is_extreme = np.arange(2000) % 4 > 0
+    x[is_extreme, 11] = -999
     df = frame(spark, "x array<float>", x.tolist()).coalesce(1)
-    with job_fails("does not survive precision=int8", "were close", "float32"):
-        tfscore.load(path, precision="int8").predict(df, batch_size=100).collect()
+    model = tfscore.load(path, precision="int8")
+    found, report = column(model.predict(df, batch_size=20)), model.write(df, tmp_path / "out")
+
+    errors = np.abs(found - pool(x.reshape(-1, 20, 8))["y"].numpy()).max(1)
+    np.testing.assert_array_equal(errors < 1e-5, is_extreme)
+    assert report.precision == "float32"
+    assert report.batches < 1000

@@ -8,7 +8,7 @@ import pytest
 
 import tfscore
 from tests.support import commands
-from tests.support.precision import BROKEN, export_sine, features
+from tests.support.precision import BROKEN, HUGE, export_sine, features
 from tests.support.scoring import refused
 
 
@@ -52,13 +52,13 @@ def test_each_dataframe_job_logs_the_precision_and_the_distance(sine):
 
 def test_a_failed_write_says_that_nothing_was_committed(spark, sine, tmp_path):
     with refused(*BROKEN, "Nothing was committed to", "out'."):
-        tfscore.load(sine, precision="int8").write(rows(spark, 1000), tmp_path / "out")
+        tfscore.load(sine, precision="int8").write(rows(spark, HUGE), tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("mode", ["error", "resume"])
 def test_files_that_fail_at_once_leave_nothing(spark, sine, mode, tmp_path):
-    rows(spark, 1000).write.parquet(str(tmp_path / "in"))
+    rows(spark, HUGE).write.parquet(str(tmp_path / "in"))
     model = tfscore.load(sine, precision="int8")
     with refused(*BROKEN, "Nothing was committed to", "out'."):
         model.predict_files(tmp_path / "in", tmp_path / "out", mode=mode, shards=1)
@@ -67,7 +67,7 @@ def test_files_that_fail_at_once_leave_nothing(spark, sine, mode, tmp_path):
 
 def test_a_failed_resume_says_which_parts_stay(spark, sine, tmp_path):
     # One task at a time, so that the small rows are finished before the large ones start.
-    for name, size, count in [("a", 1, 8), ("b", 1000, 10_000)]:
+    for name, size, count in [("a", 1, 8), ("b", HUGE, 10_000)]:
         rows(spark, size, count).write.parquet(str(tmp_path / "in" / name))
     job = {"inputs": f"{tmp_path}/in/*/*.parquet", "output": tmp_path / "out", "shards": 2}
     flags = ["--input", job["inputs"], "--output", job["output"], "--shards", 2, "--mode", "resume"]

@@ -6,6 +6,8 @@ import tensorflow as tf
 from tests.support.models import export
 
 WIDTH = 256
+# Any larger, and the rows would run in float32.
+HUGE = 250
 BROKEN = "does not survive precision=int8", "Leave precision at float32."
 
 

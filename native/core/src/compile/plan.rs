@@ -100,6 +100,10 @@ impl Plan {
         if let Some(reason) = self.why_nothing_moves() {
             return Err(Error::Model(reason));
         }
+        self.laid_out(target, precision)
+    }
+
+    pub(super) fn laid_out(self, target: Target, precision: Precision) -> Result<Program> {
         let net = &self.fused;
         let (mut needed, mut stages) =
             (BTreeSet::from_iter(net.fetches.iter().copied()), Vec::new());

@@ -173,6 +173,16 @@ pub trait Callable: Send + Sync {
     /// How calls are served at the moment.
     fn status(&self) -> Status;
 
+    /// What one task calls in its place, if it keeps something for each task.
+    fn for_task(&self) -> Option<Arc<dyn Callable>> {
+        None
+    }
+
+    /// How many rows have run in float32 in spite of the status, since this was last asked.
+    fn take_rows_in_floats(&self) -> usize {
+        0
+    }
+
     /// How to make calls without waiting for them, if a server or a GPU does the work.
     fn remote(&self) -> Option<&dyn Remote> {
         None

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::compile::Precision;
 use crate::engine::onnx::nanos_on_this_thread;
-use crate::engine::{Engine, Status};
+use crate::engine::{Callable, Engine};
 
 const NULL_IN: &str = "nullIn:";
 
@@ -33,7 +33,7 @@ pub struct Counters {
     pub tensorflow_rows: u64,
     /// Rows that ONNX Runtime scored, or helped to.
     pub onnxruntime_rows: u64,
-    /// For each of those, the measured distance from the float results, in millionths.
+    /// For each row in a lower precision, the measured distance from the float results, in millionths.
     pub distance_sum: u64,
     /// Rows that a server scored.
     pub served_rows: u64,
@@ -93,9 +93,11 @@ impl Counters {
         result
     }
 
-    /// Counts rows that were scored under `status`.
-    pub(crate) fn add_scored(&mut self, rows: usize, status: Status) {
-        let rows = rows as u64;
+    /// Counts rows that `callable` has scored.
+    pub(crate) fn add_scored(&mut self, rows: usize, callable: &dyn Callable) {
+        let (status, lowered) =
+            (callable.status(), rows.saturating_sub(callable.take_rows_in_floats()));
+        let (rows, lowered) = (rows as u64, lowered as u64);
         match status.engine {
             Engine::TensorFlow => self.tensorflow_rows += rows,
             Engine::OnnxRuntime => self.onnxruntime_rows += rows,
@@ -103,12 +105,12 @@ impl Counters {
         }
         match status.precision {
             Precision::Float32 => {}
-            Precision::Float16 => self.float16_rows += rows,
-            Precision::Bfloat16 => self.bfloat16_rows += rows,
-            Precision::Int8 => self.int8_rows += rows,
+            Precision::Float16 => self.float16_rows += lowered,
+            Precision::Bfloat16 => self.bfloat16_rows += lowered,
+            Precision::Int8 => self.int8_rows += lowered,
         }
         self.gpu_rows += if status.is_on_gpu { rows } else { 0 };
-        self.distance_sum += rows * (status.distance.unwrap_or(0.0) * 1e6) as u64;
+        self.distance_sum += lowered * (status.distance.unwrap_or(0.0) * 1e6) as u64;
     }
 }
 

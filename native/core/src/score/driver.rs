@@ -302,7 +302,7 @@ impl<'a> Driver<'a> {
     /// Counts the results, of which so many ran apart, and hands them on.
     fn conclude(self, apart_rows: usize) -> Results {
         let Caller { prepared, counters, .. } = self.caller;
-        counters.add_scored(self.results.rows(), prepared.callable.status());
+        counters.add_scored(self.results.rows(), &*prepared.callable);
         let mut learned = prepared.learned();
         learned.evidence.rows_released += self.results.shared_rows as u64;
         if let Some(found) = learned.evidence.apart.as_ref().filter(|_| apart_rows > 0) {

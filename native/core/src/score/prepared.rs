@@ -52,6 +52,8 @@ pub struct Recorded {
 
 pub struct Prepared {
     pub callable: Arc<dyn Callable>,
+    /// What the model prepared. It keeps that while a task holds it.
+    _shared: Arc<dyn Callable>,
     pub host: Arc<dyn Host>,
     learned: Arc<Mutex<Learned>>,
     stated_rows: Option<usize>,
@@ -86,7 +88,8 @@ impl Prepared {
         let learned = recall(&callable, format!("{specs:?} {batched:?} {batch_size:?}"), setup);
         let (first_call, has_shared_a_call, has_warned) = Default::default();
         Self {
-            callable,
+            callable: callable.for_task().unwrap_or_else(|| Arc::clone(&callable)),
+            _shared: callable,
             host,
             learned,
             stated_rows: *batch_size,

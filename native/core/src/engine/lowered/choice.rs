@@ -87,9 +87,11 @@ impl<'a> Trial<'a> {
         };
         let expected = self.sample.as_ref().map_or(&[][..], |[_, outputs]| outputs);
         let has_floats = expected.iter().any(|output| output.dtype.is_float());
-        let pairs =
-            expected.iter().zip(&found).filter(|(own, _)| own.dtype.is_float() == has_floats);
-        Ok(pairs.map(|(own, found)| closeness::on_made_up_rows(own, found)).fold(0.0, f64::max))
+        let all = expected.iter().zip(&found).zip(self.plan.are_probabilities());
+        let counted = all.filter(|((own, _), _)| own.dtype.is_float() == has_floats);
+        Ok(counted
+            .map(|((own, found), flag)| closeness::on_made_up_rows(own, found, flag))
+            .fold(0.0, f64::max))
     }
 }
 

@@ -9,41 +9,57 @@ const LEAST_SPREAD: f64 = 0.1;
 /// Probabilities nearer to 0 or 1 have lost the digits of their logits.
 const LEAST_PROBABILITY: f64 = 1e-6;
 
-/// The square of a vector's size without its mean. All logits may share an offset that means nothing.
-pub fn spread(values: &[f64]) -> f64 {
-    let finite = || values.iter().filter(|value| value.is_finite());
-    let (squares, count) = (finite().map(|value| value * value).sum::<f64>(), finite().count());
-    if count < 3 {
-        return squares;
+/// One output, in float32 and in the lower precision.
+pub struct Pair(Vec<f64>, Vec<f64>);
+
+impl Pair {
+    /// `None` for labels, and if the shapes differ.
+    pub fn of(expected: &Tensor, found: &Tensor) -> Option<Self> {
+        let pair = Self(rounding::floats(expected)?, rounding::floats(found)?);
+        (expected.shape == found.shape).then_some(pair)
     }
-    (squares - finite().sum::<f64>().powi(2) / count as f64).max(LEAST_SPREAD.powi(2) * squares)
-}
 
-pub fn are_probabilities(values: &[f64]) -> bool {
-    values.iter().all(|value| (0.0..=1.0).contains(value))
-}
+    pub fn count(&self) -> f64 {
+        self.0.len() as f64
+    }
 
-/// The error of an output for made-up rows, as a share of its spread.
-///
-/// Such rows may leave a model sure, or with no opinion, and its probabilities would then hide the
-/// error. So they count as logits, whose size is at least 1.
-pub fn on_made_up_rows(expected: &Tensor, found: &Tensor) -> f64 {
-    let (Some(mut own), Some(mut other), true) =
-        (rounding::floats(expected), rounding::floats(found), expected.shape == found.shape)
-    else {
-        return Sums::of(expected, found).share();
-    };
-    let mut least = 0.0;
-    if are_probabilities(&own) && are_probabilities(&other) {
-        least = own.len() as f64;
-        for value in own.iter_mut().chain(&mut other) {
+    /// For probabilities. Near 0 and 1, and when all are alike, they hide an error that these show.
+    pub fn logits(&self) -> Self {
+        let logit = |value: &f64| {
             let near = value.clamp(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY);
-            *value = (near / (1.0 - near)).ln();
-        }
+            (near / (1.0 - near)).ln()
+        };
+        Self(self.0.iter().map(logit).collect(), self.1.iter().map(logit).collect())
     }
-    let errors =
-        own.iter().zip(&other).filter(|(a, _)| a.is_finite()).map(|(a, b)| (a - b).powi(2)).sum();
-    let width = expected.shape.get(1..).and_then(<[_]>::last).map_or(1, |last| *last).max(1);
-    let total = own.chunks(width).map(spread).sum::<f64>().max(least);
-    Sums { errors, total, are_labels: false }.share()
+
+    /// The sum of the squares of the errors.
+    pub fn errors(&self) -> f64 {
+        self.0
+            .iter()
+            .zip(&self.1)
+            .filter(|(a, _)| a.is_finite())
+            .map(|(a, b)| (a - b).powi(2))
+            .sum()
+    }
+
+    /// The square of the size of the float32 results, without the mean of each so many of them. A
+    /// row's logits may share an offset that means nothing.
+    pub fn spread(&self, width: usize) -> f64 {
+        let of_row = |row: &[f64]| {
+            let finite = || row.iter().filter(|value| value.is_finite());
+            let (squares, count) =
+                (finite().map(|value| value * value).sum::<f64>(), finite().count());
+            let offset = if count < 3 { 0.0 } else { finite().sum::<f64>().powi(2) / count as f64 };
+            (squares - offset).max(LEAST_SPREAD.powi(2) * squares)
+        };
+        self.0.chunks(width.max(1)).map(of_row).sum()
+    }
+}
+
+/// The error of an output for made-up rows, as a share of its spread. A logit counts as at least 1.
+pub fn on_made_up_rows(expected: &Tensor, found: &Tensor, are_probabilities: bool) -> f64 {
+    let Some(pair) = Pair::of(expected, found) else { return Sums::of(expected, found).share() };
+    let (least, pair) = if are_probabilities { (pair.count(), pair.logits()) } else { (0.0, pair) };
+    let width = expected.shape.get(1..).and_then(<[_]>::last).map_or(1, |last| *last);
+    Sums { errors: pair.errors(), total: pair.spread(width).max(least), are_labels: false }.share()
 }

@@ -1,4 +1,4 @@
-//! Finds the rows in which one number dwarfs the others. In few bits, those would be lost.
+//! Finds the rows whose numbers would be lost in few bits: one dwarfs the others, or they are not scaled.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,8 @@ use crate::base::tensor::Tensor;
 
 /// A row is extreme if its largest number is two to this power times the geometric mean of the others.
 const MOST_DOUBLINGS: u64 = 7;
+/// So is one with a number of this size. It is a year or a pressure, whose offset dwarfs what it says.
+const UNSCALED: f32 = 256.0;
 /// A float's exponent and the first bits after it are nearly its logarithm, in these units.
 const DOUBLING: u64 = 1 << 3;
 /// The logarithms of so many numbers fit 32 bits.
@@ -32,12 +34,18 @@ pub fn find(raw_data: &[Tensor]) -> BTreeMap<usize, Vec<usize>> {
         }
     }
     let is_extreme = |Sizes { largest, sum, count }: Sizes| {
-        count > 1 && largest * count - sum > MOST_DOUBLINGS * DOUBLING * (count - 1)
+        largest >= logarithm(UNSCALED).into()
+            || count > 1 && largest * count - sum > MOST_DOUBLINGS * DOUBLING * (count - 1)
     };
     let extremes = |(rows, all): (usize, Vec<Sizes>)| {
         (rows, Vec::from_iter((0..rows).filter(|row| is_extreme(all[*row]))))
     };
     by_rows.into_iter().map(extremes).filter(|(_, found)| !found.is_empty()).collect()
+}
+
+#[inline(always)]
+fn logarithm(value: f32) -> u32 {
+    value.to_bits() << 1 >> 21
 }
 
 #[multiversion(targets("x86_64+avx2"))]
@@ -47,7 +55,7 @@ fn add(rows: &mut [Sizes], values: &[f32]) {
         for part in row.chunks(AT_ONCE) {
             let (mut largest, mut sum, mut count) = (0, 0, 0);
             for value in part {
-                let logarithm = value.to_bits() << 1 >> 21;
+                let logarithm = logarithm(*value);
                 (largest, sum, count) =
                     (logarithm.max(largest), sum + logarithm, count + u32::from(logarithm > 0));
             }

@@ -7,6 +7,7 @@ mod call;
 mod choice;
 mod closeness;
 mod extremes;
+mod rows;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -45,11 +46,10 @@ impl LoweredBackend {
         let Planned { plan, assumed, tensorflow } = self.floats.plan(names, inputs, true)?;
         let (target, name, precision) = (host_target(&self.runtime), &self.name, self.precision);
         let in_library = precision.in_library();
+        let hardware = Hardware::Cpu(&self.runtime);
+        let stages = |program| Staged::open(program, tensorflow.as_deref(), hardware, context);
         let open = |plan: Plan| {
-            let (program, hardware) =
-                (plan.program(target, in_library)?, Hardware::Cpu(&self.runtime));
-            let stages = Staged::open(program, tensorflow.as_deref(), hardware, context)?;
-            Ok(partly_read::of_program(stages, &names.wanted))
+            Ok(partly_read::of_program(stages(plan.program(target, in_library)?)?, &names.wanted))
         };
         let (callable, layers) = match plan.lowering(target, precision) {
             Some(all) => {
@@ -58,11 +58,18 @@ impl LoweredBackend {
                 let (callable, chosen) = trial.choose(all, &open)?;
                 (callable, format!("{chosen} of the {count} layers that gain from it"))
             }
-            None if in_library == precision => (open(plan)?, "its products".to_owned()),
+            None if in_library == precision => (open(plan.clone())?, "its products".to_owned()),
             None => return Err(Error::Model("no layer of it gains on this processor".to_owned())),
         };
         log::info!("{name} runs on ONNX Runtime: it uses {precision} for {layers}");
-        Ok(Program { callable, assumed, tensorflow, fetches: names.fetches.len() })
+        let raw_data = Arc::new(stages(plan.program_of_raw_data(target)?)?);
+        Ok(Program {
+            callable,
+            raw_data,
+            are_probabilities: plan.are_probabilities(),
+            assumed,
+            tensorflow,
+        })
     }
 }
 

@@ -13,20 +13,29 @@ fn scaled(inputs: &[Tensor], factor: impl Fn(f32) -> f32) -> Tensor {
     Tensor::of(vec![firsts.len()], firsts)
 }
 
-/// It is 1% off below 1,000, and then 50%. It declines a negative number.
+/// It is 1% off below 200, and then 50%. It declines a negative number.
 fn lowered() -> (LoweredCall, Arc<Fake>) {
     let floats = Fake::new(Engine::TensorFlow, |inputs| Ok(vec![scaled(inputs, |_| 1.0)]));
     let build = |_: &dyn Callable, _: &[Tensor], _: &CallContext| {
         let callable = Fake::new(Engine::OnnxRuntime, |inputs| match values(&inputs[0]) {
             x if x.iter().any(|x| *x < 0.0) => Err(Error::Failed("negative".to_owned())),
-            _ => Ok(vec![scaled(inputs, |x| if x < 1e3 { 1.01 } else { 1.5 }), inputs[0].clone()]),
+            _ => {
+                Ok(vec![scaled(inputs, |x| if x < 200.0 { 1.01 } else { 1.5 }), inputs[0].clone()])
+            }
         });
-        Ok(Program { callable, fetches: 1, assumed: Vec::new(), tensorflow: None })
+        let raw_data = Fake::new(Engine::OnnxRuntime, |inputs| Ok(inputs.to_vec()));
+        Ok(Program {
+            callable,
+            raw_data,
+            are_probabilities: vec![false],
+            assumed: Vec::new(),
+            tensorflow: None,
+        })
     };
     (LoweredCall::new("m", Precision::Int8, floats.clone(), Box::new(build)), floats)
 }
 
-fn score(call: &LoweredCall, rows: &[[f32; WIDTH]], sharing: Sharing) -> Result<Vec<f32>> {
+fn score(call: &dyn Callable, rows: &[[f32; WIDTH]], sharing: Sharing) -> Result<Vec<f32>> {
     let context = CallContext {
         sharing,
         is_divisible: rows.len() > 1,
@@ -37,24 +46,26 @@ fn score(call: &LoweredCall, rows: &[[f32; WIDTH]], sharing: Sharing) -> Result<
 }
 
 fn rows(first: usize, count: usize) -> Vec<[f32; WIDTH]> {
-    (first..first + count).map(|at| [at as f32; WIDTH]).collect()
+    (0..count).map(|at| [first as f32 + at as f32 / 128.0; WIDTH]).collect()
 }
 
 #[test]
-fn only_the_rows_in_which_one_number_dwarfs_the_others_run_in_floats() {
-    let (call, _) = lowered();
+fn only_the_extreme_rows_run_in_floats() {
     let mixed = [
         [100.0, 1.0, 2.0, 0.0],
         [100.0, 0.1, 0.2, 0.0],
         [100.0, 0.0, 0.0, 0.0],
-        [200.0, 9e5, 90.0, 1.0],
+        [100.0, 300.0, 300.0, 300.0],
     ];
-    assert_eq!(score(&call, &mixed, Sharing::Copies).unwrap(), [101.0, 100.0, 101.0, 200.0]);
-    assert_eq!(call.status().precision, Precision::Int8);
-    // Where the rows cannot be told apart, the caller halves the call.
-    assert!(matches!(score(&call, &mixed, Sharing::None), Err(Error::Rejected(_))));
-    assert_eq!(score(&call, &mixed[1..2], Sharing::None).unwrap(), [100.0]);
-    assert_eq!(call.status().precision, Precision::Float32);
+    for sharing in [Sharing::Copies, Sharing::None] {
+        let (call, _) = lowered();
+        // The second call looks for them first.
+        for _ in 0..2 {
+            assert_eq!(score(&call, &mixed, sharing).unwrap(), [101.0, 100.0, 101.0, 100.0]);
+            assert_eq!(call.take_rows_in_floats(), 2);
+        }
+        assert_eq!(score(&call, &mixed[1..2], sharing).unwrap(), [100.0]);
+    }
 }
 
 #[test]
@@ -68,31 +79,42 @@ fn a_declined_row_goes_to_floats_alone() {
 }
 
 #[test]
-fn results_that_stop_being_close_fail_a_late_call_and_not_the_next_job() {
-    let (call, floats) = lowered();
-    (0..9)
-        .for_each(|turn| drop(score(&call, &rows(1 + 100 * turn, 100), Sharing::Copies).unwrap()));
+fn results_that_stop_being_close_fail_a_late_call_and_not_the_next_task() {
+    let (model, floats) = lowered();
+    score(&model, &rows(1, 100), Sharing::Copies).unwrap();
+    let call = model.for_task().unwrap();
+    score(&*call, &rows(2, 100), Sharing::Copies).unwrap();
     assert!((call.status().distance.unwrap() - 0.01).abs() < 1e-4);
-    assert!(floats.sizes().iter().sum::<usize>() < 100, "{:?}", floats.sizes());
-    let late = (1..4).find_map(|turn| score(&call, &rows(1000 * turn, 100), Sharing::Copies).err());
-    let message = late.unwrap().to_string();
-    assert!(
-        message.contains("m does not survive precision=int8") && message.contains("the first 900"),
-        "{message}"
-    );
-    assert!(score(&call, &rows(1, 100), Sharing::Copies).is_ok());
+    assert_eq!(floats.sizes(), [32, 7]);
+
+    let message = score(&*call, &rows(200, 100), Sharing::Copies).unwrap_err().to_string();
+    assert!(message.contains("m does not survive precision=int8"), "{message}");
+    assert!(message.contains("200 rows, and samples of the first 100"), "{message}");
+    assert!(score(&*model.for_task().unwrap(), &rows(1, 100), Sharing::Copies).is_ok());
+    assert!(score(&*model.for_task().unwrap(), &rows(200, 100), Sharing::Copies).is_err());
 }
 
 #[test]
 fn three_far_rows_fail_at_the_start_and_rare_ones_or_copies_never() {
-    assert!(score(&lowered().0, &rows(1000, 3), Sharing::Copies).is_err());
+    assert!(score(&lowered().0, &rows(200, 3), Sharing::Copies).is_err());
     let (call, _) = lowered();
-    assert!(score(&call, &[[1e3; WIDTH]; 30], Sharing::Copies).is_ok());
-    for turn in 0..100 {
-        assert!(
-            score(&call, &[rows(900, 30), rows(1001 + turn, 1)].concat(), Sharing::Copies).is_ok()
-        );
+    assert!(score(&call, &[[200.0; WIDTH]; 3], Sharing::Copies).is_ok());
+    for turn in 0..50 {
+        let mixed = [rows(190, 30), rows(201 + turn, 1)].concat();
+        assert!(score(&call, &mixed, Sharing::Copies).is_ok());
     }
+}
+
+#[test]
+fn a_tiny_result_may_be_far_and_a_tiny_probability_only_by_its_logit() {
+    let fails = |factor: f32, is_probability: bool| {
+        let one = |value: f32| vec![Tensor::of(vec![1], vec![value])];
+        let rows = [1e-4, 2e-4, 3e-4].map(|value| [one(value), one(value * factor)]);
+        watch::Watch::new(true, false)
+            .add(rows.into(), &[is_probability], Default::default())
+            .is_err()
+    };
+    assert_eq!([fails(1.4, false), fails(1.4, true), fails(2.0, true)], [true, false, true]);
 }
 
 #[test]
@@ -101,7 +123,7 @@ fn without_a_program_the_floats_serve_and_say_so() {
     let none =
         |_: &dyn Callable, _: &[Tensor], _: &CallContext| Err(Error::Model("no gain".into()));
     let call = LoweredCall::new("m", Precision::Int8, floats.clone(), Box::new(none));
-    assert_eq!(score(&call, &rows(1, 2), Sharing::Copies).unwrap(), [1.0, 2.0]);
+    assert_eq!(score(&call, &rows(1, 2), Sharing::Copies).unwrap(), [1.0, 1.0 + 1.0 / 128.0]);
     assert_eq!(call.status(), floats.status());
 }
 

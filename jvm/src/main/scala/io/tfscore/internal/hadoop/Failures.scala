@@ -16,7 +16,10 @@ private[tfscore] object Failures {
 
   /** Whether another attempt, on any executor, would fail in the same way. */
   def isHopeless(failure: TfScoreException): Boolean =
-    Set("usage", "row", "damaged", "limit")(failure.kind)
+    Set("usage", "row", "damaged", "limit")(failure.kind) || isImprecise(failure)
+
+  private def isImprecise(failure: TfScoreException): Boolean =
+    failure.getMessage.contains("does not survive precision=")
 
   /** Runs `body`; our own failures and those of storage come out as a `TfScoreException`. */
   def translated[T](body: => T): T =
@@ -31,7 +34,7 @@ private[tfscore] object Failures {
     try body
     catch {
       case NonFatal(failure) => translate(failure) match {
-          case e: TfScoreException if e.getMessage.contains("does not survive precision=") =>
+          case e: TfScoreException if isImprecise(e) =>
             throw new TfScoreException(e.kind, s"${e.getMessage} ${redact(written)}")
           case _ => throw failure
         }
