@@ -121,6 +121,8 @@ impl LoweredCall {
         inputs: &[Tensor],
         context: &CallContext,
     ) -> Result<Vec<Tensor>> {
+        // The cause is mostly a NaN, whose row is extreme.
+        self.expects_extremes.store(true, Relaxed);
         if context.is_divisible {
             return Err(Error::Rejected(cause.to_owned()));
         }
