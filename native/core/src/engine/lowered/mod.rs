@@ -58,7 +58,11 @@ impl LoweredBackend {
                 let (callable, chosen) = trial.choose(all, &open)?;
                 (callable, format!("{chosen} of the {count} layers that gain from it"))
             }
-            None if in_library == precision => (open(plan.clone())?, "its products".to_owned()),
+            None if in_library == precision => {
+                let mut whole = plan.clone();
+                whole.fetch_raw_data();
+                (open(whole)?, "its products".to_owned())
+            }
             None => return Err(Error::Model("no layer of it gains on this processor".to_owned())),
         };
         log::info!("{name} runs on ONNX Runtime: it uses {precision} for {layers}");

@@ -43,7 +43,7 @@ impl Dot {
         [Self::Vnni, Self::Pairs, Self::Signed].into_iter().find(|dot| dot.is_here(lanes))
     }
 
-    /// It is timed, since Intel's processors have the instruction and run it slower than floats.
+    /// It is timed, since a processor may have the instruction, and run it no faster than floats.
     pub fn for_bfloat16(lanes: usize) -> Option<Self> {
         static GAINS: LazyLock<bool> = LazyLock::new(|| gain_of(Dot::Bfloat16) >= LEAST_GAIN);
         (Self::Bfloat16.is_here(lanes) && *GAINS).then_some(Self::Bfloat16)
