@@ -141,6 +141,11 @@ impl Tensor {
     }
 }
 
+/// The size of the first axis of the first tensor that is no scalar.
+pub fn first_axis(tensors: &[Tensor]) -> Option<usize> {
+    tensors.iter().find_map(|tensor| tensor.shape.first().copied())
+}
+
 /// A declared shape: `None` for an unknown rank, and `None` inside for an unknown size.
 pub type Shape = Option<Vec<Option<usize>>>;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::net::{Id, Net, Node, Value};
-use super::passes::products::PRODUCTS;
+use super::passes::epilogue::{is_product, reads_a_table};
 use super::{Plan, Precision, Program, Runner, Target, onnx};
 use crate::Result;
 use crate::base::tensor::DType;
@@ -59,9 +59,10 @@ impl Plan {
         plan
     }
 
-    /// Fetches the raw data after the others.
-    pub(crate) fn fetch_raw_data(&mut self) {
+    /// The plan that also fetches the raw data, after the others.
+    pub(crate) fn with_raw_data(mut self) -> Self {
         self.fused.fetches.extend(RawData::of(&self.fused).values);
+        self
     }
 
     /// The program that computes only the raw data.
@@ -142,11 +143,9 @@ impl RawData {
 }
 
 fn is_layer(node: &Node) -> bool {
-    node.is(&LAYERS) || node.is(&PRODUCTS) || node.op.starts_with("Conv")
+    node.is(&LAYERS) || is_product(node)
 }
 
 fn looks_up(net: &Net, node: &Node) -> bool {
-    node.op == "_Embeddings"
-        || node.op == "ResourceGather"
-        || node.op.contains("Gather") && net.floats(node.inputs[0]).is_some()
+    node.is(&["_Embeddings", "ResourceGather"]) || reads_a_table(net, node)
 }

@@ -46,6 +46,10 @@ impl Sums {
         Self { errors, total, are_labels: !expected.dtype.is_float() }
     }
 
+    pub fn add(&mut self, more: Self) {
+        *self = Self { errors: self.errors + more.errors, total: self.total + more.total, ..more };
+    }
+
     /// The error as a share of the output's size, by the Euclidean norm; or the share of changed rows.
     pub fn share(&self) -> f64 {
         match self.errors / self.total {
@@ -68,8 +72,7 @@ impl Distance {
     pub fn add(&mut self, call: &Self, most: f64) -> Option<Result<String, String>> {
         self.sums.resize(call.sums.len(), Sums::default());
         for (sums, more) in self.sums.iter_mut().zip(&call.sums) {
-            *sums =
-                Sums { errors: sums.errors + more.errors, total: sums.total + more.total, ..*more };
+            sums.add(*more);
         }
         (self.values, self.calls) = (self.values + call.values, self.calls + 1);
         let evidence = format!(

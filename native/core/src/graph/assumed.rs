@@ -19,6 +19,11 @@ pub enum Assumed {
 }
 
 impl Assumed {
+    /// Whether each holds for the input at its place.
+    pub fn all_hold(all: &[Self], inputs: &[Tensor]) -> bool {
+        all.iter().zip(inputs).all(|(one, input)| one.holds(input))
+    }
+
     pub fn holds(&self, input: &Tensor) -> bool {
         match self {
             Self::Nothing => true,

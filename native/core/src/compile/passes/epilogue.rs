@@ -39,12 +39,17 @@ fn is_rounded(net: &Net, x: Id) -> bool {
 
 /// Whether learnt weights lie between the data and `x`.
 pub fn follows_a_layer(net: &Net, x: Id) -> bool {
-    let looks_up = |node: &Node| node.op.contains("Gather") && net.floats(node.inputs[0]).is_some();
     let layers = ["_Linear", "_LayerNorm", "_Embeddings"];
-    path_to(net, x).any(|node| is_product(node) || node.is(&layers) || looks_up(node))
+    path_to(net, x).any(|node| is_product(node) || node.is(&layers) || reads_a_table(net, node))
 }
 
-fn is_product(node: &Node) -> bool {
+/// Whether it gathers from constant floats, as an embedding does.
+pub fn reads_a_table(net: &Net, node: &Node) -> bool {
+    node.op.contains("Gather") && net.floats(node.inputs[0]).is_some()
+}
+
+/// Whether it is a matrix product or a dense convolution.
+pub fn is_product(node: &Node) -> bool {
     node.is(&PRODUCTS) || node.op.starts_with("Conv")
 }
 

@@ -14,7 +14,7 @@ use super::choice;
 use super::lane::FIRST_CALL_ROWS;
 use crate::base::settings::Runtime;
 use crate::base::sync::lock;
-use crate::base::tensor::Tensor;
+use crate::base::tensor::{Tensor, first_axis};
 use crate::base::widening::Widening;
 use crate::compile::Precision;
 use crate::compile::onnx::OVERFLOW;
@@ -132,8 +132,7 @@ impl Shared {
         context: &CallContext,
     ) -> Result<Option<Box<dyn Pending>>> {
         let program = cell.get_or_try_init(|| self.build(precision, inputs, context))?.as_ref();
-        let holds =
-            |program: &&Program| program.assumed.iter().zip(inputs).all(|(one, at)| one.holds(at));
+        let holds = |program: &&Program| Assumed::all_hold(&program.assumed, inputs);
         Ok(program.filter(holds).map(|program| match program.takes_bytes {
             true => program.stages.start(inputs, context),
             false => program.stages.start(&self.floats(inputs), context),
@@ -172,7 +171,7 @@ impl GpuCall {
     /// Until there is a verdict, compares results with the reference's. Fails if they lie too far apart.
     fn check(&self, inputs: &[Tensor], found: &[Tensor], context: &CallContext) -> Result<()> {
         let call = &self.0;
-        let rows = inputs.iter().find_map(|input| input.shape.first().copied()).unwrap_or(1);
+        let rows = first_axis(inputs).unwrap_or(1);
         let is_due = || lock(&call.trial).verdict.is_none();
         if rows > 1 && context.sharing != Sharing::None {
             // In a model that mixes rows, what shared the run would show. So rows are compared alone.

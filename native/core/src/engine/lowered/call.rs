@@ -14,7 +14,7 @@ use super::rows::{joined, other_than, take};
 use super::watch::Watch;
 use crate::base::rounding::Rounding;
 use crate::base::sync::lock;
-use crate::base::tensor::Tensor;
+use crate::base::tensor::{Tensor, first_axis};
 use crate::compile::Precision;
 use crate::graph::assumed::Assumed;
 use crate::{Error, Result};
@@ -89,7 +89,7 @@ impl LoweredCall {
             built => built.map(Some),
         };
         Ok(program.get_or_try_init(build)?.as_ref().filter(|program| {
-            program.assumed.iter().zip(inputs).all(|(one, input)| one.holds(input))
+            Assumed::all_hold(&program.assumed, inputs)
                 && !program.tensorflow.as_ref().is_some_and(|model| model.has_changed_state())
         }))
     }
@@ -247,9 +247,4 @@ impl Callable for LoweredCall {
     fn take_rows_in_floats(&self) -> usize {
         self.rows_in_floats.swap(0, Relaxed)
     }
-}
-
-/// The size of that of the first input that is no scalar.
-fn first_axis(inputs: &[Tensor]) -> Option<usize> {
-    inputs.iter().find_map(|input| input.shape.first().copied())
 }

@@ -48,11 +48,7 @@ impl<'a> Trial<'a> {
 
     /// The program with as many of `all` layers as may be, and their count. It also fetches the raw data.
     pub fn choose(&self, all: Lowering, open: &Open) -> Result<(Arc<dyn Callable>, usize)> {
-        let finished = |lowering: Lowering| {
-            let mut plan = self.plan.lowered(Some(lowering));
-            plan.fetch_raw_data();
-            open(plan)
-        };
+        let finished = |lowering| open(self.plan.lowered(Some(lowering)).with_raw_data());
         let (whole, count) = (finished(all.clone())?, all.layers.len());
         let Some([inputs, _]) = &self.sample else { return Ok((whole, count)) };
         let distance = self.distance(&*whole, inputs)?;

@@ -59,9 +59,7 @@ impl LoweredBackend {
                 (callable, format!("{chosen} of the {count} layers that gain from it"))
             }
             None if in_library == precision => {
-                let mut whole = plan.clone();
-                whole.fetch_raw_data();
-                (open(whole)?, "its products".to_owned())
+                (open(plan.clone().with_raw_data())?, "its products".to_owned())
             }
             None => return Err(Error::Model("no layer of it gains on this processor".to_owned())),
         };

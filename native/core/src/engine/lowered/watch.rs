@@ -124,13 +124,9 @@ impl Watch {
                     shape: vec![own.shape.iter().product()],
                     ..own.clone()
                 };
-                let Sums { errors, total, .. } = Sums::of(&flat(expected), &flat(found));
-                *sums = Sums {
-                    errors: sums.errors + errors,
-                    total: sums.total + total,
-                    are_labels: true,
-                };
-                is_far |= errors > total / 2.0;
+                let own = Sums::of(&flat(expected), &flat(found));
+                sums.add(Sums { are_labels: true, ..own });
+                is_far |= own.errors > own.total / 2.0;
                 continue;
             };
             let (errors, mut own) = (pair.errors(), pair.spread(pair.count() as usize));
@@ -138,7 +134,7 @@ impl Watch {
                 own = own.max(PROBABILITIES.0.powi(2));
                 is_far |= pair.logits().errors() > PROBABILITIES.1.powi(2) * pair.count();
             }
-            (sums.errors, sums.total) = (sums.errors + errors, sums.total + own);
+            sums.add(Sums { errors, total: own, ..*sums });
             is_far |= errors.is_nan()
                 || errors > FAR.powi(2) * own.max(sums.total / self.compared as f64);
         }

@@ -107,7 +107,7 @@ impl Precompiler<'_> {
         let program = plan.program(host_target(self.runtime), Precision::Float32)?;
         let program = Staged::open(program, None, Hardware::Cpu(self.runtime), &context)?;
         let reference = self.tensorflow.prepare(self.feeds, fetches)?;
-        let fits = |call: &&Vec<Tensor>| assumed.iter().zip(*call).all(|(one, at)| one.holds(at));
+        let fits = |call: &&Vec<Tensor>| Assumed::all_hold(assumed, call);
         let (mut samples, mut refusal) = (Vec::new(), None);
         let started = Instant::now();
         let made_up = made_up::calls(net, assumed).take_while(|_| started.elapsed() < MOST_SEARCH);

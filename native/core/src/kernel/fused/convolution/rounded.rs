@@ -142,8 +142,7 @@ impl<'a> Rounded<'a> {
         let (skip, factors) = (self.window.skip(1), self.factors.as_chunks::<L>().0);
         let first_of = |line: usize| (y + line * self.window.skip(0)) * self.call.from[3] + x;
         // Whole lines with no padding between them are read as one.
-        let is_whole =
-            across.len() == spans[1] && first_of(1) - x == first_of(0) - x + across.len() * skip;
+        let is_whole = across.len() == spans[1] && first_of(1) == first_of(0) + across.len() * skip;
         let (count, length) = match across.len() {
             0 => (0, 0),
             length if is_whole => (down.len().min(1), down.len() * length),
@@ -230,7 +229,7 @@ impl<'a> Rounded<'a> {
         for (band, words) in own.zip(all.chunks_mut(words)) {
             bands.push(self.round::<R, L>(band, words, sums.as_chunks_mut().0));
         }
-        // Where each result's window starts. The last fills up the last tile.
+        // Where each result's window starts.
         let [down, across] = from_fn(|axis| strides[axis] / self.window.skip(axis) * self.pitch);
         let mut starts = Vec::with_capacity(self.lines * width);
         for y in 0..self.lines {
@@ -239,10 +238,10 @@ impl<'a> Rounded<'a> {
         let errors = self.errors.words.panels::<L>().map(|(_, panel)| panel);
         for ((column, panel), errors) in self.weights.words.panels::<L>().zip(errors) {
             let panels = [panel, errors];
-            match (L, panel.columns() / L) {
-                (_, 1) => self.by_tiles::<R, L, 1>(column, panels, &bands, &starts, output),
-                (_, 2) => self.by_tiles::<R, L, 2>(column, panels, &bands, &starts, output),
-                (_, 3) => self.by_tiles::<R, L, 3>(column, panels, &bands, &starts, output),
+            match panel.columns() / L {
+                1 => self.by_tiles::<R, L, 1>(column, panels, &bands, &starts, output),
+                2 => self.by_tiles::<R, L, 2>(column, panels, &bands, &starts, output),
+                3 => self.by_tiles::<R, L, 3>(column, panels, &bands, &starts, output),
                 _ => self.by_tiles::<R, L, 4>(column, panels, &bands, &starts, output),
             }
         }
