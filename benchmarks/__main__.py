@@ -83,6 +83,10 @@ def run_workloads(arguments):
 
 
 def main():
+    if sys.argv[1:2] == ["sweep"]:
+        # Spark's workers get their variables from the process that starts Spark.
+        command = [sys.executable, "-m", "benchmarks.sweep", *sys.argv[2:]]
+        raise SystemExit(subprocess.call(command, cwd=ROOT, env=environment()))
     arguments = parse_arguments()
     if arguments.publish:
         run = json.loads(FIGURES.read_text())

@@ -220,7 +220,6 @@ def summary(run, with_targets=True):
 
 
 def publish(run, page):
-    """Replaces what is between the page's two markers."""
     lines = [
         *summary(run, with_targets=False),
         "",
@@ -228,6 +227,11 @@ def publish(run, page):
         "",
         *details(run["workloads"]),
     ]
-    between = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
+    replace_section(page, "figures", lines)
+
+
+def replace_section(page, name, lines):
+    """Replaces what is between two markers of the page."""
+    between = re.compile(rf"(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)", re.DOTALL)
     before, after = between.split(page.read_text())
     page.write_text(before + "\n".join(lines) + "\n" + after)

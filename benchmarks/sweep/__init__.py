@@ -1,0 +1,1 @@
+"""Every feature through every interface, beside the plain way to do the same in PySpark."""
