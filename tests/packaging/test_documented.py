@@ -27,4 +27,5 @@ def test_stock_pip_takes_the_command(venv, command, tmp_path):
     done = venv.run(*words, *flags, env={"TFSCORE_WHEEL_JARS": tmp_path / "jars"})
 
     (planned,) = json.loads(done.stdout)["install"]
-    assert (planned["metadata"]["name"], planned["requested_extras"]) == ("tfscore", ["local"])
+    extras = re.findall(r"\[(\w+)\]", command)
+    assert (planned["metadata"]["name"], planned["requested_extras"]) == ("tfscore", extras)
