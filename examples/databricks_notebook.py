@@ -1,51 +1,41 @@
 # Databricks notebook source
 # MAGIC %md
-# MAGIC # Score handwritten digits with tfscore
+# MAGIC # Embed a table of text with tfscore
 # MAGIC
-# MAGIC Use dedicated compute, with the tfscore jar, the tfscore wheel and `tensorflow-cpu` as
-# MAGIC cluster libraries (see `docs/databricks.md`). Run `make demo`, and upload `build/demo` to
-# MAGIC the folder that the widget names. This notebook has run on a local Spark only.
+# MAGIC Use dedicated compute, with the tfscore jar, the tfscore wheel and `huggingface_hub` as
+# MAGIC libraries (see `docs/databricks.md`). It needs no TensorFlow. The model may also be a
+# MAGIC folder in a volume. The notebook replaces two tables named `tfscore_*` in the schema.
 
 # COMMAND ----------
 
 # ruff: noqa: F821 - Databricks defines spark, dbutils and display.
 import tfscore
 
-dbutils.widgets.text("folder", "/Volumes/main/default/tfscore/demo")
-folder = dbutils.widgets.get("folder")
+dbutils.widgets.text("model", "hf://sentence-transformers/all-MiniLM-L6-v2")
+dbutils.widgets.text("schema", "main.default")
+schema = dbutils.widgets.get("schema")
 
-model = tfscore.load(f"{folder}/model")
-display(model)
-
-# COMMAND ----------
-
-# MAGIC %md ## A DataFrame
+encoder = tfscore.load(dbutils.widgets.get("model"))
+display(encoder)
 
 # COMMAND ----------
 
-feed = {"conv2d_input": "normalize(image, 0, 255)"}
-fetch = {"digit": "argmax(logits)"}
-
-digits = spark.read.format("tfscore.tfrecord").load(f"{folder}/digits")
-scored = model.predict(digits, feed=feed, fetch=fetch)
-display(scored.groupBy("label", "digit").count().orderBy("label", "digit"))
+# MAGIC %md ## A sample table
 
 # COMMAND ----------
 
-# MAGIC %md ## Files to files, which is faster
+texts = ["The battery was dead after two hours.", "Arrived a week late.", "Lovely sound."]
+sample = spark.createDataFrame(list(enumerate(texts)), "id long, review string")
+sample.write.mode("overwrite").saveAsTable(f"{schema}.tfscore_reviews")
 
 # COMMAND ----------
 
-report = model.predict_files(
-    f"{folder}/digits",
-    f"{folder}/scores",
-    feed=feed,
-    fetch=fetch,
-    keep=["label"],
-    output_format="parquet",
-    mode="overwrite",
-)
-print(f"{report.rows:,} rows in {report.seconds:.1f} seconds")
+# MAGIC %md ## Embed it
+# MAGIC Spark reads and writes the tables, so Unity Catalog's permissions apply.
 
-scores = spark.read.parquet(f"{folder}/scores")
-display(scores.selectExpr("avg(int(label = digit)) AS accuracy"))
+# COMMAND ----------
+
+feed = {"input_ids": "tokenize(review)"}
+embedded = encoder.predict(spark.table(f"{schema}.tfscore_reviews"), feed=feed)
+embedded.write.mode("overwrite").saveAsTable(f"{schema}.tfscore_embeddings")
+display(spark.table(f"{schema}.tfscore_embeddings"))

@@ -129,7 +129,7 @@ def test_the_space_after_a_prefix_goes_with_the_first_word(tmp_path, kind, space
 
 
 def test_the_manuals_example_embeds_each_passage(spark, pretrained, conf):
-    page = (ROOT / "docs/columns.md").read_text().split("### Long documents")[1]
+    page = (ROOT / "docs/text.md").read_text().split("## Long documents")[1]
     example = page.split("```python")[1].split("```")[0].replace("256, 32", "12, 0")
     texts = [" ".join(["the"] * count) for count in (3, 10, 11, 95)]
     documents = frame(spark, "id int, body string", range(len(texts)), texts)

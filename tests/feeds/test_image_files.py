@@ -344,7 +344,7 @@ def test_damaged_bytes_never_stop_the_job(fed, small_image, images, conf):
 def test_a_signature_that_decodes_keeps_tensorflows_pixels(spark, tmp_path):
     """The recipe in the manual, around a model that returns what it is given."""
     export(tmp_path / "classifier", lambda x: {"y": x + 0}, x=tf.TensorSpec([None, 224, 224, 3]))
-    code = (ROOT / "docs/columns.md").read_text().split("# TensorFlow's JPEG pixels")[1]
+    code = (ROOT / "docs/photos.md").read_text().split("# TensorFlow's JPEG pixels")[1]
     with contextlib.chdir(tmp_path):
         exec(code.split("```python")[1].split("```")[0], {})
     data = saved(photograph(40, 60), "JPEG", 6)

@@ -15,8 +15,8 @@ from tests.support.records import part_lines
 
 
 def test_every_example_has_a_test_here_or_is_in_a_recipe():
-    tests = Path(__file__).read_text() + (ROOT / "docs/recipes.md").read_text()
-    tests += Path(__file__).with_name("conftest.py").read_text()
+    files = [*Path(__file__).parent.glob("*.py"), *ROOT.glob("docs/*.md")]
+    tests = "".join(file.read_text() for file in files)
     examples = [file.stem for file in (ROOT / "examples").glob("*.py")]
     assert [name for name in examples if not re.search(rf"examples\b.*\b{name}\b", tests)] == []
 
@@ -67,17 +67,22 @@ def test_the_real_minilm_finds_the_review_of_a_late_delivery(spark, capsys):
     assert capsys.readouterr().out.splitlines()[-1] == embeddings.REVIEWS[1]
 
 
-def test_the_databricks_notebook_runs_on_a_local_spark(spark, demo):
+def test_the_databricks_notebook_runs_on_a_local_spark(spark, tmp_path):
     shown = []
-    widgets = SimpleNamespace(text=lambda *_: None, get=lambda _: str(demo.folder))
+    values = {"model": str(hub.assemble("bert-mean", tmp_path)), "schema": "notebook"}
+    widgets = SimpleNamespace(text=lambda *_: None, get=values.get)
     given = {"spark": spark, "dbutils": SimpleNamespace(widgets=widgets), "display": shown.append}
+    spark.sql("CREATE SCHEMA notebook")
+    try:
+        names = runpy.run_path(ROOT / "examples/databricks_notebook.py", given)
+        rows = shown[-1].orderBy("id").collect()
+    finally:
+        spark.sql("DROP SCHEMA notebook CASCADE")
 
-    runpy.run_path(ROOT / "examples/databricks_notebook.py", given)
-
-    _, confusion, accuracy = shown
-    counted = [(row.label, row.digit) for row in confusion.collect() for _ in range(row["count"])]
-    assert counted == demo.pairs
-    assert accuracy.first().accuracy == sum(label == digit for label, digit in demo.pairs) / 1000
+    reviews = [{"review": row.review} for row in rows]
+    alone = names["encoder"].predict_instances(reviews, feed=names["feed"])
+    assert [row.id for row in rows] == [0, 1, 2]
+    hub.assert_equal(rows, {"sentence_embedding": [row["sentence_embedding"] for row in alone]})
 
 
 @pytest.mark.usefixtures("after_demo")
@@ -89,7 +94,7 @@ def test_the_readme_gives_tensorflows_digits(reader, demo):
 
 
 @pytest.mark.usefixtures("after_demo")
-@pytest.mark.parametrize("page", ["python.md", "function.md", "compiled.md"])
+@pytest.mark.parametrize("page", ["python.md", "engines.md"])
 def test_the_examples_of_a_page_run(reader, page):
     reader.follow((ROOT / "docs" / page).read_text())
     assert "tfscore" in reader.names

@@ -1,4 +1,4 @@
-"""Runs the Python examples of docs/migrating.md, and checks what they give."""
+"""Runs the Python examples of docs/migrating.md and the README's diff, and checks them."""
 
 import io
 import json
@@ -8,11 +8,13 @@ import fastavro
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from tests.support import ROOT, hub
+from tests.support.markdown import BLOCK
 from tests.support.models import export_mlp, mlp_rows, reference
 from tests.support.records import example, part_lines, parts, write_records
-from tests.support.registry import register
+from tests.support.registry import QUICKLY, Scale, register
 
 
 def prepare(data, x):
@@ -51,10 +53,28 @@ def test_the_examples_give_the_models_own_results(spark, mlflow, tmp_path):
     close([row.scores for row in names["scored"].collect()], y)
     close([row.p for row in names["ranked"].collect()], y)
     close([row.p for row in names["in_sql"].collect()], y)
-    assert {row.p.version for row in names["audited"].collect()} == {1}
-    close([row[-1] for row in names["totals"].collect()], x.sum(axis=1))
     for name in "embedded", "transformed":
         hub.assert_equal(names[name].collect(), hub.expected("bert-mean"))
     scores = fastavro.reader(io.BytesIO(parts(tmp_path / "gdmix" / "scores")[0].read_bytes()))
     expected = reference(tmp_path / "gdmix" / "model", x=x)["y"]
     close([[row["predictionScore"]] for row in scores], expected)
+
+
+@pytest.mark.parametrize(
+    "dropped",
+    [pytest.param("+", id="before", marks=pytest.mark.all), pytest.param("-", id="after")],
+)
+def test_both_sides_of_the_readmes_diff_give_the_models_results(spark, mlflow, dropped):
+    module, x = Scale(1), mlp_rows(6)
+    signature = mlflow.models.infer_signature(x, module(x).numpy())
+    with mlflow.start_run():
+        logged = mlflow.tensorflow.log_model(module, name="model", signature=signature, **QUICKLY)
+    register(mlflow, "ranker", logged.model_uri, alias="champion")
+    blocks = BLOCK.findall((ROOT / "README.md").read_text())
+    (diff,) = [code for _, language, code in blocks if language == "diff"]
+    df = spark.createDataFrame([(row,) for row in x.tolist()], "features array<float>")
+    names = {"spark": spark, "df": df}
+
+    exec("\n".join(line[1:] for line in diff.splitlines() if not line.startswith(dropped)), names)
+
+    np.testing.assert_allclose([row.p for row in names["ranked"].collect()], module(x), atol=1e-5)

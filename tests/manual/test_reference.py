@@ -1,13 +1,22 @@
 """The tables of settings, options and flags agree with the source, and every link resolves."""
 
+import dataclasses
 import re
 
 import pytest
 
 from tests.support import ROOT
 from tests.support.markdown import anchors, prose, section, table
+from tfscore import Report
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GROUPS = {
+    "Loading": "loading",
+    "Scoring": "scoring",
+    "Reading": "reading",
+    "Writing": "writing",
+    "Table": "tables",
+}
 # The defaults that are numbers, and how the source writes each.
 DEFAULTS = {
     "cache.models": r"DEFAULT_MODELS: u64 = (\d+)",
@@ -44,12 +53,17 @@ def code():
 
 @pytest.fixture(scope="module")
 def settings():
-    return rows("settings.md", "All settings", "Setting")
+    return rows("options.md", "Settings", "Setting")
 
 
 @pytest.fixture(scope="module")
 def options():
-    return rows("options.md", "All options", "Option")
+    """Each option's row, with the name of its group in the source."""
+    return {
+        name: {**row, "Group": group}
+        for heading, group in GROUPS.items()
+        for name, row in rows("options.md", f"{heading} options", "Option").items()
+    }
 
 
 def test_the_table_has_the_settings_that_the_code_reads(settings, code):
@@ -84,15 +98,28 @@ def test_the_table_has_the_options_that_the_calls_take(options):
     assert f"DEFAULT_MAX_ERRORS: i64 = {options['max_errors']['Default']};" in rust
 
 
-def test_every_flag_is_an_options_or_is_on_the_command_lines_page(options):
+def test_every_flag_is_an_options_or_is_on_a_page_about_the_command(options):
     scala = source("jvm/src/main/scala/io/tfscore/internal/cli/*.scala")
     flags = {f"--{name}" for name in re.findall(r'\b(?:Flag|pairs)\(\s*"([\w-]+)",', scala)}
     of_options = {row["Flag"] for row in options.values()}
-    on_the_page = set(re.findall(r"--[\w-]+", source("docs/cli.md").replace("_", "-")))
-    assert of_options <= flags <= of_options | on_the_page
+    pages = source("docs/cli.md", "docs/migrating.md").replace("_", "-")
+    assert of_options <= flags <= of_options | set(re.findall(r"--[\w-]+", pages))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_feed_and_fetch_is_in_the_manual():
+    rust = source("native/core/src/feed/spec/read.rs", "native/core/src/fetch/recipe.rs")
+    lists = re.findall(r"const (?:OUTERMOST|PER_ROW|FUNCTIONS): .*\s*=\s*\[([^\]]*)\]", rust)
+    assert len(lists) == 3
+    shown = re.findall(r"`(\w+)\(", source("docs/columns.md", "docs/photos.md", "docs/text.md"))
+    assert set(re.findall(r'"(\w+)"', "".join(lists))) <= set(shown)
+
+
+def test_the_table_has_the_fields_of_the_report():
+    cells = " ".join(rows("python.md", "The report", "Field"))
+    assert set(re.findall(r"\w+", cells)) == {field.name for field in dataclasses.fields(Report)}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_resolves(page):
     def resolves(link):
         path, _, anchor = link.partition("#")

@@ -22,7 +22,7 @@ def night(day, condition=""):
 def test_the_nightly_recipe_leaves_each_row_once_and_the_other_days_alone(lake):
     recipe = re.search(
         r"(?s)## Score a table every night.*?tfscore predict --model \S+ (.*?)```",
-        (ROOT / "docs/recipes.md").read_text(),
+        (ROOT / "docs/tables.md").read_text(),
     )
     flags = re.sub(r"-table (\w+)", r"-table {\1}", recipe[1].replace("\\\n", ""))
 
