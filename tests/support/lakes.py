@@ -98,6 +98,7 @@ class Lake:
         with pytest.raises(TfScoreError, match=message) as caught:
             self.predict(flags)
         assert caught.value.kind == "usage"
+        return caught
 
     def words(self, flags):
         return [

@@ -13,10 +13,11 @@ import pytest
 
 from tests.support import ROOT, commands
 
+SENTENCEPIECE = "sentencepiece==0.2.3"
 # What they need besides is in requirements-dev.txt. This keras-hub cannot import a later Keras.
 KERAS_HUB = [
     *("keras==3.15.1", "keras-hub==0.32.0"),
-    *("kagglehub==1.0.2", "kagglesdk==0.1.28", "sentencepiece==0.2.3"),
+    *("kagglehub==1.0.2", "kagglesdk==0.1.28", SENTENCEPIECE),
 ]
 JAX = ["jax==0.10.2", "jaxlib==0.10.2"]
 # Hub folders are compared with these.
@@ -27,6 +28,7 @@ TRANSFORMERS_5 = [
 ]
 # sentence-transformers' ONNX back end needs Optimum, which takes no transformers 5.
 OPTIMUM = ["sentence-transformers==5.7.0", "optimum==2.1.0", "optimum-onnx==0.1.0"]
+PEFT = ["peft==0.17.1", "accelerate==1.10.1"]
 # These also need requirements-bench.txt.
 ONNX_EXPORTERS = [
     *("onnxscript==0.7.2", "onnx-ir==1.2.0", "skl2onnx==1.20.0", "onnxmltools==1.16.0"),
@@ -55,17 +57,30 @@ def wheels(*requirements, with_dependencies=False):
     return _installed(requirements, lambda folder: commands.run(*pip, folder))
 
 
+def _micromamba(name):
+    """The command that creates an environment, less its folder and its packages."""
+    if shutil.which("micromamba") is None:
+        pytest.skip(f"{name} is installed with micromamba, which is not on PATH")
+    return ["micromamba", "create", "-qy", "-c", "conda-forge", "-p"]
+
+
+def git_lfs():
+    """The folder of the program git-lfs."""
+    if found := shutil.which("git-lfs"):
+        return Path(found).parent
+    create = _micromamba("git-lfs")
+    return _installed(["git-lfs"], lambda folder: commands.run(*create, folder, "git-lfs")) / "bin"
+
+
 def torch():
     """A folder with torch for the CPU, and the environment that it needs."""
-    if shutil.which("micromamba") is None:
-        pytest.skip("torch is installed with micromamba, which is not on PATH")
+    create = _micromamba("torch")
     python = "{}.{}".format(*sys.version_info)
     # transformers reads the version from the last.
     chosen = "torch", "torchgen", "functorch", "sympy", "mpmath", "networkx", "torch-*.dist-info"
 
     def install(folder):
-        create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", folder]
-        commands.run(*create, f"python={python}", TORCH)
+        commands.run(*create, folder, f"python={python}", TORCH)
         (folder / "chosen").mkdir()
         for pattern in chosen:
             (package,) = (folder / f"lib/python{python}/site-packages").glob(pattern)
