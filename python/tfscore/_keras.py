@@ -23,8 +23,8 @@ _NO_PREPROCESSOR = (
     "preprocessor gives."
 )
 _STATE_TYPES = (
-    "State each input's type: `i = keras.Input(shape, dtype=...)`, or a dict or list of those, and "
-    "use `keras.Model(i, model(i))`."
+    "State each input's type: `i = keras.Input(shape, dtype=..., name=...)`, or a dict or list of "
+    "those, and use `keras.Model(i, model(i))`."
 )
 # Any change of type adds or removes these.
 _CONVERSIONS = "Cast", "Const", "Identity"

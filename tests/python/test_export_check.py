@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfscore
+from tests.support import advice
 from tests.support.models import mlp_rows, reference
 from tests.support.scoring import assert_rows_equal
 from tfscore import _keras
@@ -210,16 +211,20 @@ def subclass_of(function, *layers):
 def assert_refused_until_types_are_stated(network, rows):
     import keras
 
+    expected = network.predict(tf.nest.map_structure(tf.constant, rows), verbose=0)
+    with pytest.raises(tfscore.TfScoreError, match="State each input's type") as caught:
+        tfscore.from_keras(network)
+
     def stated(name, x):
-        return keras.Input(x.shape[1:], dtype=x.dtype.name, name=name)
+        names = {"keras": keras, "shape": x.shape[1:], "dtype": x.dtype.name, "name": name}
+        exec(advice.command(caught, "i = keras.Input", "dtype", "name"), names)
+        return names["i"]
 
     named = rows if isinstance(rows, dict) else {"x": rows}
     inputs = {name: stated(name, tf.constant(x)) for name, x in named.items()}
     i = inputs if isinstance(rows, dict) else inputs["x"]
-    expected = network.predict(tf.nest.map_structure(tf.constant, rows), verbose=0)
-    with pytest.raises(tfscore.TfScoreError, match=r"keras\.Model\(i, model\(i\)\)"):
-        tfscore.from_keras(network)
-    assert_rows_equal(tfscore.from_keras(keras.Model(i, network(i))), named, expected)
+    whole = eval(advice.command(caught, "keras.Model"), {"keras": keras, "model": network, "i": i})
+    assert_rows_equal(tfscore.from_keras(whole), named, expected)
 
 
 def bucket(ids):
