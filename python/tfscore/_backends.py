@@ -48,9 +48,15 @@ def export(model: Any, folder: str) -> None:
             raise TfScoreError(f"Cannot save {name}: {cause(error)} {_PORTABLE}") from None
         _conversion.run_exporter(__name__, work, Path(folder), name)
         samples = pickle.loads((work / _SAMPLES).read_bytes())
+    # The process that exports a file knows no layers of the user's own.
+    way = (
+        "run this program with KERAS_BACKEND=tensorflow"
+        if _own_objects(keras, model)
+        else 'call model.save("model.keras"), and load that with tfscore.load'
+    )
     cure = (
         "A layer computes something else on TensorFlow than on this backend. To score TensorFlow's "
-        'results, call model.save("model.keras"), and load that with tfscore.load.'
+        f"results, {way}."
     )
     compared = []
     with _predict.leaving_unchanged(model, [*model.variables, *_states(model)]):

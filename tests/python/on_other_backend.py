@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tfscore
+from tests.support import advice
 from tests.support.scoring import assert_rows_equal
 from tfscore import _backends
 
@@ -69,18 +70,29 @@ def test_a_layer_in_the_backends_own_ops_is_refused():
         tfscore.from_keras(network_of(Native()))
 
 
-def test_a_layer_that_differs_on_tensorflow_is_refused_and_its_file_loads(tmp_path):
+def test_a_layer_of_keras_that_differs_on_tensorflow_is_told_to_save(tmp_path, monkeypatch):
+    network = network_of(layers.ReLU())
+    monkeypatch.chdir(tmp_path)
+    # The process that exports has the layer as it was.
+    monkeypatch.setattr(layers.ReLU, "call", lambda _self, inputs: 2 * inputs)
+    with pytest.raises(tfscore.TfScoreError, match="differs from its predict") as caught:
+        tfscore.from_keras(network)
+    exec(advice.command(caught, "model.save"), {"model": network})
+    assert_rows_equal(tfscore.load(tmp_path / "model.keras"), {"x": X}, np.maximum(X, 0))
+
+
+def test_a_layer_of_the_users_that_differs_on_tensorflow_is_not_told_to_save(tmp_path):
     class Fickle(layers.Layer):
         def call(self, x):
             return x * (1 if keras.backend.backend() == "tensorflow" else 2)
 
-    with pytest.raises(tfscore.TfScoreError, match=r"differs from its predict.*tfscore\.load"):
-        tfscore.from_keras(network_of(Fickle()))
-    network = network_of(layers.Dense(2))
+    network = network_of(Fickle())
+    with pytest.raises(tfscore.TfScoreError, match=r"differs.*KERAS_BACKEND=tensorflow") as caught:
+        tfscore.from_keras(network)
+    assert "model.save" not in str(caught.value)
     network.save(tmp_path / "model.keras")
-    assert_rows_equal(
-        tfscore.load(tmp_path / "model.keras"), {"x": X}, network.predict(X, verbose=0)
-    )
+    with pytest.raises(tfscore.TfScoreError, match="Fickle"):
+        tfscore.load(tmp_path / "model.keras")
 
 
 def test_the_check_leaves_a_state_as_it_was(tmp_path):
