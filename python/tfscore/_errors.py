@@ -1,6 +1,7 @@
 """The one exception that tfscore raises."""
 
 import re
+import shlex
 
 
 class TfScoreError(Exception):
@@ -25,3 +26,8 @@ def cause(error: BaseException) -> str:
     text = re.sub(r"Exception encountered when calling .*\s*|\x1b\[\d+m", "", text)
     text = re.split(r"\n\s*\n|Full object config", text.strip())[0]
     return f"{' '.join(text.split())[:400].rstrip('.') or type(error).__name__}."
+
+
+def export_command(source: str) -> str:
+    """The command that exports a model, as a message shows it."""
+    return f"`tfscore export {shlex.quote(source)} --output DIR`"

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tfscore._errors import TfScoreError, cause
+from tfscore._errors import TfScoreError, cause, export_command
 
 _HEADERS = "metadata.json", "config.json"
 _IN_MEMORY = (
@@ -63,7 +63,7 @@ def require_tensorflow() -> None:
     if importlib.util.find_spec("tensorflow") is None:
         raise TfScoreError(
             f"That takes TensorFlow, which {sys.executable} lacks. Install it, or run "
-            "`tfscore export` on a machine that has it."
+            f"{export_command('SOURCE')} on a machine that has it."
         )
 
 
@@ -95,7 +95,7 @@ def _read_header(source: Path) -> tuple[str, str, Any]:
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise TfScoreError(
             f"It is damaged, or is no Keras model: {cause(error)} Copy it again; from Git, with "
-            "`git lfs pull`."
+            "`git lfs install --local && git lfs pull`."
         ) from None
 
 
@@ -135,7 +135,8 @@ def _keras_for(version: str) -> Any:
     release = ".".join(importlib.import_module("tensorflow").__version__.split(".")[:2])
     # With its dependencies, tf-keras would install `tensorflow` over the files of `tensorflow-cpu`.
     install = f"Run `pip install --no-deps 'tf-keras=={release}.*'`, and load it again."
-    cure = install if is_legacy else "Run `tfscore export` with TensorFlow 2.16 or later."
+    upgrade = f"Run {export_command('SOURCE')} with TensorFlow 2.16 or later."
+    cure = install if is_legacy else upgrade
     raise TfScoreError(
         f"Keras {version} wrote it, and {sys.executable} has only Keras {keras.__version__}, "
         f"whose layers differ. {cure}"

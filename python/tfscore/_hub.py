@@ -17,7 +17,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from tfscore import _cache
-from tfscore._errors import TfScoreError
+from tfscore._errors import TfScoreError, export_command
 
 _URI = re.compile(
     r"hf://(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>refs/pr/\d+|[^/]+))?(?:/(?P<file>.+\.onnx))?/?"
@@ -67,7 +67,7 @@ def download(uri: str) -> Download:
     except ImportError as error:
         raise TfScoreError(
             f"{uri} needs huggingface_hub, which this Python cannot import ({error}). "
-            "Run `pip install huggingface_hub`, or `tfscore export` where it is installed."
+            f"Run `pip install huggingface_hub`, or {export_command(uri)} where it is installed."
         ) from None
     try:
         repository = _Repository(HfApi(), parts["repo"], unquote(parts["revision"] or "main"))
@@ -234,8 +234,8 @@ def _explained(uri: str, error: Exception) -> TfScoreError:
     reason = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
     return TfScoreError(
         f"Cannot download {uri}, and it is not in huggingface_hub's cache: {reason}. Load it once "
-        "where the Hub can be reached and HF_HUB_OFFLINE is unset, or copy a folder from "
-        "`tfscore export`.",
+        "where the Hub can be reached and HF_HUB_OFFLINE is unset, or run "
+        f"{export_command(uri)} there, and copy DIR.",
         "io",
     )
 

@@ -68,7 +68,7 @@ def _run_here(arguments: list[str]) -> None:
     if is_connect(spark):
         raise TfScoreError(
             "The tfscore command needs the driver's JVM, which Spark Connect does not give. "
-            "Call tfscore.load(...).predict_files(...) instead, or use dedicated compute."
+            "Call `tfscore.load(...).predict_files(...)` instead, or use dedicated compute."
         )
     jvm = _classic.attach(spark)
     gateway: Any = spark.sparkContext._gateway

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from tfscore import _cache
-from tfscore._errors import TfScoreError
+from tfscore._errors import TfScoreError, export_command
 
 _MISTAKES = {"RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND"}
 _REGISTERED = re.compile(
@@ -31,7 +31,8 @@ def download(uri: str) -> Path:
     except ImportError as error:
         raise TfScoreError(
             f"{redacted(uri)} is kept by MLflow, which this Python cannot import ({error}). "
-            "Run `pip install mlflow-skinny`, or `tfscore export` where MLflow is installed."
+            f"Run `pip install mlflow-skinny`, or {export_command(redacted(uri))} where MLflow is "
+            "installed."
         ) from None
     with _cache.draft() as folder:
         try:

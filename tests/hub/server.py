@@ -22,6 +22,8 @@ class Hub(ThreadingHTTPServer):
         # By repository and revision: the commit, and the content of each file.
         self.repositories = {}
         self.downloaded = []
+        # If there is one, every repository needs it.
+        self.token = None
 
     def push(self, name, folder, branch="main"):
         """Makes the files of `folder` the branch's new commit, and returns that."""
@@ -36,8 +38,13 @@ class Hub(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = urlsplit(self.path).path
+        token = self.server.token
+        is_let_in = token is None or self.headers["Authorization"] == f"Bearer {token}"
+        if path == "/api/whoami-v2":
+            user = {"name": "user", "auth": {"accessToken": {"displayName": "t", "role": "read"}}}
+            return self.answer(json.dumps(user).encode(), status=200 if is_let_in else 401)
         name, kind, revision, *file = map(unquote, (API.match(path) or FILE.match(path)).groups())
-        if name not in self.server.repositories:
+        if name not in self.server.repositories or not is_let_in:
             return self.refuse("GatedRepo" if name.endswith("/gated") else "RepoNotFound")
         if revision not in self.server.repositories[name]:
             return self.refuse("RevisionNotFound")

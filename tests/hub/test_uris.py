@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import sys
+from functools import partial
 
 import huggingface_hub
 import pytest
 
 import tfscore
-from tests.support import ROOT, commands
+from tests.support import ROOT, advice, commands
 from tests.support.hub import TEXTS, TOKENIZE, assert_equal, edit, expected
 from tests.support.scoring import frame, refused
 from tfscore.ml import TfScoreModel
@@ -74,10 +76,56 @@ def test_a_repository_with_nothing_usable_is_refused_by_name(remote, stored, spa
     assert all(name.endswith(".json") for name in remote.downloaded)
 
 
-def test_sql_is_told_to_export(texts):
+def test_sql_is_told_to_export(remote, stored, script, texts, tmp_path):
+    remote.push("team/model", stored(VECTORS))
     texts.createOrReplaceTempView("hub_texts")
-    with refused(f"tfscore export {URI} --output DIR", kind=Exception):
-        texts.sparkSession.sql(f"SELECT * FROM tf_predict(TABLE(hub_texts), '{URI}')")
+    query = "SELECT * FROM tf_predict(TABLE(hub_texts), '{}', feed => map('input_ids', '{}'))"
+    with refused(URI, kind=Exception) as caught:
+        texts.sparkSession.sql(query.format(URI, "tokenize(text)"))
+
+    script(*advice.arguments(caught, "tfscore export", DIR=tmp_path / "export"))
+
+    scored = texts.sparkSession.sql(query.format(tmp_path / "export", "tokenize(text)"))
+    assert_equal(scored.collect(), expected(VECTORS))
+
+
+@pytest.mark.parametrize("lack", ["the client", "the Hub"])
+def test_a_machine_that_cannot_download_is_told_to_export_on_another(
+    remote, stored, script, texts, tmp_path, monkeypatch, lack
+):
+    remote.push("team/model", stored(VECTORS))
+    with monkeypatch.context() as here:
+        if lack == "the client":
+            here.setitem(sys.modules, "huggingface_hub", None)
+        else:
+            closed = f"http://127.0.0.1:{commands.free_port()}"
+            here.setattr(huggingface_hub, "HfApi", partial(huggingface_hub.HfApi, endpoint=closed))
+        with refused(URI) as caught:
+            tfscore.load(URI)
+
+    script(*advice.arguments(caught, "tfscore export", DIR=tmp_path / "export"))
+
+    scored = tfscore.load(tmp_path / "export").predict(texts, feed=TOKENIZE)
+    assert_equal(scored.collect(), expected(VECTORS))
+
+
+@pytest.mark.all
+@pytest.mark.parametrize("name", ["team/gated", "team/private"])
+def test_logging_in_opens_a_repository(remote, stored, texts, tmp_path, name):
+    remote.push(name, stored(VECTORS))
+    remote.token = "hf_made_up"
+    env = dict.fromkeys(["HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN"])
+    env["HF_HOME"] = tmp_path / "home"
+    export = "export", f"hf://{name}", "--output", tmp_path / "export"
+    message = commands.cli(*export, env=env, status=2).stderr
+
+    # It asks for the token, and whether Git should have it too.
+    typed = f"printf '%s\\n' {remote.token} n"
+    advice.shell(f"{typed} | {advice.command(message, 'hf auth')}", env=env)
+
+    commands.cli(*export, env=env)
+    scored = tfscore.load(tmp_path / "export").predict(texts, feed=TOKENIZE)
+    assert_equal(scored.collect(), expected(VECTORS))
 
 
 @pytest.mark.parametrize("is_supported", [True, False])

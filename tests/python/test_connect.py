@@ -14,10 +14,11 @@ from pyspark.sql.connect.observation import Observation
 from pyspark.sql.connect.session import SparkSession
 
 import tfscore
-from tests.support import commands
+from tests.support import advice, commands
 from tests.support.connect import serve
 from tests.support.models import mlp_rows, reference
 from tests.support.records import example, part_lines, write_records
+from tfscore import _launcher
 from tfscore._settings import EXTENSION
 
 ROWS = mlp_rows(5)
@@ -138,6 +139,17 @@ def test_a_failed_job_raises_with_its_kind(model, tmp_path):
     with pytest.raises(tfscore.TfScoreError, match=str(tmp_path / "in")) as caught:
         model.predict_files(tmp_path / "in", tmp_path / "out")
     assert caught.value.kind == "row"
+
+
+def test_the_script_names_the_call_that_a_client_can_make(client, mlp, tmp_path, monkeypatch):
+    write_records(tmp_path / "in", [example(x=row) for row in ROWS])
+    monkeypatch.setattr(_launcher, "session", lambda: client)
+    with pytest.raises(tfscore.TfScoreError, match="needs the driver's JVM") as caught:
+        _launcher._run_here(["predict"])
+    call = advice.command(caught, "tfscore.load", "mlp, spark=client", "source, out, shards=1")
+    paths = {"mlp": mlp, "source": tmp_path / "in", "out": tmp_path / "out"}
+    eval(call, {"tfscore": tfscore, "client": client, **paths})
+    assert_scored(map(json.loads, part_lines(tmp_path / "out")), mlp)
 
 
 def test_a_second_client_with_no_java_scores_in_its_active_session(url, model, mlp):

@@ -14,7 +14,7 @@ import tensorflow as tf
 import tf_keras
 
 import tfscore
-from tests.support import ROOT, commands, packages, registry
+from tests.support import ROOT, advice, commands, lfs, packages, registry
 from tests.support.models import mlp_rows, reference
 from tests.support.registry import scores
 from tfscore import _cache, _conversion, _launcher
@@ -231,10 +231,57 @@ def test_a_file_of_keras_2_is_refused_until_tf_keras_is_installed(
         with pytest.raises(tfscore.TfScoreError, match=r"my model\.h5.*Keras 2") as caught:
             tfscore.load(path)
 
-    (requirement,) = re.findall(r"`pip install --no-deps '(.*)'`", str(caught.value))
-    monkeypatch.syspath_prepend(packages.wheels(requirement))
+    _, *wanted = advice.arguments(caught, "pip install")
+    wanted.remove("--no-deps")
+    monkeypatch.syspath_prepend(packages.wheels(*wanted))
 
     close(scores(tfscore.load(path), rows), expected)
+
+
+@pytest.mark.all
+@pytest.mark.parametrize(
+    ("stand_in", "words"),
+    [
+        ("sys.modules['tensorflow'] = None", "takes TensorFlow"),
+        ("import keras\nkeras.__version__ = '2.15.0'", "has only Keras 2"),
+    ],
+    ids=["no TensorFlow", "Keras 2"],
+)
+def test_a_python_that_cannot_export_a_file_is_told_to_use_another(
+    rows, script, tmp_path, monkeypatch, stand_in, words
+):
+    network, path = mlp(keras), tmp_path / "model.keras"
+    network.save(path)
+    (tmp_path / "sitecustomize.py").write_text(f"import sys\n{stand_in}\n")
+    with monkeypatch.context() as here:
+        here.syspath_prepend(tmp_path)
+        with pytest.raises(tfscore.TfScoreError, match=words) as caught:
+            tfscore.load(path)
+
+    script(*advice.arguments(caught, "tfscore export", SOURCE=path, DIR=tmp_path / "export"))
+
+    close(scores(tfscore.load(tmp_path / "export"), rows), network.predict(X, verbose=0))
+
+
+@pytest.mark.all
+def test_a_file_of_weights_is_told_to_save_the_model(rows, tmp_path, monkeypatch):
+    network = mlp(keras)
+    monkeypatch.chdir(tmp_path)
+    network.save_weights("only.weights.h5")
+    with pytest.raises(tfscore.TfScoreError, match="no layers") as caught:
+        tfscore.load(tmp_path / "only.weights.h5")
+    exec(advice.command(caught, "model.save"), {"model": network})
+    close(scores(tfscore.load(tmp_path / "model.keras"), rows), network.predict(X, verbose=0))
+
+
+@pytest.mark.all
+def test_a_clone_without_its_file_is_told_to_pull_it(rows, saved, tmp_path):
+    path, expected = saved
+    clone, env = lfs.clone_without_lfs(shutil.copytree(path.parent, tmp_path / "origin"), "*.h5")
+    with pytest.raises(tfscore.TfScoreError, match="damaged") as caught:
+        tfscore.load(clone / path.name)
+    advice.shell(advice.command(caught, "git lfs"), cwd=clone, env=env)
+    close(scores(tfscore.load(clone / path.name), rows), expected)
 
 
 def test_a_change_in_any_code_of_the_exporter_makes_new_exports():

@@ -6,6 +6,7 @@ import tensorflow as tf
 import tf_keras
 
 import tfscore
+from tests.support import advice
 from tests.support.models import mlp_rows
 from tests.support.registry import QUICKLY
 from tests.support.scoring import assert_rows_equal
@@ -93,6 +94,16 @@ def test_another_signature_gives_way_to_the_call(spark, mlflow, rows, name, tmp_
     _module.export(tmp_path / "model" / "tf2model", str(tmp_path / "export"))
 
     assert_rows_equal(tfscore.load(tmp_path / "export"), {"x": X * 9}, {output: predict(X * 9)})
+
+
+@pytest.mark.all
+def test_sql_runs_the_call_after_the_advised_export(spark, mlflow, rows, script, tmp_path):
+    pair = Pair()
+    predict = save(mlflow, pair, traced(pair.student.__call__), tmp_path / "model")
+    with pytest.raises(Exception, match="__call__") as caught:
+        sql(spark, rows, tmp_path / "model")
+    script(*advice.arguments(caught, "tfscore export", DIR=tmp_path / "export"))
+    np.testing.assert_allclose(sql(spark, rows, tmp_path / "export"), predict(X), atol=1e-6)
 
 
 def test_load_runs_the_call_unless_a_signature_is_named(spark, mlflow, rows, tmp_path):

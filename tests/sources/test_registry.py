@@ -11,7 +11,7 @@ from pyspark.ml import PipelineModel
 from pyspark.sql import functions as F
 
 import tfscore
-from tests.support import commands, registry
+from tests.support import advice, commands, registry
 from tests.support.models import mlp_rows, reference
 from tests.support.records import part_lines
 from tests.support.registry import QUICKLY, BareScale, Scale, register, scores
@@ -141,11 +141,17 @@ def test_a_wrong_uri_is_a_wrong_call(spark, scale, uri, options, words):
     assert caught.value.kind == "usage"
 
 
-def test_without_mlflow_the_error_says_what_to_install(spark, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mlflow.artifacts", None)
-    with pytest.raises(tfscore.TfScoreError, match="mlflow-skinny") as caught:
-        tfscore.load("models://scope:hunter2@databricks/churn/1")
-    assert "hunter2" not in str(caught.value)
+def test_without_mlflow_the_error_says_what_to_install(rows, scale, script, tmp_path, monkeypatch):
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "mlflow.artifacts", None)
+        for uri in "models://scope:hunter2@databricks/churn/1", "models:/scale/2":
+            with pytest.raises(tfscore.TfScoreError, match="mlflow-skinny") as caught:
+                tfscore.load(uri)
+            assert "hunter2" not in str(caught.value)
+
+    script(*advice.arguments(caught, "tfscore export", DIR=tmp_path / "export"))
+
+    close(scores(tfscore.load(tmp_path / "export"), rows), Scale(2)(X))
 
 
 def test_a_pyfunc_is_refused_though_it_holds_a_saved_model(spark, mlflow, mlp, tmp_path):
@@ -172,6 +178,29 @@ def test_sql_takes_a_folder_with_a_saved_model_and_else_names_export(spark, mlfl
     for path in tmp_path / "keras", "models:/scale/1", "runs:/0123/model":
         with pytest.raises(Exception, match=f"tfscore export {path} --output DIR"):
             query(path)
+
+
+def sql_after_the_advised_export(df, source, script, folder):
+    df.createOrReplaceTempView("advised_rows")
+    query = "SELECT * FROM tf_predict(TABLE(advised_rows), '{}') ORDER BY id"
+    with pytest.raises(Exception, match="tfscore export") as caught:
+        df.sparkSession.sql(query.format(source))
+    script(*advice.arguments(caught, "tfscore export", DIR=folder))
+    return [row[-1] for row in df.sparkSession.sql(query.format(folder)).collect()]
+
+
+def test_sql_takes_the_advised_export_of_a_version_or_a_run(rows, scale, script, tmp_path):
+    for version, uri in (1, "models:/scale/1"), (2, f"runs:/{scale[1].run_id}/model"):
+        found = sql_after_the_advised_export(rows, uri, script, tmp_path / f"export-{version}")
+        close(found, Scale(version)(X))
+
+
+@pytest.mark.all
+def test_sql_takes_the_advised_export_of_a_keras_model(spark, mlflow, script, tmp_path):
+    network, folder = registry.churn(keras), f"{tmp_path}/my model"
+    mlflow.keras.save_model(network, folder, **QUICKLY)
+    found = sql_after_the_advised_export(registry.users(spark), folder, script, tmp_path / "export")
+    close(found, registry.churn_scores(network))
 
 
 def test_export_writes_a_saved_model_that_keeps_the_version(point, tmp_path, monkeypatch, spark):
