@@ -9,7 +9,7 @@ import textwrap
 import pytest
 import tensorflow as tf
 
-from tests.support import commands, models
+from tests.support import advice, commands, jobs, models
 
 HEAP_MIB = 1024
 PROGRAM = """
@@ -54,6 +54,17 @@ def test_the_advice_covers_an_executors_peak_and_is_not_far_above_it(layers, tmp
     needed = int(re.search(r"needs up to (\d+) MiB", done.stderr)[1])
     print(f"used {used} MiB; the advice says {needed}")
     assert used <= needed <= 1.5 * used
+
+
+@pytest.mark.all
+def test_the_advised_flag_ends_the_warning(lookup, tmp_path):
+    places = "--input", jobs.write_shards(tmp_path / "in", 1), "--output", tmp_path / "out"
+    job = "predict", "--model", lookup, *places, "--mode", "overwrite"
+    job += "--master", "local-cluster[1,1,1024]"
+    warning = commands.cli(*job, "--conf", "spark.executor.memoryOverhead=64m").stderr
+    done = commands.cli(*job, *advice.command(warning, "--conf").split()[:2])
+    assert done.stdout.startswith("Wrote 50 rows")
+    assert "may be killed" not in done.stderr
 
 
 COMPILED = """

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfscore
-from tests.support import commands
+from tests.support import advice, commands
 from tests.support.models import export, export_mlp, mlp_rows, reference
 from tests.support.pretrained import LABELS, embeddings
 from tests.support.records import part_lines
@@ -55,6 +55,21 @@ def test_every_row_is_scored_by_onnx_runtime(spark, mlp, compiled, turn_off_tens
     assert report.engine == "onnxruntime"
     with refused("needs TensorFlow", "is none", "tfscore compile"):
         tfscore.load(mlp).predict_instances(X.tolist())
+
+
+def test_a_model_that_needs_tensorflow_is_told_to_compile(
+    spark, mlp, script, turn_off_tensorflow, tmp_path
+):
+    turn_off_tensorflow()
+    with refused("needs TensorFlow") as caught:
+        tfscore.load(mlp).predict_instances(X.tolist())
+
+    spark.conf.unset("spark.tfscore.tensorflow.path")  # As on another machine.
+    script(*advice.arguments(caught, "tfscore compile"), mlp, "--output", tmp_path / "compiled")
+    turn_off_tensorflow()
+
+    found = tfscore.load(tmp_path / "compiled").predict_instances(X.tolist())
+    np.testing.assert_allclose([row["y"] for row in found], reference(mlp, x=X)["y"], atol=1e-5)
 
 
 def test_the_companions_go_with_it(spark, pretrained, compiled, turn_off_tensorflow, tmp_path):

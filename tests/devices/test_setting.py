@@ -1,11 +1,13 @@
 """`spark.tfscore.device` in local mode. The installed TensorFlow is a build for CPUs."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
 import tfscore
-from tests.support import commands, jobs, models
+from tests.support import advice, commands, jobs, models
 from tests.support.records import part_lines
 
 REQUIRED = {"spark.tfscore.device": "gpu"}
@@ -22,6 +24,19 @@ def test_gpu_fails_every_kind_of_call_with_the_reason(spark, conf, lookup, tmp_p
     with pytest.raises(tfscore.TfScoreError, match=reason):
         model.predict_instances([1])
     assert "on a GPU" in model.explain()
+
+
+@pytest.mark.all
+def test_the_advised_package_would_bring_cuda(spark, conf, lookup, tmp_path):
+    conf("spark.tfscore.device", "gpu")
+    with pytest.raises(tfscore.TfScoreError, match="a build for CPUs only") as caught:
+        tfscore.load(lookup).predict_instances([1])
+    # It weighs gigabytes, and only a GPU could show more.
+    pip = Path(sys.executable).with_name("uv"), "pip", "install", "--native-tls", "--dry-run"
+    place = "--python", sys.executable, "--target", tmp_path
+    # In the checkout, uv would leave TensorFlow out.
+    plan = commands.run(*pip, *place, advice.command(caught, "tensorflow["), cwd=tmp_path).stderr
+    assert {"tensorflow", "nvidia-cudnn-cu12"} <= set(plan.replace("==", " ").split())
 
 
 @pytest.mark.parametrize("device", ["auto", "CPU"])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 import textwrap
 import zipfile
@@ -10,7 +11,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 import tfscore
-from tests.support import commands
+from tests.support import ROOT, advice, commands
 from tests.support.records import part_lines
 from tfscore import _classic, _jars, _launcher
 from tfscore._settings import EXTENSION
@@ -90,21 +91,62 @@ def test_session_returns_the_active_one(spark):
     assert tfscore.session() is spark
 
 
-def test_a_spark_that_cannot_take_the_jar_says_how_to_start_it(spark):
+@pytest.fixture
+def jar_refusal(spark):
+    """What a Spark that cannot take the jar says."""
     thread = spark._jvm.java.lang.Thread.currentThread()
     loader = thread.getContextClassLoader()
     thread.setContextClassLoader(spark._jvm.java.lang.ClassLoader.getSystemClassLoader())
     try:
-        with pytest.raises(tfscore.TfScoreError, match=f"--jars {commands.jar()}"):
+        with pytest.raises(tfscore.TfScoreError, match="without the tfscore jar") as caught:
             tfscore.session()
     finally:
         thread.setContextClassLoader(loader)
+    return caught
+
+
+def test_a_spark_that_cannot_take_the_jar_says_how_to_start_it(jar_refusal):
+    assert advice.command(jar_refusal, "--jars") == f"--jars {commands.jar()}"
+
+
+@pytest.mark.parametrize(
+    ("core", "task"), [("2.13-4.0.0", "gradle --console=plain jar"), ("2.12-3.5.0", "scripts/jars")]
+)
+def test_a_checkout_with_no_jar_is_told_what_to_make(home, core, task):
+    for name in JARS:
+        (home / "ours" / name).unlink()
+    with pytest.raises(tfscore.TfScoreError, match="There is no tfscore-spark") as caught:
+        configured(home, core)
+    # A real build would replace the jar that the other tests are running.
+    assert task in advice.shell(f"{advice.command(caught, 'make')} --dry-run", cwd=ROOT).stdout
 
 
 def submit(folder, program, *flags, **options):
     (folder / "program.py").write_text(textwrap.dedent(program))
     done = commands.spark_submit(*flags, folder / "program.py", **options)
     return json.loads(done.stdout.splitlines()[-1])
+
+
+STARTED_WITH_THE_JAR = """
+    import json, tfscore
+    from pyspark.sql import SparkSession
+    # As where the jar cannot be added.
+    tfscore._classic._submit_class_loader = lambda jvm: None
+    spark = {start}
+    print(json.dumps(tfscore.load("{model}").predict(spark.sql("SELECT 5L x")).first().y))
+"""
+
+
+@pytest.mark.all
+def test_the_advised_flag_starts_spark_with_the_jar(jar_refusal, lookup, tmp_path):
+    program = STARTED_WITH_THE_JAR.format(start="SparkSession.builder.getOrCreate()", model=lookup)
+    assert submit(tmp_path, program, *shlex.split(advice.command(jar_refusal, "--jars"))) == 15
+
+
+@pytest.mark.all
+def test_the_advised_line_starts_spark_with_the_jar(jar_refusal, lookup):
+    start = advice.command(jar_refusal, "tfscore.configure")
+    assert commands.python(STARTED_WITH_THE_JAR.format(start=start, model=lookup)) == 15
 
 
 @pytest.mark.all
