@@ -9,6 +9,8 @@ from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer
 
 import tfscore
+from tests.support import advice, commands, packages
+from tests.support.hub import edit
 from tests.support.models import export
 from tests.support.scoring import refused
 from tests.support.texts import NAMES, echo, sentences, train
@@ -180,6 +182,41 @@ def test_a_setting_that_cannot_be_obeyed_is_refused(models, tmp_path, settings, 
     assert model.predict_instances([row]) == [{f"{name}_": [1] for name in NAMES}]
 
 
+WITH_SENTENCEPIECE = """
+    import json, sys, sentencepiece
+    from transformers import AutoTokenizer, LlamaTokenizerFast
+    folder, texts = sys.argv[1], json.loads(sys.argv[2])
+"""
+TRAIN_LLAMAS = """
+    options = {"vocab_size": 60, "hard_vocab_limit": False, "model_type": "bpe"}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts), model_prefix=f"{folder}/tokenizer", **options
+    )
+    LlamaTokenizerFast(f"{folder}/tokenizer.model", add_prefix_space=True).save_pretrained(folder)
+    print(0)
+"""
+SAVE_AGAIN = """
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.{}
+    print(json.dumps(tokenizer(texts)["input_ids"]))
+"""
+
+
+@pytest.mark.all
+def test_a_prefix_space_that_contradicts_the_file_is_told_to_save_again(models, tmp_path):
+    texts, env = sentences(12), {"PYTHONPATH": packages.wheels(packages.SENTENCEPIECE)}
+
+    def run(program):
+        return commands.python(WITH_SENTENCEPIECE + program, tmp_path, json.dumps(texts), env=env)
+
+    run(TRAIN_LLAMAS)
+    edit(tmp_path / "tokenizer_config.json", add_prefix_space=False)
+    with refused("add_prefix_space contradicts") as caught:
+        given(models[0], tmp_path, "tokenize(a)", texts)
+    ids = run(SAVE_AGAIN.format(advice.command(caught, "save_pretrained")))
+    assert [row[0] for row in given(models[0], tmp_path, "tokenize(a, 200)", texts)] == ids
+
+
 def test_broken_or_missing_settings_are_not_guessed(models, tmp_path):
     write(tmp_path, *FOLDERS["cased"])
     cased = AutoTokenizer.from_pretrained(tmp_path)
@@ -189,10 +226,21 @@ def test_broken_or_missing_settings_are_not_guessed(models, tmp_path):
     cased.save_pretrained(tmp_path)
     (tmp_path / "tokenizer_config.json").unlink()
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
-    with refused("no tokenizer_config.json", "save_pretrained"):
+    with refused("no tokenizer_config.json") as caught:
         given(models[0], tmp_path, "tokenize(a)", TEXTS)
-    cased.save_pretrained(tmp_path)
+    exec(f"cased.{advice.command(caught, 'save_pretrained')}", {"cased": cased, "folder": tmp_path})
     check(models, tmp_path)
+
+
+def test_a_vocabulary_of_another_class_is_told_to_write_the_tokenizer(models, tmp_path):
+    folder = shutil.copytree(models[0], tmp_path / "model")
+    train("WordPiece").model.save(str(folder))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "LxmertTokenizer"}')
+    with refused("vocab.txt") as caught:
+        given(folder, None, "tokenize(a)", TEXTS)
+    names = {"AutoTokenizer": AutoTokenizer, "name": folder, "folder": folder}
+    exec(advice.command(caught, "AutoTokenizer"), names)
+    check(models, folder)
 
 
 @pytest.mark.all

@@ -2,11 +2,13 @@
 
 import json
 import struct
+import sys
 
 import pytest
 from safetensors.numpy import load_file, save_file
 
 import tfscore
+from tests.support import advice, commands, packages
 from tests.support.hub import TEXTS, TOKENIZE, assert_equal, edit, expected
 from tests.support.scoring import frame, job_fails, refused
 
@@ -120,6 +122,37 @@ def test_pickles_are_refused_with_the_way_to_convert_them(stored):
         tfscore.load(folder)
 
 
+WRITE_AN_ADAPTER = """
+    import sys, peft, transformers
+    settings = peft.LoraConfig(r=2, target_modules=["query"], init_lora_weights=False)
+    model = peft.get_peft_model(transformers.AutoModel.from_pretrained(sys.argv[1]), settings)
+    model.save_pretrained(sys.argv[2])
+    ids = transformers.AutoTokenizer.from_pretrained(sys.argv[1])(sys.argv[3], return_tensors="pt")
+    print(model.eval()(**ids).last_hidden_state.tolist())
+"""
+MERGE_THE_ADAPTER = """
+    import sys, peft, transformers
+    base = transformers.AutoModel.from_pretrained(sys.argv[1])
+    peft.PeftModel.from_pretrained(base, sys.argv[2]).{}.save_pretrained(sys.argv[3])
+    print(0)
+"""
+
+
+@pytest.mark.all
+def test_an_adapter_is_told_how_to_merge_it(spark, stored, tmp_path):
+    base, adapter, merged = stored("bert"), tmp_path / "adapter", tmp_path / "merged"
+    env = {**packages.with_torch(packages.PEFT), "HF_HUB_OFFLINE": 1}
+    results = commands.python(WRITE_AN_ADAPTER, base, adapter, TEXTS[0], env=env)
+    with refused("PEFT adapter") as caught:
+        tfscore.load(adapter)
+
+    program = MERGE_THE_ADAPTER.format(advice.command(caught, "merge_and_unload"))
+    commands.python(program, base, adapter, merged, env=env)
+
+    model, df = tfscore.load(merged, tokenizer=base), frame(spark, "text string", TEXTS[:1])
+    assert_equal(model.predict(df, feed=TOKENIZE).collect(), {"last_hidden_state": results})
+
+
 def test_a_dense_module_as_a_pickle_is_refused(stored):
     dense = stored("bert-mean-dense") / "2_Dense"
     (dense / "model.safetensors").rename(dense / "pytorch_model.bin")
@@ -155,3 +188,20 @@ def test_there_is_nothing_to_compile(stored, tmp_path):
 def test_another_architecture_is_told_to_export_onnx(stored):
     with refused("electra", "onnx"):
         tfscore.load(stored("electra"))
+
+
+@pytest.mark.all
+def test_the_advised_export_of_another_architecture_equals_pytorch(spark, stored, tmp_path):
+    folder, export = stored("electra"), tmp_path / "export"
+    with refused("electra") as caught:
+        tfscore.load(folder)
+    places = {"NAME_OR_FOLDER": folder, "TASK": "feature-extraction", "DIR": export}
+    program = packages.wheels(*packages.OPTIMUM) / "bin" / "optimum-cli"
+    env = {**packages.with_torch(packages.OPTIMUM), "HF_HUB_OFFLINE": 1}
+
+    commands.run(
+        sys.executable, program, *advice.arguments(caught, "optimum-cli", **places), env=env
+    )
+
+    scored = tfscore.load(export).predict(frame(spark, "text string", TEXTS), feed=TOKENIZE)
+    assert_equal(scored.collect(), expected("electra"))

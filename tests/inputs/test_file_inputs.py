@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tfscore
+from tests.support import advice
 from tests.support.models import export, mlp_rows, reference
 from tests.support.records import example, part_lines, parts, write_records
 
@@ -60,6 +61,14 @@ def saved(path, content):
 def test_each_line_of_text_is_a_row(length, tmp_path, content):
     rows = score(length, saved(tmp_path / "in.txt", content), keep=["value"])
     assert rows == [{"value": line, "n": len(line.encode())} for line in LINES]
+
+
+def test_text_in_utf_16_is_told_how_to_convert_it(length, tmp_path):
+    source = saved(tmp_path / "wide.txt", "\r\n".join(LINES).encode("utf-16"))
+    with pytest.raises(tfscore.TfScoreError, match="is UTF-16") as caught:
+        score(length, source)
+    advice.shell(f"{advice.command(caught, 'iconv')} <wide.txt >in.txt", cwd=tmp_path)
+    assert [row["value"] for row in score(length, tmp_path / "in.txt", keep=["value"])] == LINES
 
 
 def test_one_text_file_is_divided_among_more_shards(length, tmp_path):

@@ -6,9 +6,10 @@ import sys
 
 import numpy as np
 import pytest
+from transformers import AutoTokenizer
 
 import tfscore
-from tests.support import commands
+from tests.support import advice, commands
 from tests.support.pretrained import LABELS, embeddings, write_tokenizer
 from tests.support.scoring import column, frame, refused
 from tfscore.ml import TfScoreModel
@@ -55,6 +56,24 @@ def test_classes_are_named_by_the_configuration(pretrained):
         [{"text": "fine"}], feed=JOB["feed"], fetch=fetch
     )
     assert row["name"] == LABELS[np.argmax(row["logits"])]
+
+
+@pytest.mark.parametrize("fault", ["no tokenizer.json at", "no tokenizer.json beside", "is not a"])
+def test_the_advised_line_writes_the_tokenizer(pretrained, folder, tmp_path, fault):
+    original = shutil.copytree(pretrained, tmp_path / "original")
+    (original / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    (folder / "tokenizer.json").unlink()
+    if fault == "is not a":
+        (folder / "tokenizer.json").write_text("{")
+    options = {"tokenizer": folder} if fault.endswith(" at") else {}
+    with refused(fault) as caught:
+        embedded(tfscore.load(folder, **options))
+
+    names = {"AutoTokenizer": AutoTokenizer, "name": original, "folder": folder}
+    exec(advice.command(caught, "AutoTokenizer"), names)
+
+    found = embedded(tfscore.load(folder, **options))
+    np.testing.assert_allclose(found, embeddings(pretrained, TEXTS), atol=1e-5)
 
 
 def test_what_is_missing_or_broken_is_refused_before_the_job(spark, folder):

@@ -10,6 +10,7 @@ import pytest
 import sentencepiece
 
 import tfscore
+from tests.support import advice
 from tests.support.scoring import assert_rows_equal
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -99,10 +100,10 @@ def test_a_preprocessor_that_cannot_be_exported_is_left_to_the_user():
     fields = {"question": TEXTS, "answer": TEXTS[::-1]}
     ids = {key: np.asarray(value) for key, value in network.preprocessor(fields).items()}
     expected = network.predict({key: np.array(value) for key, value in fields.items()}, verbose=0)
-    with pytest.raises(tfscore.TfScoreError, match=r"model\.preprocessor = None"):
+    with pytest.raises(tfscore.TfScoreError, match="preprocessor") as caught:
         tfscore.from_keras(network)
 
-    network.preprocessor = None
+    exec(advice.command(caught, "model.preprocessor ="), {"model": network})
 
     columns = {key: value.astype(int) for key, value in ids.items()}
     assert_rows_equal(tfscore.from_keras(network), columns, expected)

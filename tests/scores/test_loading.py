@@ -6,6 +6,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import tfscore
+from tests.support import advice
 from tests.support.models import export, export_mlp, mlp_rows, reference
 from tests.support.scoring import Reason, column, frame, model_of, outcomes, refused
 
@@ -41,6 +42,21 @@ def test_a_missing_asset_is_named(tmp_path):
     (path / "assets" / "words.txt").unlink()
     with refused("lacks its file assets/words.txt"):
         tfscore.load(path)
+
+
+def test_a_keras_3_model_that_lost_its_variables_is_told_to_export(tmp_path):
+    import keras
+
+    layers, x = keras.layers, mlp_rows(3)
+    network = keras.Sequential([keras.Input((4,)), layers.Dense(2)])
+    tf.saved_model.save(network, str(tmp_path / "saved"))
+    with refused("variables that were not saved") as caught:
+        tfscore.load(tmp_path / "saved").predict_instances(x.tolist())
+
+    exec(advice.command(caught, "model.export"), {"model": network, "folder": tmp_path / "export"})
+
+    found = tfscore.load(tmp_path / "export").predict_instances(x.tolist())
+    np.testing.assert_allclose([row["output_0"] for row in found], network(x), atol=1e-6)
 
 
 def test_one_tower_is_scored_without_the_others_input(spark, tmp_path):

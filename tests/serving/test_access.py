@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import tfscore
-from tests.support import commands, jobs
+from tests.support import advice, commands, jobs
 from tests.support.models import export
 from tests.support.scoring import column, frame, refused
 from tests.support.serving import StandIn
@@ -41,8 +41,8 @@ def secure(spark, lookup, tmp_path):
     """Starts a server with a certificate for a host; gives it, its model, and the certificate."""
     servers = []
 
-    def start(host="127.0.0.1"):
-        key, signed = certificate(host)
+    def start(host="127.0.0.1", make=certificate):
+        key, signed = make(host)
         (tmp_path / "ca.pem").write_bytes(key + signed)
         servers.append(StandIn(grpc.ssl_server_credentials([(key, signed)])))
         return servers[-1], servers[-1].serve("secure", lookup), str(tmp_path / "ca.pem")
@@ -60,6 +60,24 @@ def test_tls_is_verified_against_the_ca_file(spark, secure, conf):
     model = tfscore.load(address)
     assert column(model.predict(frame(spark, "x long", [1, 2]))) == [3, 6]
     assert "PRIVATE" not in str(model._backend.description)
+
+
+def test_an_issuers_certificate_is_told_how_to_make_it_again(spark, secure, conf, tmp_path):
+    def serve(command):
+        def make(host):
+            key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem"
+            names = f"-subj /CN=test -addext subjectAltName=IP:{host}"
+            signed = advice.shell(f"{command} {key} {names}", cwd=tmp_path).stdout
+            return (tmp_path / "key.pem").read_bytes(), signed.encode()
+
+        _, address, ca_file = secure(make=make)
+        conf(SETTING + "caFile", ca_file)
+        return address
+
+    with refused("an issuer's certificate") as caught:
+        tfscore.load(serve("openssl req -x509"))
+    address = serve(f"{advice.command(caught, 'openssl')} {advice.command(caught, '-addext')}")
+    assert column(tfscore.load(address).predict(frame(spark, "x long", [1, 2]))) == [3, 6]
 
 
 def test_a_certificate_for_another_host_is_refused(secure, conf):
