@@ -7,7 +7,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import functions as F
 
 import tfscore
-from tests.support import models
+from tests.support import advice, models
 from tests.support.plans import plan
 from tests.support.scoring import identity
 
@@ -235,6 +235,15 @@ def test_a_wrong_call_is_a_short_analysis_error(spark, minus, call, message):
         spark.sql(f"SELECT {call} FROM range(3)")
     assert message in str(caught.value)
     assert len(str(caught.value).splitlines()) <= 3
+
+
+@pytest.mark.parametrize("arguments", ["", "a => id, c => id", "id + 1, id + 2"])
+def test_the_call_that_an_error_shows_runs(spark, minus, arguments):
+    minus.register("minus_of")
+    with pytest.raises(AnalysisException) as caught:
+        spark.sql(f"SELECT minus_of({arguments}) FROM range(3)")
+    call = advice.command(caught, "minus_of(a => ...", "id", "1")
+    assert values(spark.sql(f"SELECT {call} FROM range(3)")) == [-1, 0, 1]
 
 
 def test_describe_shows_the_arguments(spark, minus):

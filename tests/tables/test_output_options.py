@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import advice
 from tests.support.lakes import DELTA, ICEBERG, scores
 
 TABLES = "--input-table {events} --output-table {scores} --keep id"
@@ -82,10 +83,8 @@ def test_merge_schema_adds_a_column(logged_lake, tmp_path):
     lake.refuses(f"{APPEND} {more}", "has no column z.*mergeSchema=true")
     more += " --output-options mergeSchema=true"
     if lake.kind == "iceberg":
-        lake.refuses(f"{APPEND} {more}", "'write.spark.accept-any-schema' = 'true'")
-        lake.sql(
-            "ALTER TABLE {scores} SET TBLPROPERTIES ('write.spark.accept-any-schema' = 'true')"
-        )
+        caught = lake.refuses(f"{APPEND} {more}", "accept-any-schema")
+        lake.sql(advice.command(caught, "ALTER TABLE"))
     lake.predict(f"{APPEND} {more}")
     assert lake.rows("scores", "id, z") == scores(range(20))
     lake.predict(f"{OVERWRITE} {more} --fetch w=y --where 'id < 50'")

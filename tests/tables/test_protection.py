@@ -1,13 +1,16 @@
 """No job harms a table, and none takes a table's files for its rows."""
 
+import json
+import os
 import sys
 from pathlib import Path
 
 import pytest
 
 import tfscore
-from tests.support import commands
+from tests.support import advice, commands, lakes
 from tests.support.jobs import TEXT, contents, write_shards
+from tests.support.records import part_lines
 
 MODES = ["error", "overwrite", "append", "resume"]
 LOGS = {
@@ -89,6 +92,38 @@ def test_real_delta_and_iceberg_tables_are_byte_for_byte_the_same(model, tmp_pat
         )
 
 
+FOLLOW_THE_ADVICE = """
+    import json, sys, pytest, tfscore
+    from pyspark.sql import SparkSession
+    from tests.support import advice
+
+    lookup, folder, settings = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+    spark = tfscore.configure(SparkSession.builder.config(map=settings)).getOrCreate()
+    model, df, found = tfscore.load(lookup), spark.sql("SELECT 1L x"), []
+    for kind, name, root in [("delta", "d", "delta"), ("iceberg", "ice.db.t", "ice/db/t")]:
+        root = f"{folder}/{root}"
+        place = f"LOCATION '{root}'" if kind == "delta" else ""
+        spark.sql(f"CREATE TABLE {name} USING {kind} {place} AS SELECT 2L x, 6L y")
+        with pytest.raises(tfscore.TfScoreError, match="Part files would destroy it") as caught:
+            model.write(df, root, mode="append")
+        eval(advice.command(caught, "model.predict"))
+        with pytest.raises(tfscore.TfScoreError, match="The input reaches into") as caught:
+            model.predict_files(root, f"{root}-scores")
+        model.write(eval(advice.command(caught, "spark.")), f"{root}-scores")
+        found.append(sorted(row.y for row in spark.read.json(f"{root}-scores").collect()))
+    print(json.dumps(found))
+"""
+
+
+@pytest.mark.all
+def test_delta_and_iceberg_are_written_and_read_as_advised(lookup, tmp_path):
+    home, settings = lakes.install(tmp_path / "ice")
+    path = os.pathsep.join([str(home.parent), os.environ["PYTHONPATH"]])
+    arguments = lookup, tmp_path, json.dumps(settings, default=str)
+    env = {"SPARK_HOME": home, "PYTHONPATH": path}
+    assert commands.python(FOLLOW_THE_ADVICE, *arguments, env=env) == [[3, 6]] * 2
+
+
 def test_a_list_of_a_tables_files_is_no_way_around_it(model, tmp_path):
     files = list(write_shards(tmp_path / "table" / "day=1", count=2).iterdir())
     assert model.predict_files(files, tmp_path / "before").rows == 100
@@ -97,14 +132,45 @@ def test_a_list_of_a_tables_files_is_no_way_around_it(model, tmp_path):
         model.predict_files(files, tmp_path / "out")
 
 
-def test_a_streams_output_is_named_with_its_format(spark, model, tmp_path):
-    (tmp_path / "in").mkdir()
-    (tmp_path / "in" / "a.txt").write_text("line\n")
-    writer = spark.readStream.text(str(tmp_path / "in")).writeStream.format("json")
-    writer = writer.option("checkpointLocation", str(tmp_path / "checkpoint"))
-    writer.trigger(availableNow=True).start(str(tmp_path / "sink")).awaitTermination()
-    with pytest.raises(tfscore.TfScoreError, match=r'spark\.read\.format\("json"\)'):
-        model.predict_files(tmp_path / "sink", tmp_path / "out")
+def test_a_streams_output_is_read_and_written_as_advised(spark, model, tmp_path):
+    sink, checkpoint = tmp_path / "sink", str(tmp_path / "checkpoint")
+    spark.sql("SELECT 1L x").write.json(str(tmp_path / "in"))
+    df = spark.readStream.schema("x long").json(str(tmp_path / "in"))
+    writer = model.predict(df).writeStream.format("json").option("checkpointLocation", checkpoint)
+    writer.trigger(availableNow=True).start(str(sink)).awaitTermination()
+    spark.sql("SELECT 2L x").write.json(str(tmp_path / "in"), mode="append")
+    names = {"spark": spark, "model": model, "df": df}
+
+    with pytest.raises(tfscore.TfScoreError, match="a streaming query") as caught:
+        model.predict_files(tmp_path / "in", sink, mode="append")
+    query = eval(advice.command(caught, "model.predict", repr(checkpoint)), names)
+    query.processAllAvailable()
+    query.stop()
+
+    with pytest.raises(tfscore.TfScoreError, match="a streaming query") as caught:
+        model.predict_files(sink, tmp_path / "out")
+    model.write(eval(advice.command(caught, "spark.read"), names), tmp_path / "out")
+    assert sorted(json.loads(line)["y"] for line in part_lines(tmp_path / "out")) == [3, 6]
+
+
+def test_a_partition_of_orc_is_written_as_advised(spark, model, tmp_path):
+    out, df = tmp_path / "out", spark.sql("SELECT 2L x")
+    spark.sql("SELECT 1L x, 3L y, 1 day").write.partitionBy("day").orc(str(out))
+    with pytest.raises(tfscore.TfScoreError, match="holds orc files") as caught:
+        model.write(df, out / "day=2")
+    eval(advice.command(caught, "model.predict", repr(f"{out}/day=2")), {"model": model, "df": df})
+    assert sorted(spark.read.orc(str(out)).collect()) == [(1, 3, 1), (2, 6, 2)]
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_partition_folders_are_written_as_advised(spark, model, conf, tmp_path, mode):
+    out, df = tmp_path / "out", spark.sql("SELECT 2L x, 2 day")
+    spark.sql("SELECT 1L x, 3L y, 1 day").write.partitionBy("day").parquet(str(out))
+    conf("spark.sql.sources.partitionOverwriteMode", "dynamic")
+    with pytest.raises(tfscore.TfScoreError, match="holds partition folders") as caught:
+        model.write(df, out, mode=mode)
+    eval(advice.command(caught, "model.predict"), {"model": model, "df": df})
+    assert sorted(spark.read.parquet(str(out)).collect()) == [(1, 3, 1), (2, 6, 2)]
 
 
 def test_no_output_makes_a_folder_of_parts_unreadable(spark, model, tmp_path):
