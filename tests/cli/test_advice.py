@@ -1,6 +1,7 @@
 """The commands that errors advise, in the tests' own Spark."""
 
 import json
+import shutil
 
 import pytest
 import tensorflow as tf
@@ -47,9 +48,9 @@ def test_inspect_with_no_path_shows_how_to_name_one(printed, mlp):
     assert "serving_default" in printed(*advice.arguments(caught, "tfscore inspect", PATH=mlp))
 
 
-def test_doctor_leaves_a_models_files_to_inspect(printed, mlp):
+def test_doctor_leaves_a_models_files_to_inspect(printed, mlp, tmp_path):
     with refused("--model takes grpc") as caught:
-        printed("doctor", "--model", mlp)
+        printed("doctor", "--model", shutil.copytree(mlp, tmp_path / "Ann's model"))
     assert "serving_default" in printed(*advice.arguments(caught, "tfscore inspect"))
 
 

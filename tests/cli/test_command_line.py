@@ -79,6 +79,7 @@ def test_doctor_gives_the_cure_for_a_broken_tensorflow(tmp_path):
     done = cli("doctor", "--conf", f"spark.tfscore.tensorflow.path={tmp_path}", status=1)
     assert "failed  TensorFlow" in done.stdout
     assert "Cure: Install tensorflow-cpu here again, or run `tfscore bundle" in done.stdout
+    assert "Also unset spark.tfscore.tensorflow.path." in done.stdout
 
 
 @pytest.mark.parametrize("name", ["tf.tar.gz", "tf.zip"])

@@ -236,9 +236,9 @@ def test_a_vocabulary_of_another_class_is_told_to_write_the_tokenizer(models, tm
     folder = shutil.copytree(models[0], tmp_path / "model")
     train("WordPiece").model.save(str(folder))
     (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "LxmertTokenizer"}')
-    with refused("vocab.txt") as caught:
+    with refused("a vocabulary does not describe it") as caught:
         given(folder, None, "tokenize(a)", TEXTS)
-    names = {"AutoTokenizer": AutoTokenizer, "name": folder, "folder": folder}
+    names = {"AutoTokenizer": AutoTokenizer, "folder": folder}
     exec(advice.command(caught, "AutoTokenizer"), names)
     check(models, folder)
 

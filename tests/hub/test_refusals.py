@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import tfscore
-from tests.support import advice, commands, packages
+from tests.support import advice, commands, lfs, packages
 from tests.support.hub import TEXTS, TOKENIZE, assert_equal, edit, expected
 from tests.support.scoring import frame, job_fails, refused
 
@@ -49,6 +49,16 @@ def test_damaged_weights_are_refused_by_name(stored, damage):
     file.write_bytes(DAMAGE[damage](file.read_bytes()))
     with refused("model.safetensors"):
         tfscore.load(file.parent)
+
+
+@pytest.mark.all
+def test_a_clone_without_its_weights_is_told_to_pull_them(spark, stored):
+    clone, env = lfs.clone_without_lfs(stored("bert"), "*.safetensors")
+    with refused("model.safetensors") as caught:
+        tfscore.load(clone)
+    advice.shell(advice.command(caught, "git lfs"), cwd=clone, env=env)
+    scored = tfscore.load(clone).predict(frame(spark, "text string", TEXTS), feed=TOKENIZE)
+    assert_equal(scored.collect(), expected("bert"))
 
 
 def test_weights_that_are_cut_after_loading_fail_the_job_and_not_the_executor(spark, stored):

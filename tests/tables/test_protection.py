@@ -143,7 +143,7 @@ def test_a_streams_output_is_read_and_written_as_advised(spark, model, tmp_path)
 
     with pytest.raises(tfscore.TfScoreError, match="a streaming query") as caught:
         model.predict_files(tmp_path / "in", sink, mode="append")
-    query = eval(advice.command(caught, "model.predict", repr(checkpoint)), names)
+    query = eval(advice.command(caught, "model.predict", ITS_CHECKPOINT=repr(checkpoint)), names)
     query.processAllAvailable()
     query.stop()
 
@@ -153,24 +153,25 @@ def test_a_streams_output_is_read_and_written_as_advised(spark, model, tmp_path)
     assert sorted(json.loads(line)["y"] for line in part_lines(tmp_path / "out")) == [3, 6]
 
 
-def test_a_partition_of_orc_is_written_as_advised(spark, model, tmp_path):
+@pytest.mark.parametrize(("day", "mode"), [(2, "error"), (2, "resume"), (1, "append")])
+def test_a_partition_of_orc_is_written_as_advised(spark, model, tmp_path, day, mode):
     out, df = tmp_path / "out", spark.sql("SELECT 2L x")
     spark.sql("SELECT 1L x, 3L y, 1 day").write.partitionBy("day").orc(str(out))
     with pytest.raises(tfscore.TfScoreError, match="holds orc files") as caught:
-        model.write(df, out / "day=2")
-    eval(advice.command(caught, "model.predict", repr(f"{out}/day=2")), {"model": model, "df": df})
-    assert sorted(spark.read.orc(str(out)).collect()) == [(1, 3, 1), (2, 6, 2)]
+        model.predict_files(write_shards(tmp_path / "in", 1), out / f"day={day}", mode=mode)
+    eval(advice.command(caught, "model.predict"), {"model": model, "df": df})
+    assert sorted(spark.read.orc(str(out)).collect()) == [(1, 3, 1), (2, 6, day)]
 
 
-@pytest.mark.parametrize("mode", ["append", "overwrite"])
-def test_partition_folders_are_written_as_advised(spark, model, conf, tmp_path, mode):
-    out, df = tmp_path / "out", spark.sql("SELECT 2L x, 2 day")
-    spark.sql("SELECT 1L x, 3L y, 1 day").write.partitionBy("day").parquet(str(out))
+@pytest.mark.parametrize(("mode", "kind"), [("append", "json"), ("overwrite", "parquet")])
+def test_partition_folders_are_written_as_advised(spark, model, conf, tmp_path, mode, kind):
+    out, df = tmp_path / "out", spark.sql("SELECT 2L x, 2 day, 9 hour")
+    spark.sql("SELECT 1L x, 3L y, 1 day, 8 hour").write.save(str(out), kind, None, ["day", "hour"])
     conf("spark.sql.sources.partitionOverwriteMode", "dynamic")
     with pytest.raises(tfscore.TfScoreError, match="holds partition folders") as caught:
         model.write(df, out, mode=mode)
     eval(advice.command(caught, "model.predict"), {"model": model, "df": df})
-    assert sorted(spark.read.parquet(str(out)).collect()) == [(1, 3, 1), (2, 6, 2)]
+    assert sorted(spark.read.load(str(out), kind).collect()) == [(1, 3, 1, 8), (2, 6, 2, 9)]
 
 
 def test_no_output_makes_a_folder_of_parts_unreadable(spark, model, tmp_path):

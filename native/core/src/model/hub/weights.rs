@@ -121,7 +121,7 @@ impl Checkpoint {
 fn damaged(path: &str, cause: impl std::fmt::Display) -> Error {
     usage!(
         "{} is damaged, or is not safetensors: {cause}. Download or copy it again; a git clone \
-         needs `git lfs pull`.",
+         needs `git lfs install --local && git lfs pull`.",
         redact(path)
     )
 }

@@ -140,6 +140,10 @@ impl Tokenizer {
                 "The tokenizer {shown} has changed since the model was loaded. Load it again."
             )));
         }
+        // A vocabulary cannot be read without its settings, so their refusal is the cause.
+        if pinned.path.ends_with(VOCABULARY) {
+            pinned.settings()?;
+        }
         let unreadable = |error| {
             usage!(
                 "{shown} is not a Hugging Face tokenizer: {error}. Write one with \

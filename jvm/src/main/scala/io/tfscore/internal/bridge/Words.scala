@@ -16,6 +16,10 @@ private[tfscore] object Words {
   def some(names: Seq[String]): String = names.take(MostShown).mkString(", ") +
     (if (names.size > MostShown) s" and ${names.size - MostShown} more" else "")
 
+  /** `word` as it must be typed in a shell. */
+  def shellWord(word: String): String =
+    if (word.matches("[\\w./:=,@+-]+")) word else "'" + word.replace("'", "'\\''") + "'"
+
   def number(value: Long): String = "%,d".formatLocal(Locale.ROOT, value)
 
   def count(value: Long, noun: String): String =

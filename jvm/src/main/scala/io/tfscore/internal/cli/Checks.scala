@@ -41,6 +41,7 @@ private[cli] object Check {
 /** What the doctor looks at. */
 private[cli] object Checks {
   private val LeastOverheadMiB = 1024L
+  private val TensorFlowPath = "spark.tfscore.tensorflow.path"
 
   /**
    * @param scores whether this process runs tasks, and so needs an engine
@@ -83,6 +84,10 @@ private[cli] object Checks {
     }
   }
 
+  /** That setting comes before a bundle and a wheel. */
+  private def unsetPath(process: ProcessInfo): String =
+    if (process.settings.contains(TensorFlowPath)) s" Also unset $TensorFlowPath." else ""
+
   private def tensorFlow(process: ProcessInfo, scores: Boolean): Seq[Check] =
     Try(Request.loadTensorFlow.send(process)) match {
       case Success(found) =>
@@ -91,12 +96,12 @@ private[cli] object Checks {
       case Failure(e) if scores && Request.findsTensorFlow.send(process) =>
         val cure = "Install tensorflow-cpu here again, or run `tfscore bundle --output " +
           "tensorflow.tar.gz` where it works, and add --conf spark.archives=tensorflow.tar.gz."
-        Seq(Check.failed("TensorFlow", e.getMessage, cure))
+        Seq(Check.failed("TensorFlow", e.getMessage, cure + unsetPath(process)))
       case Failure(e) if scores =>
         val cure = "None, if your models are compiled. For the others, run `tfscore bundle " +
           "--output tensorflow.tar.gz` where tensorflow-cpu, or for a GPU tensorflow[and-cuda], " +
           "is installed, and add --conf spark.archives=tensorflow.tar.gz; or install it here."
-        Seq(Check.warning("TensorFlow", e.getMessage, cure))
+        Seq(Check.warning("TensorFlow", e.getMessage, cure + unsetPath(process)))
       case Failure(e) =>
         val cure = "None, if your models are compiled or the executors have it. With it, the " +
           "driver compiles models for them, and runs predict_instances."

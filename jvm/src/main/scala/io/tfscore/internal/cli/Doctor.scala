@@ -34,7 +34,8 @@ private[cli] object Doctor extends Command {
   override def run(arguments: Arguments): Unit = {
     val patience = arguments.int("wait").getOrElse(120).seconds
     for (path <- arguments.get("model") if !Lookup.isServed(path)) {
-      throw Usage(s"--model takes grpc://HOST:PORT/NAME here; for files, run tfscore inspect $path")
+      val command = s"tfscore inspect ${Words.shellWord(Lookup.redact(path))}"
+      throw Usage(s"--model takes grpc://HOST:PORT/NAME here; for files, run `$command`.")
     }
     val places = Launch.withSpark(arguments) { spark =>
       val (env, context) = (Environment(spark), spark.sparkContext)

@@ -43,10 +43,12 @@ private[files] final class OutputFolder(text: String, val conf: Configuration) {
       val harm =
         if (mode == "append") "Spark would not read part files beside them"
         else "overwriting would delete them all, and not only those that get rows"
+      val format = PartFormats.within(fs, child(name)).getOrElse("ITS_FORMAT")
+      val columns = PartFormats.partitionColumns(fs, child(name)).mkString("\"", "\", \"", "\"")
       throw Usage(
         s"The output '$path' holds partition folders, such as $name, and $harm. Name one " +
           s"""partition's folder as the output, or use model.predict(df).write.mode("$mode")""" +
-          s""".partitionBy("${name.takeWhile(_ != '=')}").save("$path").""")
+          s""".format("$format").partitionBy($columns).save("$path").""")
     }
   }
 

@@ -22,8 +22,10 @@ private[files] object PartFormats {
     val (own, tables) = (of(s"part-0${plan.extension}").getOrElse("text"), joined(output, mode))
     for ((place, parts) <- tables; found = formats(parts)
       if found.nonEmpty && !found.contains(own)) {
+      val sparksMode = if (mode == "resume") "error" else mode
+      val writer = s"""write.mode("$sparksMode").orc("${output.path}")"""
       val cure =
-        if (found.head == "orc") "Write with model.predict(df).write.orc(...)"
+        if (found.head == "orc") s"Write with model.predict(df).$writer"
         else s"Set output_format to ${found.head}"
       throw Usage(
         s"'$place' holds ${found.head} files, and $own parts among them would make it unreadable. " +
@@ -90,6 +92,12 @@ private[files] object PartFormats {
 
   /** That of the first parts in or below `folder`. */
   def within(fs: FileSystem, folder: Path): Option[String] = formats(leaf(fs, folder)).headOption
+
+  /** The column of the folder `partition`, and those of the first partitions below it. */
+  def partitionColumns(fs: FileSystem, partition: Path): Seq[String] = {
+    val inner = children(fs, partition).filter(_.isDirectory).map(_.getPath).find(key(_).nonEmpty)
+    key(partition).toSeq ++ inner.toSeq.flatMap(partitionColumns(fs, _))
+  }
 
   private def of(name: String): Option[String] = name match {
     case Columnar(format) => Some(format)

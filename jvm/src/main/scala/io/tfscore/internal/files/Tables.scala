@@ -57,8 +57,9 @@ private[files] final class Tables(fs: FileSystem) {
     else if (has(".hoodie")) Some(byPath("a Hudi table", "hudi"))
     else if (has("_spark_metadata")) {
       val format = PartFormats.within(fs, root).getOrElse("ITS_FORMAT")
-      val writer =
-        s"""writeStream.format("$format").option("checkpointLocation", ...).start("$root")"""
+      // Under a new checkpoint, Spark drops the batches whose numbers the folder already has.
+      val checkpoint = """option("checkpointLocation", ITS_CHECKPOINT)"""
+      val writer = s"""writeStream.format("$format").$checkpoint.start("$root")"""
       Some(byPath("the output of a streaming query", format).copy(writer = writer))
     } else if (isIceberg) {
       Some(Table(root, "an Iceberg table", "spark.table(name)", "writeTo(name).append()"))
