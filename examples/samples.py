@@ -1,6 +1,6 @@
-"""Writes the sample model and data of a recipe in docs/recipes.md.
+"""Writes the sample model and data of docs/files.md, docs/tables.md and docs/serving.md.
 
-Run it with `.venv/bin/python -m examples.samples photos build/photos`.
+Run it with `.venv/bin/python -m examples.samples churn build/csv`.
 """
 
 import argparse
@@ -13,8 +13,6 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import numpy as np
 
-from examples import embeddings, photos
-
 DAYS = ["2026-12-24", "2026-12-25"]
 
 
@@ -24,15 +22,6 @@ def users(count=100):
     ages, visits = random.integers(18, 80, count), random.integers(0, 30, count)
     spends = random.uniform(0, 200, count).round(2)
     return list(zip(ages.tolist(), visits.tolist(), spends.tolist()))
-
-
-def write_photos(folder):
-    photos.export_classifier(folder)
-    photos.write_photos(folder / "photos")
-
-
-def write_reviews(folder):
-    _write_csv(folder / "reviews.csv", ["id", "review"], enumerate(embeddings.REVIEWS))
 
 
 def write_churn(folder):
@@ -60,7 +49,7 @@ def _write_csv(path, header, rows):
         csv.writer(file).writerows([header, *rows])
 
 
-SAMPLES = {"photos": write_photos, "text": write_reviews, "churn": write_churn}
+SAMPLES = {"churn": write_churn}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
