@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import sys
@@ -23,6 +24,8 @@ class ClassicBackend:
 
     def __init__(self, spark: SparkSession, path: str, options: dict[str, Any]) -> None:
         self._bridge = attach(spark).io.tfscore.internal.PythonBridge
+        # Py4J asks the JVM about a method each time that it is named.
+        self._method = functools.cache(lambda name: getattr(self._bridge, name))
         self._model = call(self._bridge.load, spark._jsparkSession, path, json.dumps(options))
         self.description: dict[str, Any] = self._ask("describe")
 
@@ -51,16 +54,21 @@ class ClassicBackend:
         return self._run("predictTable", table, output, options)
 
     def predict_instances(self, instances: list[Any], options: dict[str, Any]) -> Any:
-        return self._ask("predictInstances", json.dumps(instances), json.dumps(options))
+        text = json.dumps(
+            instances, separators=(",", ":"), check_circular=False, ensure_ascii=False
+        )
+        # Half of a surrogate pair has no UTF-8.
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return self._ask("predictInstances", text, json.dumps(options))
 
     def _run(self, method: str, source: Any, output: str, options: dict[str, Any]) -> Any:
         arguments = source, output, json.dumps(options), _waiting.can_redraw()
-        job = call(getattr(self._bridge, method), self._model, *arguments)
+        job = call(self._method(method), self._model, *arguments)
         _waiting.wait_for(job)
         return json.loads(call(job.report))
 
     def _ask(self, method: str, *arguments: Any) -> Any:
-        return json.loads(call(getattr(self._bridge, method), self._model, *arguments))
+        return json.loads(call(self._method(method), self._model, *arguments))
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:

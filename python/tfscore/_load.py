@@ -58,6 +58,7 @@ def load(
         allow_random=allow_random,
     )
     spark = spark or session()
+    # `dbfs:/Volumes/...` is another spelling of a volume's path.
     local = Path(location.removeprefix("dbfs:"))
     try:
         return load_source(spark, _sources.reach(spark, location), options)

@@ -300,7 +300,7 @@ class Model:
             error_column=error_column,
         )
         reply = self._backend.predict_instances([_instances.encode(i) for i in instances], options)
-        return [_instances.decode(row, reply["schema"]) for row in reply["rows"]]
+        return list(map(_instances.decoder(reply["schema"]), reply["rows"]))
 
     def compile(self, path: PathLike, *, fetch: Names | Specs | None = None) -> None:
         """Writes a new folder that loads as this model does, and scores with no TensorFlow.

@@ -126,6 +126,31 @@ def test_no_instances_give_no_rows(model):
     assert model.predict_instances([]) == []
 
 
+@pytest.mark.parametrize(
+    "form",
+    [np.asarray, np.asfortranarray, np.ndarray.tolist, list, lambda x: x.astype(">f8")],
+)
+@pytest.mark.parametrize("shape", [(2, 3), (2, 250_000)])
+def test_arrays_of_floats_cross_exactly(spark, tmp_path, form, shape):
+    path = export(
+        tmp_path / "echo", lambda x: {"y": x}, x=tf.TensorSpec([None, *shape], tf.float64)
+    )
+    x = np.random.default_rng(0).normal(size=shape)
+    x[0, :3], x[1, -1] = [math.nan, math.inf, -0.0], -math.inf
+    (row,) = tfscore.load(path).predict_instances([{"x": form(x)}])
+    assert np.array(row["y"]).tobytes() == x.tobytes()
+
+
+def test_a_masked_value_is_not_scored_as_what_lies_under_it(model):
+    with pytest.raises(tfscore.TfScoreError, match="null"):
+        model.predict_instances([np.ma.array([1.0, 2.0, 3.0, 4.0], mask=[0, 1, 0, 0])])
+
+
+def test_the_key_of_packed_floats_is_refused_in_an_instance(model):
+    with pytest.raises(tfscore.TfScoreError, match="reserved; rename it"):
+        model.predict_instances([{"x": [1, 2, 3, 4], "tfscore.doubles": "AAAA"}])
+
+
 def test_bytes_large_integers_and_nan_cross_as_themselves(spark, tmp_path):
     dtypes = {"s": tf.string, "f": tf.float64, "i": tf.int64}
     specs = {name: tf.TensorSpec([None], dtype) for name, dtype in dtypes.items()}
@@ -134,6 +159,7 @@ def test_bytes_large_integers_and_nan_cross_as_themselves(spark, tmp_path):
         {"s": b"\xff\x00", "f": math.nan, "i": 2**63 - 1},
         {"s": {"b64": "AQI="}, "f": -math.inf, "i": np.int32(-5)},
         {"s": "NaN", "f": 1, "i": 0},
+        {"s": "😀\u2028\ud83d", "f": 1, "i": 0},
     ]
 
     found = tfscore.load(path).predict_instances(
@@ -145,6 +171,7 @@ def test_bytes_large_integers_and_nan_cross_as_themselves(spark, tmp_path):
             {"bytes": b"\xff\x00", "float": math.nan, "int": 2**63 - 1},
             {"bytes": b"\x01\x02", "float": -math.inf, "int": -5},
             {"bytes": b"NaN", "float": 1.0, "int": 0},
+            {"bytes": "😀\u2028\ufffd".encode(), "float": 1.0, "int": 0},
         ]
     )
 

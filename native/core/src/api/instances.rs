@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{NullArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::replies::Predictions;
@@ -18,9 +21,11 @@ use crate::plan::{End, Job, Plan};
 use crate::task::{Host, Task, TaskSpec};
 use crate::{Error, Result, sink, usage};
 
+const PACKED: &str = "tfscore.doubles";
+
 pub fn predict(
     model: &Description,
-    instances: &[Value],
+    mut instances: Vec<Value>,
     options: &Options,
     runtime: Runtime,
     host: Arc<dyn Host>,
@@ -28,7 +33,8 @@ pub fn predict(
     if instances.is_empty() {
         return Ok(Predictions { rows: Vec::new(), schema: schema::to_spark(&Default::default()) });
     }
-    let (rows, unreadable) = to_batch(instances, &model.inputs().unwrap_or_default())?;
+    instances.iter_mut().try_for_each(unpack)?;
+    let (rows, unreadable) = to_batch(&instances, &model.inputs().unwrap_or_default())?;
     let job =
         Job { model: Some(model), schema: rows.schema(), source: None, end: End::Value, options };
     let plan = Plan::new(job, &*host, &runtime.limits()?)?;
@@ -56,6 +62,35 @@ pub fn predict(
         });
     }
     Ok(Predictions { rows: results, schema })
+}
+
+/// Spells out the arrays of floats that Python sends as little-endian doubles, with their shape.
+fn unpack(value: &mut Value) -> Result<()> {
+    let Some(packed) = value.get(PACKED).and_then(Value::as_str) else {
+        return match value {
+            Value::Array(items) => items.iter_mut().try_for_each(unpack),
+            Value::Object(fields) => fields.values_mut().try_for_each(unpack),
+            _ => Ok(()),
+        };
+    };
+    let bytes = BASE64_STANDARD.decode(packed).unwrap_or_default();
+    let shape = Vec::<usize>::deserialize(&value["shape"]).unwrap_or_default();
+    if bytes.is_empty()
+        || shape.iter().try_fold(8, |n, size| size.checked_mul(n)) != Some(bytes.len())
+    {
+        return Err(usage!("An instance has the key '{PACKED}', which is reserved; rename it."));
+    }
+    *value = nested(bytes.as_chunks().0, &shape);
+    Ok(())
+}
+
+fn nested(doubles: &[[u8; 8]], shape: &[usize]) -> Value {
+    match shape {
+        [] => literal::of_float(f64::from_le_bytes(doubles[0])),
+        [size, inner @ ..] => {
+            doubles.chunks(doubles.len() / size).map(|at| nested(at, inner)).collect()
+        }
+    }
 }
 
 /// Also gives the columns that cannot be read, which are nulls, and matter only if they are fed.

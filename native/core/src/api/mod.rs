@@ -247,7 +247,7 @@ pub fn answer(request: Request, runtime: Runtime, host: Arc<dyn Host>) -> Result
         Request::CheckTotals { plan, counters } => json!(check_totals(&plan, &counters)?),
         Request::PredictInstances { model, instances, options } => {
             let model = model::recall(storage, &model)?;
-            json!(instances::predict(&model, &instances, &options, runtime, host)?)
+            instances::predict(&model, instances, &options, runtime, host)?.into()
         }
         Request::Explain { model } => json!(model::explain(storage, &model, &runtime)?),
         Request::Compile { model, options, folder } => {

@@ -77,10 +77,16 @@ pub struct Planned<'a> {
     pub warnings: &'a [String],
 }
 
-#[derive(Serialize)]
 pub struct Predictions {
     pub rows: Vec<Value>,
     pub schema: Value,
+}
+
+/// Serialising would copy every row.
+impl From<Predictions> for Value {
+    fn from(Predictions { rows, schema }: Predictions) -> Self {
+        [("rows", rows.into()), ("schema", schema)].into_iter().collect()
+    }
 }
 
 #[derive(Serialize)]

@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::buffer::OffsetBuffer;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::dense::Dense;
 use super::lists::Lists;
@@ -68,6 +68,16 @@ pub fn is_base64(value: &Value) -> bool {
 /// Whether a value is NaN or an infinity of the caller's language, which is never text.
 pub fn is_non_finite(value: &Value) -> bool {
     value.get(NON_FINITE).is_some()
+}
+
+/// A float as JSON, which has no NaN or infinity of its own.
+pub fn of_float(value: f64) -> Value {
+    match value {
+        _ if value.is_nan() => json!({NON_FINITE: "NaN"}),
+        f64::INFINITY => json!({NON_FINITE: "Infinity"}),
+        f64::NEG_INFINITY => json!({NON_FINITE: "-Infinity"}),
+        _ => value.into(),
+    }
 }
 
 fn float(value: &Value) -> Option<f64> {

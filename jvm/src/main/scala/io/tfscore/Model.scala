@@ -1,6 +1,5 @@
 package io.tfscore
 
-import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.StructType
 
@@ -86,7 +85,7 @@ final class Model private[tfscore] (
 
   /** The same, with the options of scoring. */
   def predictInstances(instances: Seq[Any], options: Options): Seq[Map[String, Any]] =
-    Instances.toScala(predictJson(Instances.toJson(instances), options))
+    Instances.toScala(predictions(instances, options))
 
   /** The same, for Java. */
   def predictInstances(
@@ -97,7 +96,7 @@ final class Model private[tfscore] (
   def predictInstances(
       instances: java.util.List[_],
       options: Options): java.util.List[java.util.Map[String, AnyRef]] =
-    Instances.toJava(predictJson(Instances.toJson(instances), options))
+    Instances.toJava(predictions(instances, options))
 
   /** Writes a new folder that loads as this model does, and scores with no TensorFlow. */
   def compile(path: String): Unit = compile(path, Options())
@@ -152,10 +151,10 @@ final class Model private[tfscore] (
     new Report(OptionNames.inErrors(TableJob.toTable(spark, pinned, input, output, values, watch)))
   }
 
-  private[tfscore] def predictJson(instances: JsonNode, options: Options): Predictions =
+  private[tfscore] def predictJson(instances: String, options: Options): String =
     Failures.translated {
       val values = options.values.checkedFor("predict_instances")
-      val env = Environment(spark)
+      val env = Environment.brief(spark)
       env.ask(Request.predictInstances(loaded.ref, instances, values), Some(pinnedHere(env)))
     }
 
@@ -164,6 +163,11 @@ final class Model private[tfscore] (
     val env = Environment(spark)
     val plan = env.plan(Some(pinnedHere(env)), input, None, End.Beside, options.values)
     StructType(input.fields ++ plan.outputs.dropRight(if (plan.skipsBadRows) 1 else 0))
+  }
+
+  private def predictions(instances: Any, options: Options): Predictions = {
+    val reply = predictJson(Instances.toJson(instances).toString, options)
+    Predictions.read(Reply.parse(reply, "the predictions"))
   }
 
   private def scalar(options: Options): ScalarFunction = Failures.translated {

@@ -39,7 +39,7 @@ object PythonBridge {
 
   /** `{rows, schema}`. */
   def predictInstances(model: Model, instances: String, options: String): String =
-    model.predictJson(Json.parse(instances), parsed(options)).json.toString
+    model.predictJson(instances, parsed(options))
 
   /** `redraws` says whether the progress may be a bar. */
   def predictFiles(

@@ -5,6 +5,7 @@ package bridge
 import com.fasterxml.jackson.core.JsonProcessingException
 import com.fasterxml.jackson.databind.{JsonNode, ObjectMapper}
 import com.fasterxml.jackson.databind.node.{ArrayNode, JsonNodeFactory, ObjectNode}
+import com.fasterxml.jackson.databind.util.RawValue
 import org.apache.spark.sql.types.{DataType, StructType}
 
 /** Builds JSON, and reads a user's. [[Reply]] reads our own. */
@@ -29,6 +30,9 @@ private[tfscore] object Json {
   /** An object for the native library, which wants every field: `None` is a null. */
   def message(fields: (String, Any)*): ObjectNode =
     obj(fields.map { case (name, value) => name -> of(value) }: _*)
+
+  /** Valid JSON, which is written as it is. */
+  def raw(text: String): JsonNode = nodes.rawValueNode(new RawValue(text))
 
   def array(values: Iterable[Any]): ArrayNode =
     values.foldLeft(nodes.arrayNode())((result, value) => result.add(of(value)))

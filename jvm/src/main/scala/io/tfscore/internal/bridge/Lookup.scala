@@ -29,6 +29,6 @@ private[tfscore] object Lookup {
 
   private def send(name: String, fields: (String, Any)*): Reply = {
     val lookup = Json.message(name -> Json.message(fields: _*))
-    Request.call(Json.message("lookup" -> lookup), NoFiles, name)
+    Reply.parse(Request.call(Json.message("lookup" -> lookup), NoFiles), s"the reply to $name")
   }
 }

@@ -147,9 +147,7 @@ private[tfscore] object DescribedFiles {
 }
 
 /** The results of `predictInstances`: an object a row, with the columns of `schema`. */
-private[tfscore] final case class Predictions(rows: Seq[JsonNode], schema: StructType) {
-  def json: JsonNode = Json.message("rows" -> rows, "schema" -> schema)
-}
+private[tfscore] final case class Predictions(rows: Seq[JsonNode], schema: StructType)
 
 private[tfscore] object Predictions {
   def read(reply: Reply): Predictions =

@@ -9,12 +9,12 @@ import org.apache.spark.sql.types.StructType
 private[tfscore] final class Request[R] private (
     name: String,
     fields: Seq[(String, Any)],
-    read: Reply => R) {
+    read: String => R) {
 
   def send(process: ProcessInfo, host: Host = NoFiles): R = {
     val request = Json.message(name -> Json.message(fields: _*))
     val call = Json.message("runtime" -> process.json, "request" -> request)
-    read(Request.call(Json.message("request" -> call), host, name))
+    read(Request.call(Json.message("request" -> call), host))
   }
 }
 
@@ -124,15 +124,12 @@ private[tfscore] object Request {
   def checkTotals(plan: Plan, totals: Counters): Request[Unit] =
     of("checkTotals", "plan" -> plan.json, "counters" -> totals.json)(_ => ())
 
-  def predictInstances(
-      model: ModelRef,
-      instances: JsonNode,
-      options: OptionValues): Request[Predictions] =
-    of(
-      "predictInstances",
-      "model" -> model.json,
-      "instances" -> instances,
-      "options" -> options.json)(Predictions.read)
+  /** The rows and the [[Predictions]] are JSON that passes through, since it may be large. */
+  def predictInstances(model: ModelRef, rows: String, options: OptionValues): Request[String] = {
+    val fields =
+      Seq("model" -> model.json, "instances" -> Json.raw(rows), "options" -> options.json)
+    new Request("predictInstances", fields, identity)
+  }
 
   /** `{text, engine}`: what runs where, and the engine that does most. It loads the model. */
   def explain(model: ModelRef): Request[Reply] = of("explain", "model" -> model.json)(identity)
@@ -170,10 +167,10 @@ private[tfscore] object Request {
   def cacheStats: Request[CacheStats] = of("cacheStats")(CacheStats.read)
 
   private def of[R](name: String, fields: (String, Any)*)(read: Reply => R): Request[R] =
-    new Request(name, fields, read)
+    new Request(name, fields, text => read(Reply.parse(text, s"the reply to $name")))
 
-  private[bridge] def call(message: JsonNode, host: Host, name: String): Reply = {
+  private[bridge] def call(message: JsonNode, host: Host): String = {
     NativeLibrary.load()
-    Reply.parse(Native.call(message.toString, host), s"the reply to $name")
+    Native.call(message.toString, host)
   }
 }

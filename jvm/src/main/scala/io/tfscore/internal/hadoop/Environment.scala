@@ -22,7 +22,7 @@ private[tfscore] final class Environment private (
     val settings: Map[String, String],
     driverPython: Option[String],
     @transient private val spark: SparkSession,
-    @transient private val driverConf: Configuration,
+    @transient private val driverConf: () => Configuration,
     hasFallback: Boolean = false)
     extends Serializable {
 
@@ -31,7 +31,7 @@ private[tfscore] final class Environment private (
   private var gpuWarnings: Option[GpuWarnings] = None
 
   /** The session's Hadoop configuration. Tasks share it: copy it before changing it. */
-  def hadoopConf: Configuration = if (driverConf != null) driverConf else sharedConf.value.value
+  def hadoopConf: Configuration = if (driverConf != null) driverConf() else sharedConf.value.value
 
   /** Describes the current process and task to the native library. */
   def process(model: Option[PinnedModel] = None): ProcessInfo = {
@@ -109,7 +109,7 @@ private[tfscore] final class Environment private (
   /** Broadcasts the Hadoop configuration, so that this can travel with a task. */
   private def share(): Unit = synchronized {
     if (sharedConf == null) {
-      sharedConf = spark.sparkContext.broadcast(new SerializableConfiguration(driverConf))
+      sharedConf = spark.sparkContext.broadcast(new SerializableConfiguration(hadoopConf))
       gpuWarnings = GpuWarnings(spark.sparkContext)
     }
   }
@@ -124,14 +124,20 @@ private[tfscore] object Environment {
   def apply(spark: SparkSession): Environment = apply(spark, spark.sessionState.newHadoopConf())
 
   def apply(spark: SparkSession, hadoopConf: Configuration): Environment =
-    new Environment(ours(spark.conf.getAll), Pythons.ofDriver, spark, hadoopConf)
+    new Environment(ours(spark.conf.getAll), Pythons.ofDriver, spark, () => hadoopConf)
+
+  /** For a call that may open no file, and takes less time than a copy of Hadoop's settings. */
+  def brief(spark: SparkSession): Environment = {
+    lazy val hadoopConf = spark.sessionState.newHadoopConf()
+    new Environment(ours(spark.conf.getAll), Pythons.ofDriver, spark, () => hadoopConf)
+  }
 
   /** The environment of a process that has no session. It cannot travel with a task. */
   def local(
       conf: SparkConf,
       hadoopConf: Configuration,
       driverPython: Option[String] = None): Environment =
-    new Environment(ours(conf.getAll.toMap), driverPython, null, hadoopConf)
+    new Environment(ours(conf.getAll.toMap), driverPython, null, () => hadoopConf)
 
   private def ours(settings: Map[String, String]): Map[String, String] =
     settings.filter { case (name, _) => name.startsWith("spark.tfscore.") }

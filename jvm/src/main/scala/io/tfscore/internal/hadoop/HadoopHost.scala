@@ -21,12 +21,12 @@ import bridge.{FileEntry, Host, Json, Usage}
  * @param outputs
  *   the path of each channel, asked for at its first write; without it the host only reads
  */
-private[tfscore] class HadoopHost(conf: Configuration, outputs: Int => Path)
+private[tfscore] class HadoopHost(conf: => Configuration, outputs: Int => Path)
     extends Host
     with AutoCloseable {
   import HadoopHost._
 
-  def this(conf: Configuration) = this(conf, HadoopHost.NoOutputs)
+  def this(conf: => Configuration) = this(conf, HadoopHost.NoOutputs)
 
   private val task = Option(TaskContext.get())
   private val readAheadBytes = readAheadSetting(task)

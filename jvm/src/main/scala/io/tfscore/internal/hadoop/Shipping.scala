@@ -107,7 +107,7 @@ private[tfscore] object Shipping {
   }
 
   /** Pins the model for this process, and sends nothing that it can read in place. */
-  def pinHere(spark: SparkSession, conf: Configuration, ref: ModelRef): PinnedModel = {
+  def pinHere(spark: SparkSession, conf: => Configuration, ref: ModelRef): PinnedModel = {
     val libraries = opLibraries(ref).map { path =>
       if (isLocal(path, conf)) inPlace(path) else opLibrary(spark, conf, path)
     }
