@@ -127,6 +127,22 @@ def test_each_row_comes_back_once_and_unchanged_or_is_reported(spark, lookup, tm
     assert report.failed_rows == len(errors)
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("1|| |\n7||b\n", {"sep": "||", "ignoreLeadingWhiteSpace": True}),
+        ("1,  ,\n7, b\n", {"sep": ", ", "ignoreLeadingWhiteSpace": True}),
+        ('1,"a"\n;7,b;', {"lineSep": ";"}),
+    ],
+)
+def test_the_end_of_a_row_does_not_reach_the_next(spark, lookup, tmp_path, text, options):
+    (tmp_path / "rows.csv").write_text(text)
+    job = {"schema": "x long, text string", "keep": "text", "on_error": "skip"}
+    job["input_options"] = {"header": False, **options}
+    tfscore.load(lookup).predict_files(tmp_path / "rows.csv", tmp_path / "out", **job)
+    assert read(tmp_path / "out")[-1] == {"text": "b", "y": 21}
+
+
 def test_a_sampling_ratio_drops_no_rare_key(spark, lookup, tmp_path):
     (tmp_path / "rows.json").write_text('{"x": 1}\n' * 999 + '{"x": 1, "rare": 7}\n')
     options = {"keep": "*", "input_options": {"samplingRatio": 0.01}}

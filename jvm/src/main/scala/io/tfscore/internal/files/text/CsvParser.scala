@@ -129,7 +129,7 @@ private[files] final class CsvParser(options: TextOptions) {
     if (!grammar.reset(text).matches()) Stray else if (grammar.start(1) < 0) Closed else Open
 
   private def parse(line: Line, text: String): CsvRow =
-    if (text.exists(c => c == '\n' || c == '\r') && !text.contains(quote)) {
+    if ((text.contains("\n") || text.contains("\r")) && !text.contains(quote)) {
       CsvRow(line, Array.empty, Some("has a line end outside quotes"))
     } else
       try CsvRow(line, cells(text))
@@ -138,7 +138,12 @@ private[files] final class CsvParser(options: TextOptions) {
 
   /** The library drops a NUL between quotes, so there it is given a stand-in. */
   private def cells(text: String): Array[String] = {
-    def split(row: String) = Option(library.parseLine(row)).getOrElse(Array[String](null))
+    // Without a line end the library stops by an exception, which takes as long as the row.
+    // But it would read that as part of an open quote, or keep what it has not read for the next.
+    val isAmbiguous = (text.contains(quote) && forgivesQuotes) || text.endsWith("\n") ||
+      (separator.length > 1 && spark.ignoreLeadingWhiteSpaceInRead)
+    val ending = if (isAmbiguous) "" else "\n"
+    def split(row: String) = Option(library.parseLine(row + ending)).getOrElse(Array[String](null))
     val hidesNul = text.indexOf(0) >= 0 && text.contains(quote) && !text.contains(StandIn) &&
       !(separator + quote).contains(Nul)
     if (!hidesNul) split(text)

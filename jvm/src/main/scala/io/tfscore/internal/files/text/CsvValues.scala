@@ -11,6 +11,7 @@ import java.util.regex.Pattern
 
 import scala.util.Try
 
+import com.fasterxml.jackson.core.io.NumberInput
 import org.apache.spark.sql.catalyst.csv.UnivocityParser
 import org.apache.spark.sql.types._
 import org.apache.spark.unsafe.types.UTF8String
@@ -57,15 +58,15 @@ private[files] final class CsvValues(options: TextOptions) {
       val text = cell.trim
       val plain = rewrite.fold(text)(_(text))
       if (text.isEmpty) null
-      else if (plain.forall(c => (c >= '0' && c <= '9') || "+-.eE".indexOf(c.toInt) >= 0))
+      else if (endOfWhole(plain) > 0 || plain.forall("0123456789+-.eE".contains(_)))
         parse(plain)
       else parse(specials(text.toLowerCase(Locale.ROOT)))
     }
     lazy val bySpark = sparks.makeConverter("cell", dataType, nullable = true)
     dataType match {
       case _: StringType => UTF8String.fromString
-      case DoubleType => number(java.lang.Double.parseDouble)
-      case FloatType => number(java.lang.Float.parseFloat)
+      case DoubleType => number(NumberInput.parseDouble(_, true))
+      case FloatType => number(NumberInput.parseFloat(_, true))
       case to: DecimalType => number(text => Decimal(new BigDecimal(text), to.precision, to.scale))
       case _: NumericType => number(bySpark)
       case BooleanType => cell => bySpark(cell.trim)
@@ -77,10 +78,12 @@ private[files] final class CsvValues(options: TextOptions) {
   def kinds(cell: String): Int = {
     val text = cell.trim
     val plain = unlocalised.fold(text)(_(text))
-    val byFormat = formats.collect { case (read, bit) if Try(read(cell)).isSuccess => bit }.sum
+    val byFormat = formats.foldLeft(0) { case (found, (read, kind)) =>
+      found | bit(Try(read(cell)).isSuccess, kind)
+    }
     byFormat | (
       if (text.isEmpty) Blank
-      else if (AnyNumber.matcher(plain).matches()) numberKinds(plain, cell)
+      else if (endOfWhole(plain) > 0 || AnyNumber.matcher(plain).matches()) numberKinds(plain, cell)
       else if (text.equalsIgnoreCase("true") || text.equalsIgnoreCase("false")) {
         Text | Bool | bit(cell == "true" || cell == "false", ExactBool)
       } else if (text.length < 16 && specials.contains(text.toLowerCase(Locale.ROOT)))
@@ -92,11 +95,11 @@ private[files] final class CsvValues(options: TextOptions) {
   }
 
   private def numberKinds(plain: String, cell: String): Int = {
-    val digits = plain.dropWhile(c => c == '+' || c == '-')
-    if (!digits.forall(_.isDigit)) {
+    val digits = plain.stripPrefix("+").stripPrefix("-")
+    if (endOfWhole(digits) != digits.length) {
       Number | Fraction | bit(isShortestDouble(cell), ExactDouble) |
-        (if (Thousands.matcher(digits).matches()) MaybeGrouped
-         else bit(digits.contains('.'), Point))
+        (if (digits.length <= "999.999".length && Thousands.matcher(digits).matches()) MaybeGrouped
+         else bit(digits.contains("."), Point))
     } else if (digits.length > 38) Number | Fraction
     else {
       val value = if (digits.length <= 18) BigInt(plain.toLong) else BigInt(plain)
@@ -107,8 +110,15 @@ private[files] final class CsvValues(options: TextOptions) {
   }
 
   /** Whether our writers, which use the fewest digits, would write this very text. */
-  private def isShortestDouble(cell: String): Boolean = PlainFraction.matcher(cell).matches() &&
+  private def isShortestDouble(cell: String): Boolean = {
+    val (start, point) = (if (cell.startsWith("-")) 1 else 0, endOfWhole(cell))
+    def startsWell =
+      if (cell.charAt(start) != '0') point - start <= 15
+      else point == start + 1 && !cell.startsWith("00000", point + 1)
+    def endsWell = !cell.endsWith("0") || cell.length == point + 2
+    point > 0 && point < cell.length && startsWell && endsWell &&
     (cell.length <= 16 || BigDecimal.valueOf(cell.toDouble).compareTo(new BigDecimal(cell)) == 0)
+  }
 }
 
 private[files] object CsvValues {
@@ -142,7 +152,6 @@ private[files] object CsvValues {
 
   private val Exponent = "([eE][-+]?\\d+)?"
   private val AnyNumber = Pattern.compile(s"[-+]?(\\d++\\.?\\d*+|\\.\\d++)$Exponent")
-  private val PlainFraction = Pattern.compile("-?(0(?!\\.0{5})|[1-9]\\d{0,14})\\.(0|\\d*[1-9])")
   private val Thousands = Pattern.compile("[1-9]\\d{0,2}\\.\\d{3}")
   private val CommaGroups = "[1-9]\\d{0,2}(,\\d\\d)*(,\\d{3})++"
   private val DecimalComma = "\\d[\\d.'\\h]*+,\\d++"
@@ -156,6 +165,22 @@ private[files] object CsvValues {
   private val NumberWithUnit = Pattern.compile(s"(?=.*[%\\p{Sc}])$Signs[.,]?\\d[\\d.,\\h]*+$Signs")
   private val IsoDate = Pattern.compile("\\d{4}-\\d\\d-\\d\\d")
   private val MostNumberChars = 64
+
+  /**
+   * Where the whole part of a number such as -12 or 0.25 ends, or -1 for any other text. Most cells
+   * are of this form, and a pattern would take as long as the rest of the job.
+   */
+  private def endOfWhole(text: String): Int = {
+    def endOfDigits(from: Int) = {
+      var at = from
+      while (at < text.length && text.charAt(at) >= '0' && text.charAt(at) <= '9') at += 1
+      if (at > from) at else -1
+    }
+    val end = endOfDigits(if (text.startsWith("-")) 1 else 0)
+    val isNumber =
+      end == text.length || text.startsWith(".", end) && endOfDigits(end + 1) == text.length
+    if (isNumber) end else -1
+  }
 
   /** Whether this is a number, such as 1.250.000 or 2,5, whose writer uses no decimal point. */
   def deniesPoint(cell: String): Boolean = cell.length <= MostNumberChars &&
