@@ -18,11 +18,9 @@ import org.slf4j.LoggerFactory
  * own rules, which have by then treated the call as any other expression.
  */
 private[tfscore] object ExtractCalls extends Rule[LogicalPlan] {
-  override def apply(plan: LogicalPlan): LogicalPlan = plan match {
-    // Spark makes it a join, and optimises that with the outer query.
-    case subquery: Subquery if subquery.correlated => plan
-    case _ if callsIn(plan).isEmpty => plan
-    case _ =>
+  override def apply(plan: LogicalPlan): LogicalPlan =
+    if (callsIn(plan).isEmpty) plan
+    else {
       try {
         val extracted = new Extraction().from(plan)
         if (extracted.fastEquals(plan)) warnedOfRest(plan)
@@ -34,7 +32,7 @@ private[tfscore] object ExtractCalls extends Rule[LogicalPlan] {
               "a row at a time. predict is faster here.")
           plan
       }
-  }
+    }
 
   /** A projection that only names a result would copy each row, so the node takes that name. */
   private def withoutRenaming(plan: LogicalPlan): LogicalPlan = plan.transformUp {

@@ -20,9 +20,6 @@ import org.apache.spark.tfscoreinternal.Unrepeatable
  */
 private[tfscore] object GuardShuffles extends Rule[LogicalPlan] {
   override def apply(plan: LogicalPlan): LogicalPlan = plan match {
-    // Spark makes it a join, and optimises that with the outer query.
-    case subquery: Subquery if subquery.correlated => plan
-    case _ if !plan.exists(Results.arisesIn) => plan
     // The plan of `Dataset.rdd`, which does not show the shuffles that follow.
     case objects: DeserializeToObject if Results.below(objects).decide(objects.deserializer) =>
       objects.mapChildren(rows => Rerun(guard(rows)))

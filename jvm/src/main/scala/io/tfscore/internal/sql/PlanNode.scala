@@ -30,11 +30,10 @@ private[tfscore] object PlanNode {
   def install(spark: SparkSession, scorer: Scorer, schema: StructType): Unit = synchronized {
     val methods = spark.experimental
     val (strategies, rules) = (methods.extraStrategies, methods.extraOptimizations)
-    if (!strategies.contains(TfPredictStrategy) || !rules.contains(GuardShuffles)) {
+    if (!strategies.contains(TfPredictStrategy) || !rules.contains(LateRules)) {
       try {
         methods.extraStrategies = (strategies :+ TfPredictStrategy).distinct
-        methods.extraOptimizations =
-          (rules ++ Seq(ExtractCalls, ScoreLessLate, GuardShuffles)).distinct
+        methods.extraOptimizations = (rules :+ LateRules).distinct
         val empty = spark.createDataFrame(Collections.emptyList[Row](), schema)
         predict(empty, scorer).queryExecution.toRdd: Unit
       } catch {
