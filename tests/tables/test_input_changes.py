@@ -50,6 +50,19 @@ def test_a_rewritten_or_moved_file_is_refused_in_every_mode(logged_lake, files):
 
 
 @DELTA
+def test_an_emptied_file_counts_as_gone_but_one_that_was_always_empty_does_not(logged_lake, files):
+    flags, save = files
+    save("empty.json")
+    for row in range(2):
+        save(f"{row}.json", row).with_name("_metadata").write_text(" " * (row + 1))
+        logged_lake.predict(flags)
+    assert logged_lake.rows("scores") == scores(range(2))
+    save("rotated.json", 1)
+    save("1.json")
+    logged_lake.refuses(flags, "new files have replaced")
+
+
+@DELTA
 def test_old_days_may_be_deleted_while_new_ones_reuse_their_names(logged_lake, files):
     flags, save = files
     for day in range(3):
@@ -223,5 +236,6 @@ def test_a_partition_outside_its_tables_folder_is_refused(logged_lake, tmp_path)
     lake.add_events(24, range(2))
     assert lake.predict(flags).startswith("Wrote 2 rows")
     lake.sql(f"ALTER TABLE {{events}} ADD PARTITION (day='2026-12-25') LOCATION '{tmp_path}/25'")
+    assert lake.predict(flags).startswith("Wrote 0 rows")
     lake.add_events(25, range(2, 4))
     lake.refuses(flags, "lies outside the folder")

@@ -2,10 +2,9 @@ package io.tfscore
 package internal
 package tables
 
-import java.net.URI
-
-import org.apache.hadoop.fs.Path
-import org.apache.spark.sql.functions.{col, expr}
+import org.apache.hadoop.fs.{FileStatus, Path}
+import org.apache.spark.sql.DataFrame
+import org.apache.spark.sql.execution.datasources._
 
 import InputChanges.StartAgain
 import bridge.Usage
@@ -24,30 +23,38 @@ private[tables] final class FileChanges(stream: Incremental, isConfirmed: Boolea
 
   /** A stream lists the table's folder, and does not ask the catalog. */
   private def checkPartitions(): Unit = {
-    val files = input.rows.inputFiles.iterator.map(uri => new Path(new URI(uri)))
-    for (file <-
-        files.find(file => !input.locations.exists(root => s"$file".startsWith(s"$root/")))) {
+    val folders = indexes(input.rows).collect { case index: CatalogFileIndex => index.table }
+      .flatMap(table => spark.sessionState.catalog.listPartitions(table.identifier))
+      .map(partition => new Path(partition.location))
+    val conf = spark.sessionState.newHadoopConf()
+    def prefix(path: Path) = s"${path.getFileSystem(conf).makeQualified(path)}/"
+    def holdsFiles(folder: Path) = {
+      val fs = folder.getFileSystem(conf)
+      fs.exists(folder) && fs.listStatusIterator(folder).hasNext
+    }
+    val roots = input.locations.map(prefix)
+    for (folder <- folders if !roots.exists(prefix(folder).startsWith) && holdsFiles(folder)) {
       throw Usage(
-        s"The partition ${file.getParent} lies outside the folder of '${input.name}', where a " +
+        s"The partition $folder lies outside the folder of '${input.name}', where a " +
           "stream would never see it. Drop --checkpoint, and use --where with --mode overwrite.")
     }
   }
 
   /** Spark knows a file only by its path, but its log also has the time when it was written. */
   private def checkScoredFiles(): Unit = {
-    val before = checkpoint.filesRead
-    val now =
-      spark.read.format("binaryFile").options(stream.options).option("recursiveFileLookup", true)
-        .option("__globPaths__", false).load(input.locations.map(_.toString): _*)
-        .select(col("path"), expr("unix_millis(modificationTime)")).collect()
-        .map(row => new Path(row.getString(0)) -> row.getLong(1)).toMap
+    val before = checkpoint.filesRead.filter { case (file, _) => FileChanges.isData(file) }
+    // A file that was emptied is as good as gone.
+    val now = listed.collect {
+      case file if file.getLen > 0 || before.get(file.getPath).contains(file.getModificationTime) =>
+        file.getPath -> file.getModificationTime
+    }.filter { case (file, _) => FileChanges.isData(file) }
     for ((file, _) <- now.find { case (file, time) => before.get(file).exists(_ != time) }) {
       throw Usage(
         s"$file has been written again since it was scored, and a stream never reads a name " +
           "twice. If all of its rows are new, give it a new name and confirm with --mode append. " +
           s"Otherwise, $StartAgain")
     }
-    val (gone, added) = (before -- now.keys, now -- before.keys)
+    val (gone, added) = (before -- now.map(_._1), now.filterNot(before contains _._1))
     // An object store gives a file that is moved a new time.
     def mark(file: Path, time: Long) =
       file.getName -> (if (FileChanges.Unique.findFirstIn(file.getName).isEmpty) time else 0L)
@@ -64,8 +71,25 @@ private[tables] final class FileChanges(stream: Incremental, isConfirmed: Boolea
           s"be scored twice. If the rows are new, confirm with --mode append. Otherwise, $StartAgain")
     }
   }
+
+  /** A folder has just been listed, but a catalog's table may have been listed long ago. */
+  private def listed: Seq[FileStatus] = {
+    val rows =
+      if (input.folder.nonEmpty && stream.options.isEmpty) input.rows
+      else
+        spark.read.format("binaryFile").options(stream.options).option("recursiveFileLookup", true)
+          .option("__globPaths__", false).load(input.locations.map(_.toString): _*)
+    indexes(rows).collect { case index: PartitioningAwareFileIndex => index.allFiles() }.flatten
+  }
+
+  private def indexes(rows: DataFrame): Seq[FileIndex] =
+    rows.queryExecution.analyzed.collect { case scan: LogicalRelation => scan.relation }
+      .collect { case files: HadoopFsRelation => files.location }
 }
 
 private object FileChanges {
   private val Unique = """\p{XDigit}{8}(-\p{XDigit}{4}){3}-\p{XDigit}{12}""".r
+
+  /** Spark lists Parquet's summary files, and reads no rows from them. */
+  private def isData(file: Path) = !file.getName.matches("(_common)?_metadata")
 }
