@@ -53,7 +53,7 @@ private[tables] final class Incremental(
           changes.checkSkipped()
           def append(): Unit = writer.appendBatch(rows, checkpoint.streamId, batch)
           Failures.sayingWhatIsWritten(leftByFailure(table, batch, scores.total.rows)) {
-            scores.checked(rows, mustHold = false)(append())
+            scores.checked(rows, writer, mustHold = false)(append())
           }
         }
       catch {

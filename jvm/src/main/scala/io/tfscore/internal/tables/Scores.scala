@@ -23,22 +23,27 @@ private[tables] final class Scores(spark: SparkSession, env: Environment, watch:
 
   def total: Counters = written
 
+  /** Fails if the rows that were last scored fail the job. */
+  def check(): Unit = tally.check(env)
+
   /**
    * Only a whole run shows that there are too many bad rows, or no good one. So unless the first
-   * rows rule that out, all are scored and held on the executors' disks before `write` runs.
+   * rows rule that out, or the writer checks before it commits, all are scored and held on the
+   * executors' disks before `write` runs.
    */
-  def checked(rows: DataFrame, mustHold: Boolean)(write: => Unit): Unit = {
-    val holds = mustHold || tally.plan.onError != "fail" || startsWithNulls(rows)
+  def checked(rows: DataFrame, writer: Writer, mustHold: Boolean)(write: => Unit): Unit = {
+    val holds =
+      mustHold || !writer.checksFirst && (tally.plan.onError != "fail" || startsWithNulls(rows))
     tally.reset()
     try {
       if (holds) {
         showingProgress(rows.persist(StorageLevel.DISK_ONLY).count())
-        tally.check(env)
+        check()
       }
       val held = tally.total
       watch.stopIfCancelled()
       showingProgress(write)
-      if (!holds) tally.check(env)
+      if (!holds && !writer.checksFirst) check()
       written += (if (holds) held else tally.total)
     } finally if (holds) rows.unpersist(): Unit
   }

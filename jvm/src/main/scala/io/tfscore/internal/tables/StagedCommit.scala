@@ -2,6 +2,8 @@ package io.tfscore
 package internal
 package tables
 
+import java.util.concurrent.{ConcurrentHashMap, ThreadLocalRandom}
+
 import scala.collection.mutable
 import scala.util.Try
 
@@ -11,6 +13,8 @@ import org.apache.hadoop.mapreduce.lib.output.FileOutputCommitter
 import org.apache.spark.TaskContext
 import org.apache.spark.internal.io.{FileNameSpec, HadoopMapReduceCommitProtocol}
 import org.apache.spark.internal.io.FileCommitProtocol.TaskCommitMessage
+
+import bridge.ProcessWide
 
 /**
  * Commits to a table of plain files. Spark's own protocol deletes the old files before any task
@@ -64,6 +68,7 @@ private[tables] final class StagedCommit(jobId: String, table: String, isDynamic
     fileSystem(task).delete(attempt, true): Unit
 
   override def commitJob(job: JobContext, tasks: Seq[TaskCommitMessage]): Unit = {
+    StagedCommit.checks.get(job.getConfiguration.get(StagedCommit.Attempt)).run()
     val fs = fileSystem(job)
     val files = tasks.flatMap(_.obj.asInstanceOf[Vector[(String, String)]])
     val byFolder = files.groupBy(file => fs.makeQualified(new Path(file._2))).toSeq
@@ -82,5 +87,21 @@ private[tables] final class StagedCommit(jobId: String, table: String, isDynamic
   override def abortJob(job: JobContext): Unit = {
     val fs = fileSystem(job)
     if (!fs.exists(new Path(staging, Swap.Kept))) fs.delete(staging, true): Unit
+  }
+}
+
+private[tables] object StagedCommit {
+  val Attempt = "mapreduce.job.application.attempt.id"
+
+  private lazy val checks =
+    ProcessWide.once("commitChecks")(new ConcurrentHashMap[String, Runnable])
+
+  /** Gives `write` a value for [[Attempt]], under which a commit starts with `check`. */
+  def checkedBy(check: () => Unit)(write: String => Unit): Unit = {
+    // With a number of its own, a job never publishes the tasks that a killed one left behind.
+    val attempt = ThreadLocalRandom.current.nextInt(1, Int.MaxValue).toString
+    checks.put(attempt, () => check())
+    try write(attempt)
+    finally checks.remove(attempt): Unit
   }
 }

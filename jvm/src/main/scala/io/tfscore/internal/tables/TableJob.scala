@@ -103,7 +103,7 @@ private final class TableJob(
     refuseRows("Choose another table, or --mode overwrite or append.")
     val (scored, fetched) = score(input.rows)
     into(scored, isNeeded = false) { (table, rows) =>
-      val writer = new Writer(table, writing)
+      val writer = writerOf(table)
       val replaces = overwrites && existing.nonEmpty
       if (replaces && table.kind.isInstanceOf[Kind.Files]) protect(table)
       val replacement = where.filter(_ => replaces)
@@ -113,7 +113,9 @@ private final class TableJob(
       val isRepeat = writing.transaction.exists { case (app, version) =>
         writer.hasBatch(app, version).contains(true)
       }
-      if (!isRepeat) scores.checked(rows, isEmptiedFirst || replacement.exists(_.needsScores)) {
+      // Which partitions get rows may depend on which rows are skipped.
+      val readsTwice = replacement.exists(_.needsScores || scores.tally.plan.skipsBadRows)
+      if (!isRepeat) scores.checked(rows, writer, isEmptiedFirst || readsTwice) {
         replacement match {
           case Some(some) => some.write()
           case None if replaces || writing.values.contains("replaceWhere") =>
@@ -155,9 +157,11 @@ private final class TableJob(
     val changes = InputChanges.of(stream, keysOf, where.nonEmpty, isConfirmed = mode == "append")
     changes.checkAtStart()
     into(scored, state.isUsed) { (table, rows) =>
-      stream.run(rows, table, new Writer(table, writing), scores, changes)
+      stream.run(rows, table, writerOf(table), scores, changes)
     }
   }
+
+  private def writerOf(table: CatalogTable) = new Writer(table, writing, () => scores.check())
 
   /** Gives `write` the output table, and the rows as it takes them. */
   private def into(

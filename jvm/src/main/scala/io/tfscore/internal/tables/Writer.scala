@@ -3,7 +3,6 @@ package internal
 package tables
 
 import java.util.Locale
-import java.util.concurrent.ThreadLocalRandom
 
 import org.apache.spark.sql.{Column, DataFrame}
 import org.apache.spark.sql.execution.datasources.SQLHadoopMapReduceCommitProtocol
@@ -13,10 +12,18 @@ import org.apache.spark.sql.tfscoreinternal.Sessions
 import datasource.Frames
 
 /** Spark's writes to a table that exists. They leave its partitioning and properties alone. */
-private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
+private[tables] final class Writer(table: CatalogTable, asked: WriteOptions, check: () => Unit) {
   import Writer._
 
   private val options = asked.ofWrite
+
+  /** Whether each write runs `check` once its tasks have ended, and before the table changes. */
+  def checksFirst: Boolean = table.kind match {
+    case Kind.Files(format, _) =>
+      format != "hive" && !table.isV2 && table.rows.sparkSession.conf.get(
+        Protocol) == SparksProtocol
+    case _ => false
+  }
 
   def append(rows: DataFrame): Unit = table.kind match {
     case Kind.Delta => toDelta(rows, "append")
@@ -90,11 +97,10 @@ private[tables] final class Writer(table: CatalogTable, asked: WriteOptions) {
     if (mode == "overwrite" || settings.get(Protocol) == SparksProtocol) {
       settings.set(Protocol, classOf[StagedCommit].getName)
     }
-    // With a number of its own, a job never publishes the tasks that a killed one left behind.
-    settings.set(
-      "mapreduce.job.application.attempt.id",
-      ThreadLocalRandom.current.nextInt(1, Int.MaxValue).toLong)
-    Frames.of(session, rows.queryExecution.analyzed).write.mode(mode).insertInto(table.fullName)
+    StagedCommit.checkedBy(check) { attempt =>
+      settings.set(StagedCommit.Attempt, attempt)
+      Frames.of(session, rows.queryExecution.analyzed).write.mode(mode).insertInto(table.fullName)
+    }
     table.refresh()
   }
 }
