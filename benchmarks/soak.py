@@ -16,12 +16,12 @@ from benchmarks import HOME, peers
 from benchmarks.contender import SETTINGS
 from benchmarks.files import made
 
-FOLDER = HOME / "soak"
+FOLDER = HOME / "soak-models"
 HEAP_MB, ALLOWED_GROWTH = 512, 0.05
 # Each scenario yields after each of so many equal rounds, the first few of which are its warm-up.
 ROUNDS, WARM_UP_ROUNDS = 25, 5
-# Twice what the cache keeps, so that taking them in turn loads one each time.
-MODELS = 8
+# More than the cache keeps, so that taking them in turn loads one each time.
+MODELS = 20
 ATTEMPTS = 10
 
 
@@ -48,7 +48,7 @@ def make(folder):
     export(folder / "strings", double, [first, second], x=tf.TensorSpec([None], tf.string))
     export(folder / "sequences", attend, [kernel], x=tf.TensorSpec([None, None]))
     for seed in range(MODELS):
-        export_mlp(folder / f"mlp-{seed}", (4, 1024, 1024, 1), seed)
+        export_mlp(folder / f"mlp-{seed}", (4, 512 + 96 * seed, 1024, 1), seed)
 
 
 def strings(spark, rows, text="repeat(string(id), 40)", partitions=2):
@@ -78,11 +78,11 @@ def varying_shapes(spark, load):
 
 
 def model_loads(spark, load):
-    """200 loads of a 4 MB model"""
+    """500 loads of twenty models in turn, of 2 to 10 MB"""
     rows = spark.range(0, 64, 1, 1).selectExpr("array_repeat(float(id), 4) AS x")
     before = loads_so_far(spark)
     for _ in range(ROUNDS):
-        for index in [*range(MODELS)] * 2:
+        for index in range(MODELS):
             peers.to_nothing(load(f"mlp-{index}").predict(rows))
         yield loads_so_far(spark) - before
 
@@ -140,6 +140,20 @@ def stages(tracker, group):
     return [stage for stage in found if stage]
 
 
+def micro_batches(spark, load):
+    """1,000 micro-batches of a stream"""
+    rows = spark.readStream.format("rate-micro-batch").options(rowsPerBatch=1000, numPartitions=2)
+    scored = load("strings").predict(rows.load().selectExpr("repeat(string(value), 40) AS x"))
+    query = scored.writeStream.format("noop").start()
+    try:
+        for due in range(50, 50 * ROUNDS + 1, 50):
+            while (query.lastProgress or {"batchId": 0})["batchId"] < due:
+                query.awaitTermination(0.2)
+            yield due
+    finally:
+        query.stop()
+
+
 def large_partition(spark, load):
     """MB of one partition, far larger than the heap"""
     rows, row_bytes = 2_500_000, 2000
@@ -160,6 +174,7 @@ SCENARIOS = {
     "loads": model_loads,
     "failed": failed_tasks,
     "cancelled": cancelled_tasks,
+    "stream": micro_batches,
     "partition": large_partition,
 }
 
@@ -190,7 +205,7 @@ def main():
     names = arguments.scenarios or SCENARIOS
     if unknown := set(names) - set(SCENARIOS):
         parser.error(f"no scenario is named {', '.join(unknown)}")
-    made("soak", make)
+    made(FOLDER.name, make)
     settings = {
         **SETTINGS,
         # With the whole heap resident from the start, any growth is outside it.
