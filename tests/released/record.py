@@ -1,4 +1,4 @@
-"""Records what a release stores: `python record.py FOLDER`, with its package.
+"""Records what a release stores: `python -m tests.released.record FOLDER`.
 
 The tests of later releases open the files, so a folder is never rewritten.
 """
@@ -11,11 +11,14 @@ from pathlib import Path
 
 import tfscore
 import tfscore.ml
+from tests.support import commands, lakes
 
 # Stands for the folder in the files that name it.
 HERE = "file:/FOLDER"
 MODIFIED_SECONDS = 1_700_000_000
 JOB = {"keep": "id", "shards": 3, "on_error": "skip", "mode": "resume"}
+WHERE = "id < 4"
+NAMES = ["low", "middle", "high"]
 
 
 def _write_model_and_records():
@@ -42,7 +45,7 @@ def _write_half_a_job():
     for file in ["_SUCCESS", Path(report.files[1]).name, "_tfscore_resume/parts/1.json"]:
         Path("resume", file).unlink()
     for file in Path("resume").rglob("*.json"):
-        file.write_text(file.read_text().replace(f"file:{Path.cwd()}", HERE))
+        _hide_folder(file)
 
 
 def _write_pipeline():
@@ -50,6 +53,32 @@ def _write_pipeline():
 
     stage = tfscore.ml.TfScoreModel(modelPath="model", fetch={"score": "y"}, onError="keep")
     PipelineModel([stage]).save("pipeline")
+
+
+def _write_labelled_stage():
+    Path("names.txt").write_text("\n".join(NAMES))
+    fetch = {"name": 'label(argmax(output_0), "names.txt")'}
+    tfscore.ml.TfScoreModel(modelPath="compiled", fetch=fetch).save("labelled")
+    Path("names.txt").unlink()
+
+
+def _write_tables():
+    """A Delta table of six rows, a checkpoint that has scored them, and parts with four."""
+    home, settings = lakes.install(Path("unused").resolve())
+    flags, env = commands.conf_flags(settings), {"SPARK_HOME": home}
+    events, scores = (f"delta.`file:{Path.cwd()}/{name}`" for name in ("events", "scores"))
+    rows = "SELECT id, array(float(id), 1F) x FROM range(0, 6, 1, 1)"
+    create = f"CREATE TABLE {events} USING delta AS {rows}"
+    in_memory = "--conf", "spark.sql.catalogImplementation=in-memory"
+    commands.run(home / "bin/spark-sql", *flags, *in_memory, "-e", create, env=env)
+    predict = "predict", "--model", "model", "--input-table", events, *flags, *in_memory
+    commands.cli(*predict, "--output-table", scores, "--checkpoint", "checkpoint", env=env)
+    commands.cli(*predict, "--output", "selected", "--where", WHERE, "--keep", "id", env=env)
+    _hide_folder(Path("checkpoint/tfscore.json"))
+
+
+def _hide_folder(file):
+    file.write_text(file.read_text().replace(f"file:{Path.cwd()}", HERE))
 
 
 def _write_compiled():
@@ -87,6 +116,8 @@ def main(folder):
     _write_half_a_job()
     _write_pipeline()
     _write_compiled()
+    _write_labelled_stage()
+    _write_tables()
     for file in Path().rglob("*.crc"):
         file.unlink()
     shutil.rmtree("model/assets")

@@ -1,9 +1,7 @@
 """What a release stored still opens."""
 
 import json
-import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,28 +9,16 @@ from pyspark.ml import PipelineModel
 
 import tfscore
 from tests.released import record
+from tests.support import lakes, releases
 from tests.support.models import reference
 from tests.support.records import part_lines
 from tests.support.scoring import assert_rows_equal
-
-RELEASES = [folder.parent for folder in Path(__file__).parent.glob("*/resume")]
-COMPILED = sorted(Path(__file__).parent.glob("*/compiled"))
+from tfscore.ml import TfScoreModel
 
 
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def release(request):
-    return request.param
-
-
-@pytest.fixture
-def stored(spark, release, tmp_path):
-    """A copy of a release's files, as if it had written them there."""
-    folder = shutil.copytree(release, tmp_path / "stored")
-    for file in (folder / "resume").rglob("*.json"):
-        file.write_text(file.read_text().replace(record.HERE, f"file:{folder}"))
-    for file in (folder / "input").iterdir():
-        os.utime(file, (record.MODIFIED_SECONDS, record.MODIFIED_SECONDS))
-    return folder
+@pytest.fixture(params=releases.holding("resume"))
+def stored(spark, request, tmp_path):
+    return releases.copy(request.param, tmp_path)
 
 
 def test_a_half_finished_job_is_resumed(stored):
@@ -63,13 +49,33 @@ def test_a_saved_pipeline_scores_with_its_own_copy_of_the_model(spark, stored):
     assert bad["_error"]
 
 
-@pytest.mark.parametrize("folder", COMPILED, ids=lambda folder: folder.parent.name)
+@pytest.mark.parametrize("release", releases.holding("compiled"))
 @pytest.mark.parametrize("engine", ["auto", "tensorflow"])
-def test_a_compiled_folder_gives_tensorflows_results(spark, conf, folder, engine):
+def test_a_compiled_folder_gives_tensorflows_results(spark, conf, release, engine):
+    folder = release / "compiled"
     if engine == "auto":
         conf("spark.tfscore.tensorflow.path", "none")
     columns, expected = json.loads(folder.with_suffix(".expected").read_text())
     assert_rows_equal(tfscore.load(folder, engine=engine), columns, expected)
+
+
+@pytest.mark.parametrize("release", releases.holding("labelled"))
+def test_a_saved_stage_names_classes_with_its_own_copy_of_the_labels(spark, release):
+    columns, scores = json.loads((release / "compiled.expected").read_text())
+    df = spark.createDataFrame(zip(*columns.values()), list(columns))
+    named = TfScoreModel.load(str(release / "labelled")).transform(df).collect()
+    assert [row.name for row in named] == [record.NAMES[at] for at in np.argmax(scores, 1)]
+
+
+@pytest.mark.parametrize("release", releases.holding("selected"))
+def test_parts_are_overwritten_only_under_the_condition_that_wrote_them(spark, release, tmp_path):
+    stored = releases.copy(release, tmp_path)
+    spark.sql("SELECT 2L id, array(8F, 1F) x").createOrReplaceTempView("released_events")
+    lake = lakes.Lake(spark.sparkContext._gateway, spark._jsparkSession, "view", stored / "model")
+    flags = f"--input-table released_events --output {stored}/selected --mode overwrite --keep id"
+    lake.refuses(f"{flags} --where 'id < 5'", "was not written under this same --where")
+    lake.predict(f"{flags} --where '{record.WHERE}'")
+    assert [json.loads(line) for line in part_lines(stored / "selected")] == [{"id": 2, "y": 2}]
 
 
 @pytest.mark.parametrize(("optimize", "engine"), [(False, "tensorflow"), (True, "auto")])

@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from tests.support import commands
-from tests.support.lakes import ICEBERG, scores
+from tests.support import commands, releases
+from tests.support.lakes import DELTA, ICEBERG, scores
 from tfscore import TfScoreError, _jars
 
 TABLES = "--input-table {events} --output-table {scores} --keep id --partition-by day"
@@ -52,6 +52,18 @@ def test_a_checkpoint_keeps_the_released_format(logged_lake, tmp_path):
     stored = json.loads((tmp_path / "tfscore.json").read_text())
     assert stored == {"version": 1, "where": "id <> 3", **names}
     assert (tmp_path / "tfscore.written").read_bytes() == b""
+
+
+@DELTA
+@pytest.mark.parametrize("release", releases.holding("checkpoint"))
+def test_a_released_checkpoint_goes_on_with_what_is_new(logged_lake, release, tmp_path):
+    lake, stored = logged_lake, releases.copy(release, tmp_path)
+    lake.model = stored / "model"
+    lake.names = {name: f"delta.`file:{stored}/{name}`" for name in ("events", "scores")}
+    lake.sql("INSERT INTO {events} VALUES (6, array(6F, 1F))")
+    flags = "--input-table {events} --output-table {scores}"
+    assert lake.predict(f"{flags} --checkpoint {stored}/checkpoint").startswith("Wrote 1 row")
+    assert lake.rows("scores") == [(i, i / 2 - 2) for i in range(7)]
 
 
 @ICEBERG
