@@ -11,13 +11,15 @@ UNOPTIMISED := --config profile.release.package.tfscore-core.opt-level=0
 # Named by content, so that neither a checkout nor a rebase causes an install.
 REQUIREMENTS := .venv/.requirements-$(firstword $(shell cksum requirements-dev.txt))
 
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
 GPU_EXTRA ?= gpu
 WITH_CUDA := PYTHONPATH=$(CURDIR)/build/cuda $(BIN)/python
 
 export PYTHONPATH := $(CURDIR)/python
 
 .NOTPARALLEL:
-.PHONY: build native venv demo test test-all test-gpu lint format bench gpu-programs soak fuzz dist host-jars lock
+.PHONY: build native venv demo test test-all test-release test-gpu lint format bench gpu-programs soak fuzz dist host-jars lock
 
 build: venv native
 	$(GRADLE) jar
@@ -45,11 +47,14 @@ demo: build
 test: build lint
 	cargo test $(CARGO_FLAGS) --lib $(UNOPTIMISED)
 	$(GRADLE) test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
 
-test-all: test dist
+test-all: test
 	$(INSTALL) --no-deps --requirement requirements-bench.txt
-	$(BIN)/python -m pytest -m all $(ARGS)
+	$(PYTEST) -m all $(ARGS)
+
+test-release: build dist
+	$(PYTEST) -m release $(ARGS)
 
 # Needs a GPU. docs/gpus.md says how to run it where there is no TensorFlow or Java.
 test-gpu: gpu-programs

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import ROOT, commands
+from tests.support import ROOT, commands, packages
 from tfscore import _jars
 
 
@@ -43,7 +43,7 @@ class Yarn:
 
 @pytest.fixture(scope="module")
 def yarn(tmp_path_factory):
-    commands.run(ROOT / "scripts" / "gradle", "--quiet", "yarnJars", cwd=ROOT, timeout=1800)
+    packages.jars("yarnJars")
     folder = tmp_path_factory.mktemp("yarn")
     site, log = folder / "conf" / "yarn-site.xml", folder / "yarn.log"
     site.parent.mkdir()

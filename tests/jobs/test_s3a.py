@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, commands, jobs
+from tests.support import ROOT, commands, jobs, packages
 
 pytestmark = pytest.mark.all
 
@@ -54,7 +54,7 @@ def s3(endpoint, lookup, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def score(endpoint):
-    commands.run(ROOT / "scripts" / "gradle", "--quiet", "s3aJars", cwd=ROOT, timeout=1800)
+    packages.jars("s3aJars")
     s3a = {
         "endpoint": endpoint,
         "endpoint.region": REGION,

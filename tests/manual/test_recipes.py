@@ -58,6 +58,11 @@ def assert_embedded(expected, *frames):
         hub.assert_equal(df.orderBy("id").collect(), {"sentence_embedding": expected}, 1e-4)
 
 
+def embedded_by_pytorch(folder):
+    _, *rows = csv.reader((folder / "reviews.csv").read_text().splitlines())
+    return from_pytorch(MINILM, "sentences", [[review] for _, review in rows], folder)
+
+
 def churn():
     return reference("churn", features=samples.users())["probability"]
 
@@ -104,9 +109,8 @@ def test_photos(spark, outsider):
 @pytest.mark.all
 def test_text(spark, outsider, tmp_path):
     outsider.follow(TEXT)
-    _, *rows = csv.reader(Path("reviews.csv").read_text().splitlines())
     assert_embedded(
-        from_pytorch(MINILM, "sentences", [[review] for _, review in rows], tmp_path),
+        embedded_by_pytorch(tmp_path),
         spark.read.parquet("embeddings"),
         outsider.names["embedded"],
         spark.table("embedded"),

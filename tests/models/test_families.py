@@ -29,14 +29,10 @@ def test_a_stock_export_runs_in_onnx_runtime(spark, tmp_path, name, capfd):
     assert expected.std(axis=0).max() > 25 * tolerance, "the rows' results are too alike"
 
     model = tfscore.load(folder / "model", engine="onnxruntime")
-    options = {"output_format": "parquet", "batch_size": len(expected) // 8}
-    # The first job also runs TensorFlow, to check the translation, and returns its results.
-    for output in "first", "second":
-        report = model.predict_files(folder / "rows.parquet", tmp_path / output, **options)
+    report = families.score(model, folder, tmp_path)
 
     found = pyarrow.parquet.read_table(tmp_path / "second")
     np.testing.assert_allclose(found.column(0).to_pylist(), expected, rtol=0, atol=tolerance)
     assert "depends on the rest of its batch" not in capfd.readouterr().err
-    share = report.onnxruntime_seconds / report.model_seconds
-    print(f"{name}: {share:.1%} of {report.model_seconds:.2f} s")
-    assert share >= 0.95, model.explain()
+    assert report.engine == "onnxruntime"
+    assert ("No stage needs TensorFlow" in model.explain()) == (name != "jpeg_decoding")

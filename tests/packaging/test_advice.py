@@ -14,7 +14,7 @@ from tests.support.models import mlp_rows
 from tests.support.records import example, part_lines, write_records
 from tfscore import _jars
 
-pytestmark = pytest.mark.all
+pytestmark = pytest.mark.release
 
 FIRST_ROW = """
 import sys, tfscore

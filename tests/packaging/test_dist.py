@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-pytestmark = pytest.mark.all
+pytestmark = pytest.mark.release
 
 JAVA_OF_VARIANT = {"spark3.5_2.12": 8, "spark3.5_2.13": 8, "spark4_2.13": 17}
 ELF_MACHINES = {"x86_64": 62, "aarch64": 183}

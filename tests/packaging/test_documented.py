@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT
 
-pytestmark = pytest.mark.all
+pytestmark = pytest.mark.release
 
 COMMAND = re.compile(r"pip install '(?:\.|tfscore)\[[^']+'")
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]

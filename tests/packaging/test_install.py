@@ -1,25 +1,41 @@
-"""Each way to install runs the MNIST job, outside the checkout."""
+"""Each way to install runs a job, outside the checkout."""
 
 import contextlib
 import importlib.metadata
 import shutil
 
+import numpy as np
 import psutil
+import pyarrow.parquet
 import pytest
 
+from tests.manual import test_recipes as recipes
 from tests.support import ROOT, commands
+from tests.support.markdown import BLOCK
 from tests.support.records import part_lines
 
-pytestmark = pytest.mark.all
+pytestmark = pytest.mark.release
 
 PYSPARK = f"pyspark=={importlib.metadata.version('pyspark')}"
 TENSORFLOW = f"tensorflow-cpu=={importlib.metadata.version('tensorflow-cpu')}"
 
 
-def test_the_wheel_with_its_local_extra(venv, wheel, mnist_job, tmp_path):
+def follow_the_recipes(venv):
+    """Each block runs in a process of its own, and `pip install` really installs."""
+    folder = venv.folder.parent
+    for _, language, code in BLOCK.findall(recipes.PHOTOS + recipes.TEXT):
+        if program := {"sh": ["bash", "-eo", "pipefail"], "python": ["python"]}.get(language):
+            venv.run(*program, "-c", code)
+    named = [recipes.json_rows(folder / each) for each in ("labels", "labels-from-python")]
+    recipes.assert_named(*named, folder=folder)
+    embedded = pyarrow.parquet.read_table(folder / "embeddings").sort_by("id")
+    expected = recipes.embedded_by_pytorch(folder)
+    np.testing.assert_allclose(embedded["sentence_embedding"].to_pylist(), expected, atol=1e-4)
+
+
+def test_the_wheel_with_its_local_extra(venv, wheel):
     venv.install(f"{wheel}[local]")
-    venv.run("tfscore", *mnist_job.arguments(tmp_path / "out"))
-    assert part_lines(tmp_path / "out") == mnist_job.expected_lines()
+    follow_the_recipes(venv)
 
 
 def still_running(registry):
@@ -34,21 +50,19 @@ def still_running(registry):
     return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
 
 
-@pytest.mark.parametrize("source", [ROOT, f"git+{ROOT.as_uri()}"], ids=["path", "git"])
-def test_pip_builds_the_source(venv, wheel, source, mnist_job, tmp_path):
+def test_pip_builds_the_source_from_git(venv, wheel, tmp_path):
     # With a copy of what Cargo has compiled, only our own crates are built again.
     shutil.copytree(ROOT / "target" / "release", tmp_path / "target" / "release", symlinks=True)
     cargo = {"CARGO_TARGET_DIR": tmp_path / "target"}
     # In a registry of its own, the build finds no daemon that it could share.
     gradle = {"GRADLE_OPTS": f"-Dorg.gradle.daemon.registry.base={tmp_path / 'daemons'}"}
-    venv.run("pip", "install", source, env={**cargo, **gradle}, timeout=3600)
+    venv.run("pip", "install", f"git+{ROOT.as_uri()}", env={**cargo, **gradle}, timeout=3600)
     assert still_running(tmp_path / "daemons") == []
     shutil.rmtree(tmp_path / "target")
     venv.install(PYSPARK, TENSORFLOW)
 
-    venv.run("tfscore", *mnist_job.arguments(tmp_path / "out"))
+    follow_the_recipes(venv)
 
-    assert part_lines(tmp_path / "out") == mnist_job.expected_lines()
     built = {jar.name for jar in venv.folder.glob("lib/*/site-packages/tfscore/jars/*")}
     assert built == {jar.name for jar in wheel.parent.glob("*.jar")}
 

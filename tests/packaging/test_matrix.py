@@ -1,27 +1,17 @@
 """The packaged jars on each supported Spark, Scala, Java and TensorFlow; see docs/install.md."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, commands
+from tests.support import ROOT, commands, packages
 from tests.support.records import part_lines
 from tfscore import _jars
 
-pytestmark = pytest.mark.all
+pytestmark = pytest.mark.release
 
 HERE = Path(__file__).parent
-
-
-def java_8():
-    home = ROOT / ".tools" / "java8"
-    if not (home / "bin" / "java").exists():
-        if shutil.which("micromamba") is None:
-            pytest.skip("Java 8 is installed with micromamba, which is not on PATH")
-        commands.run("micromamba", "create", "-qy", "-p", home, "-c", "conda-forge", "openjdk=8")
-    return home
 
 
 def use_jars_from_maven(home, spark, scala):
@@ -59,7 +49,7 @@ def unresolved(jar, home):
 )
 def test_the_wheel_links_and_scores(venv, wheel, mnist_job, spark, scala, java, tensorflow):
     folder, line = venv.folder.parent, "4" if spark.startswith("4.") else "3.5"
-    variables = {"JAVA_HOME": java_8()} if java == "8" else {}
+    variables = {"JAVA_HOME": packages.java_8()} if java == "8" else {}
     venv.install(wheel, f"pyspark=={spark}", f"tensorflow-cpu=={tensorflow}")
     if (line, scala) == ("3.5", "2.13"):
         use_jars_from_maven(venv.spark_home, spark, scala)

@@ -13,7 +13,7 @@ NETWORK_CALLS = {"socket", "connect", "getaddrinfo", "gethostbyname", "sendto", 
 SYSTEM_LIBRARY = r"(ld-linux.*|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+))\.so\.\d"
 
 
-@pytest.fixture(params=["checkout", pytest.param("dist", marks=pytest.mark.all)])
+@pytest.fixture(params=["checkout", pytest.param("dist", marks=pytest.mark.release)])
 def jar(request):
     if request.param == "checkout":
         return zipfile.ZipFile(_jars.jar_for_home(_jars.spark_home()))

@@ -116,3 +116,14 @@ def exported(name):
         pyarrow.parquet.write_table(pyarrow.table(columns), folder / "rows.parquet")
         np.save(folder / "expected.npy", expected)
     return folder
+
+
+def score(model, folder, outputs):
+    """The report of the job that writes `outputs/second`. The first is the translation's trial."""
+    rows = folder / "rows.parquet"
+    size = pyarrow.parquet.read_metadata(rows).num_rows // 8
+    for output in "first", "second":
+        report = model.predict_files(
+            rows, outputs / output, output_format="parquet", batch_size=size
+        )
+    return report

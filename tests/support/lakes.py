@@ -2,13 +2,11 @@
 
 import json
 import shlex
-import sys
 import uuid
-from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, commands
+from tests.support import ROOT, packages
 from tfscore import TfScoreError, _classic
 
 # The newest Spark that both Delta and Iceberg are built for; their versions are in build.gradle.
@@ -32,15 +30,9 @@ DELTA, ICEBERG = (
 
 def install(warehouse):
     """The home of a Spark for Delta and Iceberg, and the settings that give it both."""
-    folder = ROOT / "build" / "lakes"
-    home = folder / SPARK / "pyspark"
-    if not (home / "jars").is_dir():
-        pip = [Path(sys.executable).with_name("uv"), "pip", "install", "--native-tls", "--no-deps"]
-        commands.run(*pip, "--python", sys.executable, "--target", home.parent, f"pyspark=={SPARK}")
-    if not (folder / "jars").is_dir():
-        commands.run(ROOT / "scripts" / "gradle", "--quiet", "lakeJars", cwd=ROOT, timeout=1800)
-    return home, {
-        "spark.driver.extraClassPath": folder / "jars" / "*",
+    packages.jars("lakeJars")
+    return packages.wheels(f"pyspark=={SPARK}") / "pyspark", {
+        "spark.driver.extraClassPath": ROOT / "build" / "lakes" / "jars" / "*",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.databricks.delta.snapshotPartitions": 1,

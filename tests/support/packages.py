@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from tests.support import ROOT, commands
 
@@ -42,11 +43,20 @@ def _installed(requirements, install):
     folder = (
         ROOT / "build" / "packages" / hashlib.sha256(str(requirements).encode()).hexdigest()[:12]
     )
-    if not (folder / "complete").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        install(folder)
-        (folder / "complete").touch()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Another of pytest's workers may want the same.
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            install(folder)
+            (folder / "complete").touch()
     return folder
+
+
+def jars(task):
+    """Runs the task of build.gradle that copies some jars into build/."""
+    with FileLock(ROOT / "build" / "jars.lock"):
+        commands.run(ROOT / "scripts" / "gradle", "--quiet", task, cwd=ROOT, timeout=1800)
 
 
 def wheels(*requirements, with_dependencies=False):
@@ -62,6 +72,12 @@ def _micromamba(name):
     if shutil.which("micromamba") is None:
         pytest.skip(f"{name} is installed with micromamba, which is not on PATH")
     return ["micromamba", "create", "-qy", "-c", "conda-forge", "-p"]
+
+
+def java_8():
+    """Its home."""
+    create = _micromamba("Java 8")
+    return _installed(["java8"], lambda folder: commands.run(*create, folder, "openjdk=8"))
 
 
 def git_lfs():
