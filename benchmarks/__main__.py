@@ -12,7 +12,7 @@ import pyspark
 from benchmarks import HOME, ROOT, chart, environment, machine, report
 from benchmarks.hosts import Hosts
 from benchmarks.measure import bare_figures, measure
-from benchmarks.workloads import USUAL, WORKLOADS
+from benchmarks.workloads import HEADLINE, USUAL, WORKLOADS, is_in_headline
 
 FIGURES = HOME / "figures.json"
 
@@ -21,6 +21,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="benchmarks")
     add = parser.add_argument
     add("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; default: up to {[*USUAL][-1]}")
+    add("--headline", action="store_true", help="only what the README's figures need")
     add("--rounds", type=int, default=3, help="timed runs of each contender")
     add("--seconds", type=float, default=4, help="how long a timed run should last")
     add("--beside", type=Path, help="another checkout of tfscore, built, to run `mnist` too")
@@ -31,7 +32,7 @@ def parse_arguments():
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"no workload is named {', '.join(unknown)}")
-    arguments.workloads = arguments.workloads or list(USUAL)
+    arguments.workloads = arguments.workloads or list(HEADLINE if arguments.headline else USUAL)
     return arguments
 
 
@@ -55,6 +56,7 @@ def contenders(name, arguments):
         for contender in WORKLOADS[name].contenders()
         if arguments.floors or not contender.is_floor
         if arguments.beside or not contender.host.is_beside
+        if not arguments.headline or is_in_headline(name, contender.name)
         if not arguments.only or contender.name in arguments.only
     ]
 
@@ -83,9 +85,9 @@ def run_workloads(arguments):
 
 
 def main():
-    if sys.argv[1:2] == ["sweep"]:
+    if sys.argv[1:2] in (["sweep"], ["families"]):
         # Spark's workers get their variables from the process that starts Spark.
-        command = [sys.executable, "-m", "benchmarks.sweep", *sys.argv[2:]]
+        command = [sys.executable, "-m", f"benchmarks.{sys.argv[1]}", *sys.argv[2:]]
         raise SystemExit(subprocess.call(command, cwd=ROOT, env=environment()))
     arguments = parse_arguments()
     if arguments.publish:

@@ -110,7 +110,7 @@ def network_columns(run):
             int8,
             networks.TENSORFLOW_PEERS,
             least_mean=4 if "vnni" in run["hardware"] else 3,
-            least_flops=100e6,
+            least_flops=networks.LARGE_FLOPS,
         ),
         Column("int8 over float32", int8, ["tfscore"], 1),
         Column("bfloat16 over float32", networks.BFLOAT16, ["tfscore"], 1.5, precision="bfloat16"),

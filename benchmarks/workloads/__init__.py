@@ -41,3 +41,12 @@ WORKLOADS = {
     "scaling": mnist.SCALING,
     "latency": mnist.LATENCY,
 }
+HEADLINE = [*NETWORKS, "photos", "hub", "forest", "function"]
+
+
+def is_in_headline(workload: str, contender: str) -> bool:
+    if workload not in NETWORKS:
+        return True
+    if contender == networks.INT8:
+        return NETWORKS[workload].flops >= networks.LARGE_FLOPS
+    return contender in ["tfscore", *networks.TENSORFLOW_PEERS]

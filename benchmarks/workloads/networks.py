@@ -11,6 +11,8 @@ from benchmarks.workload import TFSCORE, Contender, Host, Target, Workload
 ARROW, UDF, JAVA = "mapInArrow", "predict_batch_udf", "TensorFlow Java"
 TENSORFLOW_PEERS = [ARROW, UDF, JAVA]
 BY_HAND, INT8, BFLOAT16 = "ONNX Runtime, converted by hand", "tfscore, int8", "tfscore, bfloat16"
+# int8's mean covers the networks with so much work a row.
+LARGE_FLOPS = 100e6
 TRANSFORMERS = "distilbert", "minilm", "transformer"
 COMPILED, TRIMMED = "tfscore, compiled", "mapInArrow, sorted and trimmed"
 FORCED = {engine: f"tfscore, engine={engine}" for engine in ("tensorflow", "onnxruntime")}
