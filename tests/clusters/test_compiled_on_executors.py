@@ -19,8 +19,8 @@ PROGRAM = """
     df = spark.range(3).selectExpr("float(id) AS x").coalesce(1)
     scored = [tfscore.load(path).predict(df, fetch=fetch).collect() for _ in range(2)]
     marker = "org.apache.spark.executor.CoarseGrainedExecutorBackend"
-    (executor,) = [p for p in psutil.process_iter(["cmdline"]) if marker in p.info["cmdline"]
-                   and psutil.Process() in p.parents()]
+    (executor,) = [p for p in psutil.process_iter(["cmdline"])
+                   if marker in (p.info["cmdline"] or ()) and psutil.Process() in p.parents()]
     print(json.dumps({
         "y": [row.y for row in scored[1]],
         "loaded": "libtensorflow" in pathlib.Path(f"/proc/{executor.pid}/maps").read_text(),

@@ -79,8 +79,8 @@ COMPILED = """
 
     def peak():
         marker = "org.apache.spark.executor.CoarseGrainedExecutorBackend"
-        (executor,) = [p for p in psutil.process_iter(["cmdline"]) if marker in p.info["cmdline"]
-                       and psutil.Process() in p.parents()]
+        (executor,) = [p for p in psutil.process_iter(["cmdline"])
+                       if marker in (p.info["cmdline"] or ()) and psutil.Process() in p.parents()]
         status = pathlib.Path(f"/proc/{executor.pid}/status").read_text()
         return int(re.search(r"VmHWM:\\s*(\\d+) kB", status)[1]) * 1024
 

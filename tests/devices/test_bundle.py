@@ -59,7 +59,7 @@ def test_a_build_for_cpus_takes_no_cuda_libraries_along(packages, tmp_path):
     assert zipfile.ZipFile(bundle(packages, tmp_path / "tf.zip")).namelist() == OURS
 
 
-@pytest.mark.all
+@pytest.mark.release
 def test_the_bundle_of_the_real_gpu_wheel_loads_and_asks_for_a_driver(packages, driver, tmp_path):
     wheel = f"tensorflow=={importlib.metadata.version('tensorflow-cpu')}"
     uv = [Path(sys.executable).with_name("uv"), "pip", "install", "--native-tls", "--no-deps"]

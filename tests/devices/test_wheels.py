@@ -61,7 +61,7 @@ def test_a_bundle_holds_the_libraries_and_needs_no_tensorflow(stubs, tmp_path):
     ]
 
 
-@pytest.mark.all
+@pytest.mark.release
 @pytest.mark.parametrize(("extra", "version"), [("gpu", "1.27"), ("gpu-cuda12", "1.26")])
 def test_the_real_wheels_of_an_extra_load_from_python_and_from_a_bundle(
     extra, version, driver, tmp_path

@@ -253,4 +253,7 @@ def test_stock_keras_layers_need_no_cut(package, network, g, saved, tmp_path):
 
     assert engines(stages) == [ORT], stages
     if network is transformer:
-        assert (stages[0]["ops"]["LayerNorm"], stages[0]["ops"]["Gelu"]) == (2, 1)
+        ops = stages[0]["ops"]
+        assert (ops["LayerNorm"], ops["Attention"]) == (2, 1)
+        # GELU is part of its dense layer.
+        assert not {"Erf", "Erfc", "Gelu"} & set(ops)

@@ -12,7 +12,7 @@ import tfscore
 from tests.support import records
 from tests.support.scoring import Reason, column, frame, identity, model_of, outcomes, refused
 
-pytestmark = pytest.mark.usefixtures("spark", "route_in_test_all")
+pytestmark = pytest.mark.usefixtures("spark")
 
 
 def fed(model, spec, rows):

@@ -17,7 +17,7 @@ from tests.support.scoring import (
     refused,
 )
 
-pytestmark = pytest.mark.usefixtures("spark", "route_in_test_all")
+pytestmark = pytest.mark.usefixtures("spark")
 
 
 def fetched(model, spec, rows, **options):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import packages
 
-pytestmark = pytest.mark.all
+pytestmark = pytest.mark.release
 HERE = Path(__file__).parent
 
 
