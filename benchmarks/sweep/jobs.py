@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.ml.functions import array_to_vector, vector_to_array
+from pyspark.ml import functions as classic_ml
+from pyspark.ml.connect import functions as remote_ml
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DataType
@@ -148,12 +149,14 @@ def plain_scores(task, reader):
             y = plain_column(FEATURES[title], rows, kind)
             yield pa.record_batch([rows[key], y], [key, "y"])
 
+    # PySpark would pick one kind for the whole process, which has sessions of both.
+    ml = classic_ml if type(task.spark) is SparkSession else remote_ml
     if feature.vector == "input":
-        df = df.withColumn("x", vector_to_array("x", "float32"))
+        df = df.withColumn("x", ml.vector_to_array("x", "float32"))
     key_type = df.schema[key].dataType.simpleString()
     df = df.mapInArrow(score, f"{key} {key_type}, y {task.result_type.simpleString()}")
     if feature.vector == "result":
-        df = df.withColumn("y", array_to_vector("y"))
+        df = df.withColumn("y", ml.array_to_vector("y"))
     return df.where("y IS NOT NULL") if feature.on_error == "skip" else df
 
 
