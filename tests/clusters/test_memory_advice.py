@@ -102,4 +102,4 @@ def test_a_compiled_resnet_adds_little_more_than_twice_its_weights(tmp_path):
 
     weights = (tmp_path / "compiled" / "weights.safetensors").stat().st_size
     print(f"added {added / 1e6:.0f} MB for weights of {weights / 1e6:.0f} MB")
-    assert weights < added < 150e6 + 2 * weights
+    assert weights < added < (225 << 20) + 2 * weights

@@ -7,8 +7,9 @@ const PEAK_COPIES: u64 = 3;
 /// Weights below this share of the overhead will not be what gets a container killed.
 const SLIGHT_SHARE: u64 = 16;
 
-/// What a compiled model takes beside twice its weights.
-const COMPILED_FIXED_BYTES: u64 = 150 << 20;
+/// What a compiled model takes beside twice its weights. A third is for the larger weights of
+/// Winograd's convolutions.
+const COMPILED_FIXED_BYTES: u64 = 225 << 20;
 /// A driver compiles no larger model unasked, however much memory it may have.
 const MOST_COMPILED_BYTES: u64 = 1 << 30;
 
