@@ -174,6 +174,15 @@ def test_partition_folders_are_written_as_advised(spark, model, conf, tmp_path, 
     assert sorted(spark.read.load(str(out), kind).collect()) == [(1, 3, 1, 8), (2, 6, 2, 9)]
 
 
+def test_partitions_of_csv_are_not_left_to_sparks_writer(spark, model, tmp_path):
+    out, options = tmp_path / "out", {"output_format": "csv", "mode": "append"}
+    model.write(spark.sql("SELECT 1L x"), out / "day=1", **options)
+    with pytest.raises(tfscore.TfScoreError, match=r"partition's folder as the output\."):
+        model.write(spark.sql("SELECT 2L x, 2 day"), out, **options)
+    model.write(spark.sql("SELECT 2L x"), out / "day=2", **options)
+    assert sorted(spark.read.csv(str(out), header=True).collect()) == [("3", 1), ("6", 2)]
+
+
 def test_no_output_makes_a_folder_of_parts_unreadable(spark, model, tmp_path):
     out, rows = tmp_path / "out", spark.sql("SELECT 1L id, 1L x")
     model.predict(rows).selectExpr("id", "y", "1 day").write.partitionBy("day").parquet(str(out))

@@ -43,12 +43,15 @@ private[files] final class OutputFolder(text: String, val conf: Configuration) {
       val harm =
         if (mode == "append") "Spark would not read part files beside them"
         else "overwriting would delete them all, and not only those that get rows"
-      val format = PartFormats.within(fs, child(name)).getOrElse("ITS_FORMAT")
+      // In other formats, Spark's files would not have the columns or the header of those there.
+      val format = PartFormats.within(fs, child(name)).filter(Set("parquet", "orc", "json", "avro"))
       val columns = PartFormats.partitionColumns(fs, child(name)).mkString("\"", "\", \"", "\"")
+      val orSpark = format.fold("")(format =>
+        s""", or use model.predict(df).write.mode("$mode").format("$format")""" +
+          s""".partitionBy($columns).save("$path")""")
       throw Usage(
         s"The output '$path' holds partition folders, such as $name, and $harm. Name one " +
-          s"""partition's folder as the output, or use model.predict(df).write.mode("$mode")""" +
-          s""".format("$format").partitionBy($columns).save("$path").""")
+          s"partition's folder as the output$orSpark.")
     }
   }
 
