@@ -143,6 +143,15 @@ def test_the_end_of_a_row_does_not_reach_the_next(spark, lookup, tmp_path, text,
     assert read(tmp_path / "out")[-1] == {"text": "b", "y": 21}
 
 
+def test_a_line_end_outside_quotes_cuts_no_row(spark, lookup, tmp_path):
+    (tmp_path / "rows.csv").write_text('"1",a\nxx;2,"b\nc";"7",d;')
+    job = {"schema": "x long, text string", "keep": "text", "on_error": "skip"}
+    job["input_options"] = {"header": False, "lineSep": ";"}
+    report = tfscore.load(lookup).predict_files(tmp_path / "rows.csv", tmp_path / "out", **job)
+    assert read(tmp_path / "out") == [{"text": "b\nc", "y": 6}, {"text": "d", "y": 21}]
+    assert report.failed_rows == 1
+
+
 def test_a_sampling_ratio_drops_no_rare_key(spark, lookup, tmp_path):
     (tmp_path / "rows.json").write_text('{"x": 1}\n' * 999 + '{"x": 1, "rare": 7}\n')
     options = {"keep": "*", "input_options": {"samplingRatio": 0.01}}

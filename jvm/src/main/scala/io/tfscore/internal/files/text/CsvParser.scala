@@ -49,8 +49,15 @@ private[files] final class CsvParser(options: TextOptions) {
     new com.univocity.parsers.csv.CsvParser(settings)
   }
 
-  /** Matches a row whose quotes are in order. Its group is a last cell that is still open. */
-  private val grammar = {
+  private val grammar = grammarWith(bare = ".")
+  private val withNoBareLineEnd = grammarWith(bare = "[^\\r\\n]")
+
+  /**
+   * Matches a row whose quotes are in order. Its group is a last cell that is still open.
+   *
+   * @param bare matches a character of a cell that is not in quotes
+   */
+  private def grammarWith(bare: String) = {
     def code(char: Char) = f"\\x{${char.toInt}%x}"
     val (q, e, sep) = (code(spark.quote), code(spark.escape), Pattern.quote(separator))
     val space = s"(?:(?!$sep)[ \\t])*+"
@@ -58,7 +65,8 @@ private[files] final class CsvParser(options: TextOptions) {
     val opened = s"$lead$q[^$q$e]*+(?:${if (q == e) q + q else s"$e.?"}[^$q$e]*+)*+"
     val words = s"(?:(?!$sep)[^$q$e\\r\\n])++"
     // In quotes; or as in `"Great" film`; or bare.
-    val cell = s"(?:$opened$q$space(?=$sep|\\z)|$lead$q$words$q$words|(?!$lead$q)(?:(?!$sep).)*+)"
+    val cell =
+      s"(?:$opened$q$space(?=$sep|\\z)|$lead$q$words$q$words|(?!$lead$q)(?:(?!$sep)$bare)*+)"
     Pattern.compile(s"(?:$cell$sep)*+(?:$cell|($opened))", Pattern.DOTALL).matcher("")
   }
 
@@ -128,8 +136,12 @@ private[files] final class CsvParser(options: TextOptions) {
   private def quoting(text: String): Quoting =
     if (!grammar.reset(text).matches()) Stray else if (grammar.start(1) < 0) Closed else Open
 
+  /** The library would end the row there. Only a `lineSep` leaves one in a line. */
+  private def hasBareLineEnd(text: String): Boolean =
+    (text.contains("\n") || text.contains("\r")) && !withNoBareLineEnd.reset(text).matches()
+
   private def parse(line: Line, text: String): CsvRow =
-    if ((text.contains("\n") || text.contains("\r")) && !text.contains(quote)) {
+    if (hasBareLineEnd(text)) {
       CsvRow(line, Array.empty, Some("has a line end outside quotes"))
     } else
       try CsvRow(line, cells(text))
