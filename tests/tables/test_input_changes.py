@@ -54,7 +54,9 @@ def test_an_emptied_file_counts_as_gone_but_one_that_was_always_empty_does_not(l
     flags, save = files
     save("empty.json")
     for row in range(2):
-        save(f"{row}.json", row).with_name("_metadata").write_text(" " * (row + 1))
+        file = save(f"{row}.json", row)
+        for name in "_metadata", "_metadata.json":
+            file.with_name(name).write_text(" " * (row + 1))
         logged_lake.predict(flags)
     assert logged_lake.rows("scores") == scores(range(2))
     save("rotated.json", 1)

@@ -90,6 +90,6 @@ private[tables] final class FileChanges(stream: Incremental, isConfirmed: Boolea
 private object FileChanges {
   private val Unique = """\p{XDigit}{8}(-\p{XDigit}{4}){3}-\p{XDigit}{12}""".r
 
-  /** Spark lists Parquet's summary files, and reads no rows from them. */
-  private def isData(file: Path) = !file.getName.matches("(_common)?_metadata")
+  /** Spark lists all that is named like Parquet's summary files, and reads no rows from them. */
+  private def isData(file: Path) = !file.getName.matches("(_common)?_metadata.*")
 }
