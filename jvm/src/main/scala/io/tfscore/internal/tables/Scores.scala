@@ -20,11 +20,15 @@ private[tables] final class Scores(spark: SparkSession, env: Environment, watch:
   private val context = spark.sparkContext
   val tally = new Tally(context)
   @volatile private var written = Counters.zero
+  @volatile private var heldRowsPassed = false
 
   def total: Counters = written
 
-  /** Fails if the rows that were last scored fail the job. */
-  def check(): Unit = tally.check(env)
+  /**
+   * Fails if the rows that were last scored fail the job. Held rows are checked only once, since
+   * the tally of a write that computes some of them again has only those.
+   */
+  def check(): Unit = if (!heldRowsPassed) tally.check(env)
 
   /**
    * Only a whole run shows that there are too many bad rows, or no good one. So unless the first
@@ -35,10 +39,12 @@ private[tables] final class Scores(spark: SparkSession, env: Environment, watch:
     val holds =
       mustHold || !writer.checksFirst && (tally.plan.onError != "fail" || startsWithNulls(rows))
     tally.reset()
+    heldRowsPassed = false
     try {
       if (holds) {
         showingProgress(rows.persist(StorageLevel.DISK_ONLY).count())
         check()
+        heldRowsPassed = true
       }
       val held = tally.total
       watch.stopIfCancelled()
