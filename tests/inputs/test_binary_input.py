@@ -71,6 +71,14 @@ def test_images_are_recognised_and_a_cameras_names_are_no_markers(digest, tmp_pa
         digest.predict_files(folder, tmp_path / "none", input_options={"pathGlobFilter": "*.jpeg"})
 
 
+def test_an_album_with_a_markers_name_is_read_among_photos(digest, tmp_path):
+    photos = ["_edited/b.jpg", "_edited/_old/c.jpg", "a.jpg"]
+    others = ["_edited/notes.txt", "_temporary/0/a.jpg", ".thumbnails/a.jpg", "__MACOSX/._a.jpg"]
+    folder = write(tmp_path / "in", dict.fromkeys(photos + others, JPEG))
+    digest.predict_files(folder, tmp_path / "out", keep=["_file"])
+    assert names(tmp_path / "out") == sorted(photos)
+
+
 @pytest.mark.parametrize("note", ["0.txt", "11.txt", "z.txt"])
 def test_a_note_among_photos_is_a_row_wherever_it_sorts(digest, tmp_path, note):
     folder = write(tmp_path / "in", {note: b"hi", **{f"{n}.jpg": JPEG for n in range(10, 40)}})
@@ -78,7 +86,8 @@ def test_a_note_among_photos_is_a_row_wherever_it_sorts(digest, tmp_path, note):
 
 
 def test_an_image_with_a_markers_name_is_still_skipped_among_other_files(digest, tmp_path):
-    folder = write(tmp_path / "in", {"a.txt": b"line\n", "_plot.png": b"\x89PNG\r\n"})
+    plots = dict.fromkeys(["_plot.png", "_plots/a.png"], b"\x89PNG\r\n")
+    folder = write(tmp_path / "in", {"a.txt": b"line\n", **plots})
     assert digest.predict_files(folder, tmp_path / "out").rows == 1
 
 

@@ -79,6 +79,11 @@ private[tfscore] object Listing {
 
   private def isImage(name: String): Boolean = Image.matcher(name).matches()
 
+  private def areMostlyImages(files: Seq[FileStatus]): Boolean = {
+    val names = files.map(_.getPath.getName).filterNot(Strays.isStray)
+    2 * names.count(isImage) > names.size
+  }
+
   /** Cameras give names such as _DSC0001.JPG, which are markers only where no other is an image. */
   private def withoutMarkers(files: Seq[FileStatus]): Seq[FileStatus] = {
     val others = files.filterNot(f => isHidden(f.getPath.getName) && isImage(f.getPath.getName))
@@ -119,8 +124,10 @@ private[tfscore] object Listing {
             inside.filter(file => isData(file.getPath.getName))
           }
       if (named.nonEmpty && !isAlone) files.foreach(file => checkNamed(file.getPath))
-      val found = withoutMarkers(matched ++ folders.flatMap(folder => descend(folder.getPath)))
-      if (found.nonEmpty) found
+      val hidden = mutable.Buffer.empty[FileStatus]
+      val found = withoutMarkers(matched ++ folders.flatMap(f => descend(f.getPath, hidden)))
+      if (areMostlyImages(found)) found ++ hidden.flatMap(photosIn)
+      else if (found.nonEmpty) found
       else {
         throw Usage(
           s"No file matches the input '$path': it holds none, apart from names that start with _ " +
@@ -147,14 +154,23 @@ private[tfscore] object Listing {
       }
     }
 
-    private def descend(folder: Path): Seq[FileStatus] = {
+    /** People give albums names such as _edited, but Hadoop's _temporary is not committed. */
+    private def photosIn(entry: FileStatus): Seq[FileStatus] = entry.getPath.getName match {
+      case name if entry.isFile => Seq(entry).filter(_ => isImage(name))
+      case name if name.startsWith(".") || name == "_temporary" => Nil
+      case _ => fs.listStatus(entry.getPath).toSeq.flatMap(photosIn)
+    }
+
+    /** Adds the folders that it passes over to `hidden`. */
+    private def descend(folder: Path, hidden: mutable.Buffer[FileStatus]): Seq[FileStatus] = {
       val children = fs.listStatus(folder).toSeq
       Unlisted.refuse(fs, folder, children)(name => !isHidden(name) || isImage(name))
       val isData = check(folder, children)
       def isSeen(child: FileStatus) =
         !isHidden(child.getPath.getName) || child.isFile && isImage(child.getPath.getName)
+      hidden ++= children.filter(child => child.isDirectory && !isSeen(child))
       children.filter(isSeen).flatMap { child =>
-        if (child.isDirectory) descend(child.getPath)
+        if (child.isDirectory) descend(child.getPath, hidden)
         else Seq(child).filter(_ => isData(child.getPath.getName))
       }
     }
