@@ -88,6 +88,20 @@ def test_the_shorter_side_and_the_middle(fed, small_image, images):
     assert fed(small_image, "center_crop(decode_image(c))", [tiny]) == [Reason("resize it first")]
 
 
+def test_the_middle_as_torchvision_finds_it(fed, any_image):
+    # Where center_crop of torchvision 0.29 starts, by how much larger the image is.
+    starts = [0, 0, 1, 2, 2, 2, 3, 4, 4]
+    random = np.random.default_rng(0)
+    margins = [(above, beside) for above in range(9) for beside in (0, 3, 5)]
+    images = [encode(random, size=(4 + above, 4 + beside)) for above, beside in margins]
+    expected = [
+        decode(data, 3)[starts[above] :, starts[beside] :][:4, :4]
+        for data, (above, beside) in zip(images, margins, strict=True)
+    ]
+    spec = "center_crop(decode_image(c, 3), 4, 'torchvision')"
+    assert_pixels(fed(any_image, spec, images), expected)
+
+
 def test_channels_come_first_where_the_input_takes_them_so(
     spark, fed, small_image, images, tmp_path
 ):

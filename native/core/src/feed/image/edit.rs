@@ -18,6 +18,8 @@ pub enum Edit {
     Resize(Size, Method),
     Resample(Size, Filter),
     Crop([usize; 2]),
+    /// A crop as torchvision's, which rounds a margin of half a pixel to an even one.
+    RoundedCrop([usize; 2]),
     /// A crop that puts zeros around a smaller image.
     CropOrPad([usize; 2]),
     Bgr,
@@ -59,8 +61,18 @@ impl Edit {
             ("resample", Some(size), name) => {
                 Self::Resample(size, named(function, name.unwrap_or("bicubic"), &FILTERS)?)
             }
-            ("center_crop", Some(Size::Exact(size)), None) => Self::Crop(size),
-            ("center_crop", Some(Size::Shorter(side)), None) => Self::Crop([side; 2]),
+            ("center_crop", Some(size), name) => {
+                let size = match size {
+                    Size::Exact(size) => size,
+                    Size::Shorter(side) => [side; 2],
+                };
+                match name {
+                    None => Self::Crop(size),
+                    Some(name) => {
+                        named(function, name, &[("torchvision", Self::RoundedCrop(size))])?
+                    }
+                }
+            }
             ("center_crop", ..) => return Err(wrong_arguments("center_crop(x, height, width)")),
             ("bgr", _, None) if arguments.is_empty() => Self::Bgr,
             ("bgr", ..) => return Err(wrong_arguments("bgr(x)")),
@@ -79,6 +91,7 @@ impl Edit {
             Self::Resize(Size::Exact(size), _)
             | Self::Resample(Size::Exact(size), _)
             | Self::Crop(size)
+            | Self::RoundedCrop(size)
             | Self::CropOrPad(size) => Some(size),
             _ => None,
         }
@@ -122,15 +135,18 @@ impl Edit {
                 check_size(largest, image.value_bytes(), limits)?;
                 Ok(resample(image, [height, width], filter))
             }
-            Self::Crop(_) if own_height < height || own_width < width => Err(rejected(format!(
-                "the image is {own_height} high and {own_width} wide, too small for a crop of \
-                 {height} by {width}; resize it first, as in center_crop(resize(x, {}), {height}, \
-                 {width})",
-                height.max(width)
-            ))),
-            Self::Crop(size) | Self::CropOrPad(size) => {
+            Self::Crop(_) | Self::RoundedCrop(_) if own_height < height || own_width < width => {
+                Err(rejected(format!(
+                    "the image is {own_height} high and {own_width} wide, too small for a crop of \
+                     {height} by {width}; resize it first, as in center_crop(resize(x, {}), \
+                     {height}, {width})",
+                    height.max(width)
+                )))
+            }
+            Self::Crop(size) | Self::RoundedCrop(size) | Self::CropOrPad(size) => {
                 check_size(shape, image.value_bytes(), limits)?;
-                Ok(image.middle(size))
+                let is_rounded = matches!(self, Self::RoundedCrop(_));
+                Ok(image.middle(size, if is_rounded { f64::round_ties_even } else { f64::floor }))
             }
             Self::Bgr => Ok(image.reverse_channels()),
         }

@@ -52,13 +52,13 @@ impl Pixels {
         Self { shape, values }
     }
 
-    /// The middle, with zeros around an image that is smaller.
-    pub fn middle(self, [height, width]: [usize; 2]) -> Self {
+    /// The middle, with zeros around an image that is smaller. `round` gives what is cut before it.
+    pub fn middle(self, [height, width]: [usize; 2], round: fn(f64) -> f64) -> Self {
         let [own_height, own_width, channels] = self.shape;
         // Where the overlap starts in the image, where in the result, and its length.
         let overlap = |own: usize, wanted: usize| {
             (
-                own.saturating_sub(wanted) / 2,
+                round(own.saturating_sub(wanted) as f64 / 2.0) as usize,
                 wanted.saturating_sub(own).div_ceil(2),
                 own.min(wanted),
             )
