@@ -25,7 +25,10 @@ def spark_home() -> Path:
             if (folder / "bin" / "spark-submit").is_file() and (folder / "jars").is_dir():
                 return folder
     if submit := shutil.which("spark-submit"):
-        return Path(submit).resolve().parent.parent
+        folder = Path(submit).resolve().parent.parent
+        # pip puts a script of that name beside another Python, with no Spark around it.
+        if (folder / "jars").is_dir():
+            return folder
     raise TfScoreError(
         "Spark was not found in SPARK_HOME, in this Python or on PATH. "
         "Set SPARK_HOME, or run `pip install pyspark`."
