@@ -135,7 +135,11 @@ def the_networks(run, with_targets):
             return ""
         return cell(statistics.geometric_mean(found), column.least_mean, f" of {len(found)}")
 
-    columns, gains = network_columns(run), collections.defaultdict(list)
+    def has_run(column):
+        return any(ratio(each, column.contender, column.others) for each in timed)
+
+    timed = [figures for name, figures in run["workloads"].items() if name in NETWORKS]
+    columns, gains = list(filter(has_run, network_columns(run))), collections.defaultdict(list)
     yield row("Network", "MFLOP a row", "Share of peak", *(column.title for column in columns))
     yield "|---|" + "--:|" * (2 + len(columns))
     for name, figures in run["workloads"].items():
